@@ -1,0 +1,86 @@
+// Package contract holds the transport settings that every engine and client
+// of a system must share.
+package contract
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Field names a shared setting. A field in upper case is an environment
+// variable that clients need with the same value.
+type Field string
+
+// The fields that other packages read. The plan declares the rest.
+const (
+	Provider  Field = "provider"
+	LinkLayer Field = "link_layer" // "Ethernet", "InfiniBand", "EFA" or "Loopback"
+	Timeout   Field = "CRT_TIMEOUT"
+	SRX       Field = "FI_OFI_RXM_USE_SRX"
+	AuthKey   Field = "auth_key" // a Digest, never the key
+)
+
+// Contract is the value of each shared setting. One that is left at the
+// library's default is absent, so a release that adds a field still agrees
+// with the stored contract of an earlier one.
+type Contract map[Field]string
+
+// Digest stands in for the auth key of the named system.
+func Digest(system, key string) string {
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(system))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Fields lists the fields of any of the contracts, in name order.
+func Fields(contracts ...Contract) []Field {
+	all := Contract{}
+	for _, c := range contracts {
+		maps.Copy(all, c)
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+// Show gives a field's value for people. Of the key's digest it shows enough
+// to tell two keys apart, and too little to test guesses against.
+func (c Contract) Show(f Field) string {
+	if value := c[f]; f == AuthKey && value != "" {
+		return fmt.Sprintf("digest %.4s", value)
+	}
+	return cmp.Or(c[f], "unset")
+}
+
+// Difference is a field on which two contracts disagree, with both values as Show gives them.
+type Difference struct {
+	Field        Field
+	Ours, Theirs string
+}
+
+// Diff compares c with other, field by field.
+func (c Contract) Diff(other Contract) []Difference {
+	var diffs []Difference
+	for _, f := range Fields(c, other) {
+		if c[f] != other[f] {
+			diffs = append(diffs, Difference{f, c.Show(f), other.Show(f)})
+		}
+	}
+	return diffs
+}
+
+// ClientEnv lists, as NAME=value, the variables that clients must share.
+// Timeout and SRX are left out: a client hint has fields for them.
+func (c Contract) ClientEnv() []string {
+	var env []string
+	for _, f := range Fields(c) {
+		if name := string(f); name == strings.ToUpper(name) && f != Timeout && f != SRX {
+			env = append(env, name+"="+c[f])
+		}
+	}
+	return env
+}

@@ -1,0 +1,104 @@
+// Package finding is how Railyard tells a user that something is wrong: a
+// stable code, the cause and the fix.
+package finding
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity says whether a finding stops the work.
+type Severity string
+
+// Only Error makes a command fail.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Info    Severity = "info"
+)
+
+// Code names a kind of finding. Scripts match on it, so it never changes.
+type Code string
+
+// Position is where a value was written: a line of a file, or a flag or
+// environment variable, which has no line.
+type Position struct {
+	Source string `json:"source"`
+	Line   int    `json:"line,omitempty"`
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.Source
+	}
+	return fmt.Sprintf("%s:%d", p.Source, p.Line)
+}
+
+// Finding is one cause and its fix.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Hosts    string   `json:"hosts"` // a folded host list
+	Position Position `json:"position,omitzero"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"`
+}
+
+// New starts a finding; At and WithFix complete it.
+func New(severity Severity, code Code, format string, args ...any) Finding {
+	return Finding{Code: code, Severity: severity, Message: fmt.Sprintf(format, args...)}
+}
+
+// At returns f pointing at p.
+func (f Finding) At(p Position) Finding {
+	f.Position = p
+	return f
+}
+
+// WithFix returns f with what the user should do.
+func (f Finding) WithFix(format string, args ...any) Finding {
+	f.Fix = fmt.Sprintf(format, args...)
+	return f
+}
+
+// Error gives the finding on one line.
+func (f Finding) Error() string {
+	text := f.Message
+	if f.Position.Source != "" {
+		text = f.Position.String() + ": " + text
+	}
+	if f.Fix != "" {
+		text += " (fix: " + f.Fix + ")"
+	}
+	return text
+}
+
+// List is every finding of one piece of work, so that a user mends them in one go.
+type List []Finding
+
+// Add appends the findings that l does not hold yet: engines often share a cause.
+func (l *List) Add(findings ...Finding) {
+	for _, f := range findings {
+		if !slices.Contains(*l, f) {
+			*l = append(*l, f)
+		}
+	}
+}
+
+// Err returns the findings of severity Error, or nil if there are none.
+func (l List) Err() error {
+	errs := slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != Error })
+	if len(errs) == 0 {
+		return nil
+	}
+	return errs
+}
+
+func (l List) Error() string {
+	lines := make([]string, len(l))
+	for i, f := range l {
+		lines[i] = f.Error()
+	}
+	return strings.Join(lines, "; ")
+}

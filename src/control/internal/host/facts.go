@@ -1,0 +1,151 @@
+// Package host describes a machine's network as plain values. What could not
+// be learned stays unknown (nil, empty or zero) and is never made up.
+package host
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// Facts is everything that a scan, plan or check may know of a host.
+type Facts struct {
+	Hostname   string      `json:"hostname,omitempty"`
+	Nodes      []Node      `json:"numa_nodes,omitempty"`
+	Interfaces []Interface `json:"interfaces,omitempty"` // in natural name order
+	Ports      []Port      `json:"rdma_ports,omitempty"` // in natural name order
+	Portless   []string    `json:"portless,omitempty"`   // RDMA devices without a readable port
+	// AddressesKnown tells an interface without an address from a capture without addresses.
+	AddressesKnown bool     `json:"addresses_known"`
+	Tuning         Tuning   `json:"tuning,omitzero"`
+	Answers        []Answer `json:"libraries,omitempty"`
+}
+
+// Node is a NUMA node: /sys/devices/system/node/nodeN.
+type Node struct {
+	ID    int   `json:"id"`
+	CPUs  []int `json:"cpus,omitempty"`  // cpulist
+	Cores int   `json:"cores,omitempty"` // physical cores
+}
+
+// Class is an interface's ARP hardware type, which DAOS calls its device class.
+type Class uint32
+
+// The classes that a fabric can have.
+const (
+	ClassEthernet   Class = 1
+	ClassInfiniBand Class = 32
+	ClassLoopback   Class = 772
+)
+
+// LinkState says whether an interface can carry packets.
+type LinkState string
+
+// An empty LinkState is unknown.
+const (
+	LinkUp        LinkState = "up"
+	LinkDown      LinkState = "down" // switched off on this host
+	LinkNoCarrier LinkState = "no carrier"
+)
+
+// Interface is a network interface: /sys/class/net/NAME.
+type Interface struct {
+	Name      string    `json:"name"`
+	Class     Class     `json:"class"`
+	Kind      string    `json:"kind,omitempty"` // "vlan", "bond", "bridge", "veth" and so on; empty for a NIC
+	State     LinkState `json:"state,omitempty"`
+	MTU       int       `json:"mtu,omitempty"`
+	SpeedMbps int       `json:"speed_mbps,omitempty"`
+	Addresses []Address `json:"addresses,omitempty"`
+	Lower     []string  `json:"lower,omitempty"` // a VLAN's parent, a bond's or bridge's members
+	PKey      PKey      `json:"pkey,omitempty"`
+	// Hardware is the interface's own or, for a stacked one, what its lower interfaces have in common.
+	Hardware Hardware `json:"hardware,omitzero"`
+	Port     PortID   `json:"rdma_port,omitzero"`
+}
+
+// Address is an IP address of an interface.
+type Address struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Label  string       `json:"label,omitempty"` // an alias such as "eth0:0"
+}
+
+// Hardware is the bus device behind an interface or RDMA port.
+type Hardware struct {
+	Path     string `json:"path,omitempty"` // under /sys/devices
+	Driver   string `json:"driver,omitempty"`
+	Vendor   uint16 `json:"vendor,omitempty"`
+	Model    uint16 `json:"model,omitempty"`
+	NUMANode *int   `json:"numa_node,omitempty"`
+	Virtual  bool   `json:"virtual_function,omitempty"`
+}
+
+// PortID names a port of an RDMA device.
+type PortID struct {
+	Device string `json:"device"`
+	Number int    `json:"number"`
+}
+
+// String gives UCX's name for the port, or nothing for the zero PortID.
+func (id PortID) String() string {
+	if id.Device == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d", id.Device, id.Number)
+}
+
+// LinkLayer is the kind of wire. An empty one is unknown.
+type LinkLayer string
+
+// Omni-Path reports itself as InfiniBand.
+const (
+	InfiniBand LinkLayer = "InfiniBand"
+	Ethernet   LinkLayer = "Ethernet"
+	EFA        LinkLayer = "EFA"
+	Loopback   LinkLayer = "Loopback"
+)
+
+// PortActive is the only state in which a port carries traffic.
+const PortActive = "ACTIVE"
+
+// Port is a port of an RDMA device: /sys/class/infiniband/DEVICE/ports/NUMBER.
+type Port struct {
+	ID            PortID    `json:"id"`
+	Hardware      Hardware  `json:"hardware,omitzero"`
+	Firmware      string    `json:"firmware,omitempty"` // ../../fw_ver
+	IWARP         bool      `json:"iwarp,omitempty"`    // ../../node_type
+	LinkLayer     LinkLayer `json:"link_layer,omitempty"`
+	State         string    `json:"state,omitempty"`      // "ACTIVE", "INIT", "DOWN"
+	PhysicalState string    `json:"phys_state,omitempty"` // "LinkUp", "Polling", "Disabled"
+	RateGbps      float64   `json:"rate_gbps,omitempty"`
+	SubnetManager uint32    `json:"sm_lid,omitempty"`
+	GIDs          []GID     `json:"gids,omitempty"`
+	PKeys         []PKey    `json:"pkeys,omitempty"`
+	// TrafficClass is the "Global tclass" of ../../tc/NUMBER/traffic_class.
+	TrafficClass *uint8 `json:"traffic_class,omitempty"`
+	// DefaultToS is rdma_cm's default_roce_tos in configfs.
+	DefaultToS *uint8 `json:"default_roce_tos,omitempty"`
+	// NodeProblem says why this user cannot open the device's /dev/infiniband/uverbsN.
+	NodeProblem string `json:"node_problem,omitempty"`
+}
+
+// GID is a used slot of a port's address table.
+type GID struct {
+	Index     int        `json:"index"`
+	Addr      netip.Addr `json:"addr"`                   // IPv4 for an IPv4-mapped GID
+	RoCE      int        `json:"roce_version,omitempty"` // 1 or 2, on Ethernet
+	Interface string     `json:"interface,omitempty"`
+}
+
+// PKey is an InfiniBand partition key.
+type PKey uint16
+
+// DefaultPartition is the partition that every port is in unless the subnet manager says otherwise.
+const DefaultPartition PKey = 0x7fff
+
+// Partition drops the membership bit.
+func (k PKey) Partition() PKey { return k & DefaultPartition }
+
+// Full reports full membership. Two limited members cannot talk to each other.
+func (k PKey) Full() bool { return k > DefaultPartition }
+
+func (k PKey) String() string { return fmt.Sprintf("0x%04x", uint16(k)) }

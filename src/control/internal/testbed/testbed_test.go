@@ -1,0 +1,54 @@
+package testbed_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+// testCommands holds every kind of host to the same behaviour.
+func testCommands(t *testing.T, h *testbed.Host) {
+	t.Setenv("LEAK", "1")
+	got := h.With("GIVEN=it's $x").Run(t, "sh", "-c", `echo "$GIVEN$LEAK"; echo oops >&2; exit 3`)
+	if want := (testbed.Result{Stdout: "it's $x\n", Stderr: "oops\n", Status: 3}); got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+
+	p := h.Start(t, "sh", "-c", "echo asleep; exec sleep 1000")
+	p.WaitForOutput(t, "asleep")
+	p.Signal(t, syscall.SIGTERM)
+	if status := p.Wait(t).Status; status != 128+int(syscall.SIGTERM) {
+		t.Errorf("status %d after SIGTERM", status)
+	}
+
+	t.Run("left running", func(t *testing.T) { p = h.Start(t, "sleep", "1000") })
+	if !p.Exited() {
+		t.Error("a process outlived its test")
+	}
+}
+
+func TestLocal(t *testing.T) { testCommands(t, testbed.Local(t)) }
+
+func TestNetwork(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	a, b := network.Host(t, "a"), network.Host(t, "b")
+	network.Plug(t, a, "eth0", "fabric", "10.0.0.1/24", "fd00::1/64")
+	network.Plug(t, b, "eth0", "fabric", "10.0.0.2/24", "fd00::2/64")
+	testCommands(t, a)
+
+	if got := b.Sh(t, "uname -n; ls /sys/class/net"); got != "b\neth0\nlo\n" {
+		t.Errorf("b has the name and interfaces %q", got)
+	}
+	for _, address := range []string{"10.0.0.2", "fd00::2"} {
+		// Only a packet that got there and back is refused.
+		if got := a.Run(t, testbed.NeedTool(t, "bash"), "-c", ": </dev/tcp/"+address+"/9"); !strings.Contains(got.Stderr, "refused") {
+			t.Errorf("connecting to %s: %v", address, got)
+		}
+	}
+	network.SetCarrier(t, a, "eth0", false)
+	if got := a.Must(t, "cat", "/sys/class/net/eth0/carrier"); got != "0\n" {
+		t.Errorf("carrier is %q without a cable", got)
+	}
+}

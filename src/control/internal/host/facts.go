@@ -5,15 +5,17 @@ package host
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // Facts is everything that a scan, plan or check may know of a host.
 type Facts struct {
-	Hostname   string      `json:"hostname,omitempty"`
-	Nodes      []Node      `json:"numa_nodes,omitempty"`
-	Interfaces []Interface `json:"interfaces,omitempty"` // in natural name order
-	Ports      []Port      `json:"rdma_ports,omitempty"` // in natural name order
-	Portless   []string    `json:"portless,omitempty"`   // RDMA devices without a readable port
+	Hostname     string      `json:"hostname,omitempty"`
+	Nodes        []Node      `json:"numa_nodes,omitempty"`
+	CoresPerNode int         `json:"cores_per_node,omitempty"` // physical cores of the first node that has any
+	Interfaces   []Interface `json:"interfaces,omitempty"`     // in natural name order
+	Ports        []Port      `json:"rdma_ports,omitempty"`     // in natural name order
+	Portless     []string    `json:"portless,omitempty"`       // RDMA devices without a readable port
 	// AddressesKnown tells an interface without an address from a capture without addresses.
 	AddressesKnown bool     `json:"addresses_known"`
 	Tuning         Tuning   `json:"tuning,omitzero"`
@@ -22,9 +24,8 @@ type Facts struct {
 
 // Node is a NUMA node: /sys/devices/system/node/nodeN.
 type Node struct {
-	ID    int   `json:"id"`
-	CPUs  []int `json:"cpus,omitempty"`  // cpulist
-	Cores int   `json:"cores,omitempty"` // physical cores
+	ID   int   `json:"id"`
+	CPUs []int `json:"cpus,omitempty"` // cpulist
 }
 
 // Class is an interface's ARP hardware type, which DAOS calls its device class.
@@ -63,6 +64,14 @@ type Interface struct {
 	Port     PortID   `json:"rdma_port,omitzero"`
 }
 
+// Routable lists the addresses that a peer can name without knowing our link.
+func (i Interface) Routable() []Address {
+	return slices.DeleteFunc(slices.Clone(i.Addresses), func(a Address) bool { return !Routable(a.Prefix.Addr()) })
+}
+
+// Routable is false for fe80::/10, which every link has of its own accord.
+func Routable(addr netip.Addr) bool { return addr.Is4() || addr.Is6() && !addr.IsLinkLocalUnicast() }
+
 // Address is an IP address of an interface.
 type Address struct {
 	Prefix netip.Prefix `json:"prefix"`
@@ -71,12 +80,12 @@ type Address struct {
 
 // Hardware is the bus device behind an interface or RDMA port.
 type Hardware struct {
-	Path     string `json:"path,omitempty"` // under /sys/devices
-	Driver   string `json:"driver,omitempty"`
-	Vendor   uint16 `json:"vendor,omitempty"`
-	Model    uint16 `json:"model,omitempty"`
-	NUMANode *int   `json:"numa_node,omitempty"`
-	Virtual  bool   `json:"virtual_function,omitempty"`
+	Path             string `json:"path,omitempty"` // under /sys/devices
+	Driver           string `json:"driver,omitempty"`
+	Vendor           uint16 `json:"vendor,omitempty"`
+	Model            uint16 `json:"model,omitempty"`
+	NUMANode         *int   `json:"numa_node,omitempty"`
+	PhysicalFunction string `json:"physfn,omitempty"` // of an SR-IOV virtual function, the Path of its card
 }
 
 // PortID names a port of an RDMA device.
@@ -104,6 +113,9 @@ const (
 	Loopback   LinkLayer = "Loopback"
 )
 
+// SoftRoCE is the Hardware.Driver of an RDMA port that the kernel emulates.
+const SoftRoCE = "rxe"
+
 // PortActive is the only state in which a port carries traffic.
 const PortActive = "ACTIVE"
 
@@ -111,8 +123,8 @@ const PortActive = "ACTIVE"
 type Port struct {
 	ID            PortID    `json:"id"`
 	Hardware      Hardware  `json:"hardware,omitzero"`
-	Firmware      string    `json:"firmware,omitempty"` // ../../fw_ver
-	IWARP         bool      `json:"iwarp,omitempty"`    // ../../node_type
+	Firmware      string    `json:"firmware,omitempty"`  // ../../fw_ver
+	NodeType      string    `json:"node_type,omitempty"` // "CA", or "RNIC" for iWARP: ../../node_type
 	LinkLayer     LinkLayer `json:"link_layer,omitempty"`
 	State         string    `json:"state,omitempty"`      // "ACTIVE", "INIT", "DOWN"
 	PhysicalState string    `json:"phys_state,omitempty"` // "LinkUp", "Polling", "Disabled"

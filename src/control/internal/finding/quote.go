@@ -1,0 +1,20 @@
+package finding
+
+import (
+	"strconv"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+)
+
+// Shell quotes a name from sysfs or a config for a fix that is pasted into a shell.
+func Shell(word string) string { return shellescape.Quote(word) }
+
+// YAML quotes a name for a fix that is pasted into a config file.
+func YAML(word string) string {
+	plain := word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+") == ""
+	if plain && strings.ContainsAny(word, "0123456789/+") && word[0] > '9' || word == "lo" {
+		return word
+	}
+	return strconv.Quote(word) // Go's escapes are also YAML's
+}

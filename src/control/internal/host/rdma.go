@@ -1,0 +1,135 @@
+package host
+
+import (
+	"io/fs"
+	"math"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// gidGap is the run of unused slots at which reading a GID table stops. The
+// kernel fills the lowest free slot, and a table has up to 1,024 of them.
+const gidGap = 16
+
+// sysfsPort is a Port with what only tie needs of it.
+type sysfsPort struct {
+	Port
+	dir        dir
+	parent     string // the interface under a software RDMA device
+	wholeTable bool   // GIDs holds every used slot
+}
+
+// readPorts opens only files that it names: on ConnectX-7, reading some others floods the kernel log.
+func readPorts(root dir) (ports []*sysfsPort, portless []string) {
+	class := root.sub("sys/class/infiniband")
+	for _, name := range class.names() {
+		device := class.follow(name)
+		common := Port{Hardware: readHardware(device), Firmware: device.text("fw_ver"), NodeType: device.word("node_type")}
+		parent := device.text("parent")
+		if parent != "" && common.NodeType != "RNIC" {
+			common.Hardware.Driver = SoftRoCE
+		}
+		before := len(ports)
+		for _, number := range device.sub("ports").names() {
+			n, err := strconv.Atoi(number)
+			if err != nil {
+				continue
+			}
+			p := &sysfsPort{Port: common, dir: device.sub("ports", number), parent: parent}
+			p.ID = PortID{ValidText(name), n}
+			p.read()
+			p.TrafficClass = parseGlobalClass(device.sub("tc", number).text("traffic_class"))
+			p.DefaultToS = parseByte(root.sub("sys/kernel/config/rdma_cm", name, "ports", number).text("default_roce_tos"))
+			ports = append(ports, p)
+		}
+		if len(ports) == before {
+			portless = append(portless, ValidText(name))
+		}
+	}
+	return ports, portless
+}
+
+func (p *sysfsPort) read() {
+	p.State, p.PhysicalState = p.dir.word("state"), p.dir.word("phys_state")
+	rate, _, _ := strings.Cut(p.dir.text("rate"), " ")
+	if gbps, err := strconv.ParseFloat(rate, 64); err == nil && gbps > 0 && !math.IsInf(gbps, 0) {
+		p.RateGbps = gbps
+	}
+	// The vendor alone would also match Amazon's Ethernet adapter.
+	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == 0x1d0f && hw.Model&0xfff0 == 0xefa0 {
+		p.LinkLayer = EFA
+	} else if layer := LinkLayer(p.dir.text("link_layer")); layer == InfiniBand || layer == Ethernet {
+		p.LinkLayer = layer
+	}
+	p.readGIDs(gidGap)
+	if p.LinkLayer == InfiniBand {
+		p.SubnetManager = uint32(p.dir.count("sm_lid"))
+		pkeys := p.dir.sub("pkeys")
+		for _, slot := range pkeys.names() {
+			if key := PKey(pkeys.count(slot)); key.Partition() != 0 {
+				p.PKeys = append(p.PKeys, key)
+			}
+		}
+	}
+}
+
+// readGIDs reads the table until it has passed gap unused slots in a row.
+func (p *sysfsPort) readGIDs(gap int) {
+	p.GIDs = nil
+	gids, unused := p.dir.sub("gids"), 0
+	for _, slot := range gids.names() {
+		index, errSlot := strconv.Atoi(slot)
+		addr, errAddr := netip.ParseAddr(gids.text(slot))
+		// Older kernels show an unused slot as the subnet prefix with no GUID.
+		if errSlot != nil || errAddr != nil || addr.IsUnspecified() || p.LinkLayer != Ethernet && guid(addr) == [8]byte{} {
+			if unused++; unused >= gap {
+				return
+			}
+			continue
+		}
+		unused = 0
+		gid := GID{Index: index, Addr: addr.Unmap()}
+		if p.LinkLayer == Ethernet {
+			gid.Interface = p.dir.sub("gid_attrs/ndevs").text(slot)
+			gid.RoCE = map[string]int{"IB/RoCE v1": 1, "RoCE v2": 2}[p.dir.sub("gid_attrs/types").text(slot)]
+		}
+		p.GIDs = append(p.GIDs, gid)
+	}
+}
+
+// guid is the half of a GID that names the port; the other half is the subnet prefix.
+func guid(gid netip.Addr) [8]byte {
+	bytes := gid.As16()
+	return [8]byte(bytes[8:])
+}
+
+// parseGlobalClass reads the vendor driver's traffic_class file. Its other
+// lines are rules for single addresses, and also hold "tclass=".
+func parseGlobalClass(text string) *uint8 {
+	first, _, _ := strings.Cut(text, "\n")
+	value, ok := strings.CutPrefix(first, "Global tclass=")
+	if !ok {
+		return nil
+	}
+	return parseByte(strings.TrimSpace(value))
+}
+
+func parseByte(text string) *uint8 {
+	n, err := strconv.ParseUint(text, 10, 8)
+	if err != nil {
+		return nil
+	}
+	return new(uint8(n))
+}
+
+// VerbsNodes maps each RDMA device to its character device, such as "uverbs0".
+func VerbsNodes(fsys fs.FS) map[string]string {
+	class, nodes := dir{fsys, "sys/class/infiniband_verbs"}, map[string]string{}
+	for _, node := range class.names() {
+		if device := class.sub(node).text("ibdev"); device != "" {
+			nodes[device] = node
+		}
+	}
+	return nodes
+}

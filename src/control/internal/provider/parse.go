@@ -1,0 +1,114 @@
+package provider
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// Parse reads a provider's name. Case and spaces do not matter. The problem is
+// CodeUnknown for a name that means nothing, and CodeUnsupported for one that
+// DAOS knows and Railyard cannot run.
+func Parse(written string) (Provider, *finding.Finding) {
+	name := normalize(written)
+	if p, ok := lookup(cmp.Or(synonyms[name], name)); ok {
+		return p, nil
+	}
+	parts := strings.Split(name, ",")
+	const instead = "pick one that `daos_server network scan -p all` lists, such as ucx+all"
+	switch {
+	case slices.Contains(retired, name):
+		return Provider{}, problem(CodeUnsupported, "provider %s is retired: DAOS and libfabric have dropped it", name).fix(instead)
+	case slices.Contains(foreign, name):
+		return Provider{}, problem(CodeUnsupported, "provider %s is outside the two network components, ib and tcp", name).fix(instead)
+	case len(parts) > 1 && strings.Count(name, "+") == 1 && strings.HasPrefix(name, "ucx+"):
+		return combine(name)
+	case len(parts) > 1:
+		for _, part := range parts {
+			if _, bad := Parse(part); bad != nil && bad.Code == CodeUnknown {
+				return Provider{}, bad
+			}
+		}
+		return Provider{}, problem(CodeUnsupported, "provider %s is a list of several providers, and a system has one", name).fix("keep the first: provider: %s", parts[0])
+	case name == "all":
+		return Provider{}, problem(CodeUnknown, `"all" is a scan filter, not a provider`).fix("provider: ucx+all")
+	}
+	return Provider{}, unknown(name)
+}
+
+// ParseFilter reads the argument of -p, where "all" is every provider.
+func ParseFilter(written string) ([]Provider, *finding.Finding) {
+	if normalize(written) == "all" {
+		return All(), nil
+	}
+	p, bad := Parse(written)
+	return []Provider{p}, bad
+}
+
+func normalize(name string) string { return strings.ToLower(strings.Join(strings.Fields(name), "")) }
+
+// combine reads several UCX transports, as in ucx+rc,ud. Their order does not matter.
+func combine(name string) (Provider, *finding.Finding) {
+	words := strings.Split(strings.TrimPrefix(name, "ucx+"), ",")
+	slices.Sort(words)
+	words = slices.Compact(words)
+	if len(words) == 1 {
+		return Parse("ucx+" + words[0])
+	}
+	combined := Provider{Name: "ucx+" + strings.Join(words, ","), Component: IB}
+	for _, word := range words {
+		p, bad := Parse("ucx+" + word)
+		if bad != nil {
+			return Provider{}, bad
+		}
+		if p.Component != IB {
+			return Provider{}, problem(CodeUnsupported, "provider %s mixes RDMA with tcp, so traffic could fall back to tcp unseen", name).
+				fix("provider: ucx+all picks one of them for each interface")
+		}
+		if p.uses == nil { // ucx+ib holds all the others
+			return p, nil
+		}
+		combined.uses = append(combined.uses, p.uses...)
+		combined.helpers = append(combined.helpers, p.helpers...)
+	}
+	return combined, nil
+}
+
+func unknown(name string) *finding.Finding {
+	var names []string
+	for _, p := range table {
+		names = append(names, p.Name)
+	}
+	names = append(names, slices.Sorted(maps.Keys(synonyms))...)
+	bad := problem(CodeUnknown, "unknown provider %.80q", name)
+	for _, guess := range []string{"ofi+" + name, "ucx+" + name} { // the library is often left out
+		if slices.Contains(names, guess) {
+			return bad.fix("did you mean %s?", guess)
+		}
+	}
+	if guess, ok := finding.Closest(name, names); ok {
+		return bad.fix("did you mean %s?", guess)
+	}
+	return bad.fix("`daos_server network scan -p all` lists this host's providers")
+}
+
+// Allows reports whether a value of UCX_TLS leaves f a transport to carry data on.
+func (f Fabric) Allows(tls string) bool {
+	list, negated := strings.CutPrefix(tls, "^")
+	carriers := f.Transports
+	if f.Provider.uses != nil {
+		carriers = slices.Concat(f.Provider.uses...)
+	}
+	return slices.ContainsFunc(f.Transports, func(transport string) bool {
+		named := slices.ContainsFunc(strings.Split(list, ","), func(word string) bool {
+			word = strings.TrimPrefix(word, `\`)
+			row, known := lookup("ucx+" + word)
+			whole := known && row.uses == nil && cmp.Or(row.Component, f.Component) == f.Component
+			return word == transport || whole || slices.Contains(slices.Concat(row.uses...), transport)
+		})
+		return named != negated && slices.Contains(carriers, transport)
+	})
+}

@@ -15,3 +15,15 @@ lint:
 
 generate:
 	cd src/proto && $(BUF) generate
+
+KERNEL := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/railyard/kernel
+GUEST ?= 1
+
+.PHONY: testbed testbed-kernel
+
+# A shell in a guest with Soft-RoCE. `make testbed GUEST=2` boots its cabled peer.
+testbed: build testbed-kernel
+	PATH="$(CURDIR)/bin:$$PATH" utils/testbed/guest "$(KERNEL)" dist/testbed $(GUEST)
+
+testbed-kernel:
+	test -e "$(KERNEL)/vmlinuz" || utils/testbed/fetch-kernel "$(KERNEL)"

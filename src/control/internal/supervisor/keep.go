@@ -32,7 +32,7 @@ func KeepIfAsked() {
 		send(event{Ended: err.Error()})
 	}
 	killChildren(func(child) bool { return true })
-	os.Exit(0)
+	unix.Exit(0) // os.Exit lingers for a second under the race detector
 }
 
 // keep runs the ordered program and returns how it ended, or nil if the supervisor let go first.

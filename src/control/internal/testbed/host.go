@@ -1,7 +1,9 @@
 package testbed
 
 import (
+	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"testing"
 )
@@ -60,4 +62,13 @@ func (h *Host) Must(t testing.TB, command ...string) string {
 func (h *Host) Sh(t testing.TB, script string) string {
 	t.Helper()
 	return h.Must(t, "sh", "-ec", script)
+}
+
+// WaitForPort waits until something on the host listens on a TCP port, without connecting to it.
+func (h *Host) WaitForPort(t testing.TB, port int) {
+	t.Helper()
+	listening := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0A `, port))
+	WaitFor(t, fmt.Sprintf("port %d of %s", port, h.Name), func() bool {
+		return listening.MatchString(h.Run(t, "cat", "/proc/net/tcp", "/proc/net/tcp6").Stdout)
+	})
 }

@@ -52,3 +52,24 @@ func TestNetwork(t *testing.T) {
 		t.Errorf("carrier is %q without a cable", got)
 	}
 }
+
+func TestGuests(t *testing.T) {
+	guests := testbed.Guests(t, 2)
+	a, b := guests[0], guests[1]
+	testCommands(t, a.Host)
+
+	if got := b.Sh(t, "uname -n; cat /sys/class/net/eth[01]/device/../numa_node"); got != "guest2\n0\n1\n" {
+		t.Errorf("the second guest has the name and NUMA nodes %q", got)
+	}
+	b.Must(t, "busybox", "ping", "-c1", "10.0.2.1")
+
+	before := a.SentPackets(t, "rxe1")
+	packets := a.Capture(t, "eth1", func() {
+		b.Start(t, testbed.NeedTool(t, "ibv_rc_pingpong"), "-d", "rxe1", "-g", "1", "-n", "10", "-e")
+		b.WaitForPort(t, 18515)
+		a.Must(t, "ibv_rc_pingpong", "-d", "rxe1", "-g", "1", "-n", "10", "-e", "10.0.1.2")
+	})
+	if sent := a.SentPackets(t, "rxe1") - before; sent < 40 || len(packets) < 80 {
+		t.Errorf("10 exchanges of 4 packets each way: %d sent, %d captured", sent, len(packets))
+	}
+}

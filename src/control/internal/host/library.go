@@ -1,6 +1,9 @@
 package host
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // Answer is what the transport libraries said under one environment.
 type Answer struct {
@@ -50,4 +53,16 @@ func (f *Facts) AnswerFor(env []string) Answer {
 	}
 	i := slices.IndexFunc(f.Answers, func(a Answer) bool { return slices.Equal(a.Env, env) })
 	return f.Answers[max(i, 0)]
+}
+
+// AtLeast reports whether the version is known to be major.minor or later.
+func (l Library) AtLeast(major, minor int) bool {
+	version := make([]int, 2)
+	_, err := fmt.Sscanf(l.Version, "%d.%d", &version[0], &version[1])
+	return err == nil && slices.Compare(version, []int{major, minor}) >= 0
+}
+
+// Reads reports whether this build reads a variable, or may for all that is known.
+func (l Library) Reads(variable string) bool {
+	return len(l.Variables) == 0 || slices.Contains(l.Variables, variable)
 }

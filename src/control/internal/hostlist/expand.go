@@ -2,7 +2,6 @@
 package hostlist
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -16,23 +15,34 @@ const (
 	// MaxHosts is the most hosts that one list may name.
 	MaxHosts = 65536
 	// maxName is DNS's limit, and room for a port.
-	maxName = 260
+	maxName     = 260
+	maxBrackets = 8
 )
 
-var errTooMany = fmt.Errorf("it names more than the limit of %d hosts; split it", MaxHosts)
+// Error is a list that cannot be read.
+type Error struct {
+	List       int // its place among Expand's lists
+	Cause, Fix string
+}
+
+func (e *Error) Error() string { return e.Cause + "; " + e.Fix }
+
+func tooMany() *Error {
+	return &Error{Cause: fmt.Sprintf("it names more than the limit of %d hosts", MaxHosts), Fix: "split the list"}
+}
 
 // Expand turns lists into host:port addresses, without repeats. Entries are
 // separated by commas or spaces; one without a port gets defaultPort.
 func Expand(lists []string, defaultPort uint16) ([]string, error) {
 	var addresses []string
-	for _, list := range lists {
+	for index, list := range lists {
 		for _, entry := range split(list) {
 			names, err := expandEntry(entry, MaxHosts-len(addresses))
 			for i := 0; err == nil && i < len(names); i++ {
 				names[i], err = address(names[i], defaultPort)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("host list %.80q: %w", entry, err)
+				return nil, &Error{index, fmt.Sprintf("host list %.80q: %s", entry, err.Cause), err.Fix}
 			}
 			addresses = append(addresses, names...)
 		}
@@ -64,7 +74,10 @@ func split(list string) []string {
 }
 
 // expandEntry multiplies out the brackets of one entry, into at most room names.
-func expandEntry(entry string, room int) ([]string, error) {
+func expandEntry(entry string, room int) ([]string, *Error) {
+	if strings.Count(entry, "[") > maxBrackets {
+		return nil, &Error{Cause: fmt.Sprintf("it has more than the limit of %d ranges in a name", maxBrackets), Fix: "check for a missing comma"}
+	}
 	names := []string{""}
 	if literal, rest, ok := strings.Cut(entry, "]"); ok && strings.HasPrefix(literal, "[") && strings.Contains(literal, ":") {
 		names[0], entry = literal+"]", rest // an IPv6 address, not a range
@@ -73,23 +86,23 @@ func expandEntry(entry string, room int) ([]string, error) {
 		text, rest, open := strings.Cut(entry, "[")
 		ranges, rest, closed := strings.Cut(rest, "]")
 		if open != closed || strings.Contains(text, "]") {
-			return nil, errors.New("a bracket is not matched; write ranges as node[01-16,20]")
+			return nil, &Error{Cause: "a bracket is not matched", Fix: "write ranges as node[01-16,20]"}
 		}
 		numbers := []string{""}
 		if open {
-			var err error
+			var err *Error
 			if numbers, err = expandRanges(ranges); err != nil {
 				return nil, err
 			}
 		}
 		if len(names)*len(numbers) > room {
-			return nil, errTooMany
+			return nil, tooMany()
 		}
 		product := make([]string, 0, len(names)*len(numbers))
 		for _, name := range names {
 			for _, number := range numbers {
 				if len(name)+len(text)+len(number) > maxName {
-					return nil, errors.New("a name is longer than DNS allows; check for a missing comma")
+					return nil, &Error{Cause: "a name is longer than DNS allows", Fix: "check for a missing comma"}
 				}
 				product = append(product, name+text+number)
 			}
@@ -101,7 +114,7 @@ func expandEntry(entry string, room int) ([]string, error) {
 }
 
 // expandRanges reads "01-16,20". A range is padded to the width of its start.
-func expandRanges(ranges string) ([]string, error) {
+func expandRanges(ranges string) ([]string, *Error) {
 	var numbers []string
 	for span := range strings.SplitSeq(ranges, ",") {
 		from, to, isRange := strings.Cut(span, "-")
@@ -111,10 +124,10 @@ func expandRanges(ranges string) ([]string, error) {
 		first, errFirst := strconv.ParseUint(from, 10, 63)
 		last, errLast := strconv.ParseUint(to, 10, 63)
 		if errFirst != nil || errLast != nil || first > last || len(from) > maxDigits {
-			return nil, fmt.Errorf("%.40q is not a rising range of numbers; write it as 01-16", span)
+			return nil, &Error{Cause: fmt.Sprintf("%.40q is not a rising range of numbers", span), Fix: "write it as 01-16"}
 		}
 		if last-first >= uint64(MaxHosts-len(numbers)) {
-			return nil, errTooMany
+			return nil, tooMany()
 		}
 		for n := first; n <= last; n++ {
 			numbers = append(numbers, fmt.Sprintf("%0*d", len(from), n))
@@ -124,20 +137,20 @@ func expandRanges(ranges string) ([]string, error) {
 }
 
 // address checks one name and gives it its port.
-func address(name string, defaultPort uint16) (string, error) {
+func address(name string, defaultPort uint16) (string, *Error) {
 	host, port, err := net.SplitHostPort(name)
 	if err != nil { // no port, or an IPv6 address without brackets
 		host, port = strings.TrimSuffix(strings.TrimPrefix(name, "["), "]"), strconv.Itoa(int(defaultPort))
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
-		return "", fmt.Errorf("%q is not a port; use 1 to 65535", port)
+		return "", &Error{Cause: fmt.Sprintf("%q is not a port", port), Fix: "use 1 to 65535"}
 	}
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), letters) == "" {
 		host = ip.String()
 	} else if host == "" || strings.Trim(host, letters) != "" {
-		return "", fmt.Errorf("%q is neither a host name nor an IP address; write an IPv6 address with a port as [fd00::1]:10001", host)
+		return "", &Error{Cause: fmt.Sprintf("%q is neither a host name nor an IP address", host), Fix: "write node1, node[1-4]:10001 or [fd00::1]:10001"}
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }

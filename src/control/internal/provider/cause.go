@@ -12,7 +12,8 @@ import (
 // Title is the library's own name.
 func (l Library) Title() string { return map[Library]string{UCX: "UCX", Libfabric: "libfabric"}[l] }
 
-func (h *Host) libraryProblem(library Library) *finding.Finding {
+// LibraryProblem says why a library offers nothing at all, if so.
+func (h *Host) LibraryProblem(library Library) *finding.Finding {
 	switch answer := h.Library(library); {
 	case library == Builtin:
 	case answer.Absent:

@@ -74,7 +74,7 @@ func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric
 			f.Component = IB
 		}
 	}
-	if bad := firstOf(h.libraryProblem(p.Library()), nameProblem(p, link)); bad != nil {
+	if bad := firstOf(h.LibraryProblem(p.Library()), nameProblem(p, link)); bad != nil {
 		return f, bad
 	}
 	if f.Component == TCP {

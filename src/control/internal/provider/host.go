@@ -120,3 +120,8 @@ func (h *Host) transports(library Library, device string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// Offers reports whether p's library offers it on a device of that name.
+func (h *Host) Offers(p Provider, device string) bool {
+	return p.pick(h.transports(p.Library(), device)) != nil
+}

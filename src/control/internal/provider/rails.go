@@ -125,7 +125,7 @@ func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
 	} else if own.LinkLayer == host.InfiniBand {
 		misfit = infinibandMisfit(f, port, named)
 	}
-	if misfit == "" && f.Provider.pick(h.transports(UCX, port.ID.String())) == nil {
+	if misfit == "" && !h.Offers(f.Provider, port.ID.String()) {
 		return MisfitProvider
 	}
 	return misfit

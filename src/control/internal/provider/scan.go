@@ -15,7 +15,7 @@ type Omission struct{ Subject, Reason string }
 func (h *Host) Scan(providers []Provider, options Options) []Fabric {
 	var fabrics []Fabric
 	for _, p := range providers {
-		if h.libraryProblem(p.Library()) != nil {
+		if h.LibraryProblem(p.Library()) != nil {
 			continue
 		}
 		for _, link := range h.Links {
@@ -35,7 +35,7 @@ func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 	var omissions []Omission
 	var missing grouped
 	providers = slices.DeleteFunc(slices.Clone(providers), func(p Provider) bool {
-		bad := h.libraryProblem(p.Library())
+		bad := h.LibraryProblem(p.Library())
 		if bad != nil {
 			missing.add(bad.Error(), string(p.Library())+"+*")
 		}
@@ -105,7 +105,7 @@ func (g grouped) appendTo(omissions []Omission, prefix string) []Omission {
 
 // WhyNone explains a scan for p that found nothing, by the links that came closest.
 func (h *Host) WhyNone(p Provider, options Options) *finding.Finding {
-	if bad := h.libraryProblem(p.Library()); bad != nil {
+	if bad := h.LibraryProblem(p.Library()); bad != nil {
 		return problem(bad.Code, "no interface offers %s: %s", p.Name, bad.Message).fix("%s", bad.Fix)
 	}
 	var causes finding.List

@@ -1,0 +1,49 @@
+package config
+
+import (
+	"math"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// Transport is transport_config: the control plane's certificates.
+type Transport struct {
+	Insecure      bool
+	CA, Cert, Key string
+}
+
+func defaultTransport(role string) Transport {
+	const dir = "/etc/daos/certs/"
+	return Transport{CA: dir + "daosCA.crt", Cert: dir + role + ".crt", Key: dir + role + ".key"}
+}
+
+func (t *Transport) keys() keys {
+	return keys{
+		"transport_config.allow_insecure":  plain(&t.Insecure, Boolean),
+		"transport_config.ca_cert":         plain(&t.CA, text),
+		"transport_config.cert":            plain(&t.Cert, text),
+		"transport_config.key":             plain(&t.Key, text),
+		"transport_config.client_cert_dir": unused,
+	}
+}
+
+// Control is daos_control.yml, which dmg reads.
+type Control struct {
+	Name      string
+	Hosts     []string // host:port
+	Transport Transport
+}
+
+// ParseControl reads dmg's config. It is usable unless a finding is an error.
+func ParseControl(source Source) (*Control, finding.List) {
+	c := &Control{Name: DefaultSystem, Transport: defaultTransport("admin")}
+	hosts, port := []Value[string]{{V: "localhost"}}, uint16(DefaultPort)
+	d := &decoder{}
+	d.load(source, join(c.Transport.keys(), keys{
+		"name":     plain(&c.Name, text),
+		"port":     plain(&port, number[uint16](1, math.MaxUint16)),
+		"hostlist": list(&hosts, text),
+	}))
+	c.Hosts = d.hosts(hosts, port)
+	return c, d.result()
+}

@@ -1,0 +1,217 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// What can be wrong with a config file, or worth a note.
+const (
+	CodeUnreadable finding.Code = "config-unreadable"
+	CodeSyntax     finding.Code = "config-syntax"
+	CodeLimit      finding.Code = "config-limit"
+	CodeUnknownKey finding.Code = "config-unknown-key"
+	CodeValue      finding.Code = "config-value"
+	CodeMissing    finding.Code = "config-missing"
+	CodeConflict   finding.Code = "config-conflict"
+	CodeIgnored    finding.Code = "config-ignored"
+	CodeUnused     finding.Code = "config-unused"
+)
+
+// maxFindings keeps the wrong file from filling the screen.
+const maxFindings = 200
+
+// stockOnly are the keys of DAOS 2.0 to 2.8 that Railyard accepts at any depth and does not act on.
+var stockOnly = strings.Fields(`acceleration allow_numa_imbalance allow_spdk_conf_override allow_thp bdev_auto_faulty
+	bdev_busid_range bdev_class bdev_exclude bdev_include bdev_list bdev_number bdev_roles bdev_size bypass_health_chk
+	client_user_map control_metadata.device core_dump_filter crt_ctx_share_addr disable_engine_auto_restart disable_hotplug
+	disable_hugepages disable_vfio disable_vmd enable_hotplug enable_vmd engine_auto_restart_min_delay fault_cb fault_path
+	firmware_helper_log_file first_core helper_log_file hyperthreads modules nr_hugepages nr_xs_helpers rank
+	recreate_superblocks scm_class scm_hugepages_disabled scm_list scm_mount scm_size secondary_provider_endpoints
+	spdk_iobuf spdk_rpc_server storage support_config system_ram_reserved targets`)
+
+// renamed maps the keys of older DAOS releases to today's.
+var renamed = map[string]string{"servers": "engines", "access_points": "mgmt_svc_replicas"}
+
+// entry is a value of a file, flag or variable under its dotted key.
+type entry struct {
+	key  string
+	node *yaml.Node
+	at   finding.Position
+}
+
+// field decodes an entry into its place in a config.
+type field func(*decoder, entry)
+
+// keys is the schema of one mapping, with nested keys dotted.
+type keys map[string]field
+
+func join(schemas ...keys) keys {
+	all := keys{}
+	for _, schema := range schemas {
+		maps.Copy(all, schema)
+	}
+	return all
+}
+
+func (k keys) isSection(key string) bool {
+	for known := range k {
+		if strings.HasPrefix(known, key+".") {
+			return true
+		}
+	}
+	return false
+}
+
+type decoder struct {
+	path     string
+	findings finding.List
+	unused   []string
+	// meant holds the keys with a bad value or spelling, which are then not also reported as missing.
+	meant map[string]bool
+}
+
+func (d *decoder) position(n *yaml.Node) finding.Position {
+	return finding.Position{Source: d.path, Line: n.Line}
+}
+
+func (d *decoder) add(f finding.Finding) {
+	if len(d.findings) < maxFindings {
+		d.findings.Add(f)
+	}
+}
+
+// failure is an error that counts once it has its fix.
+type failure struct {
+	d *decoder
+	finding.Finding
+}
+
+func (d *decoder) fail(e entry, code finding.Code, format string, args ...any) failure {
+	d.meant[e.key] = true
+	return failure{d, finding.New(finding.Error, code, format, args...).At(e.at)}
+}
+
+func (f failure) fix(format string, args ...any) {
+	if len(f.d.findings) == maxFindings && f.d.findings.Err() == nil {
+		f.d.findings = f.d.findings[1:] // warnings must not crowd out the only error
+	}
+	f.d.add(f.WithFix(format, args...))
+}
+
+func (d *decoder) result() finding.List {
+	slices.SortStableFunc(d.findings, func(a, b finding.Finding) int { return a.Position.Line - b.Position.Line })
+	if len(d.unused) > 0 {
+		slices.Sort(d.unused)
+		note := finding.New(finding.Info, CodeUnused, "stock DAOS keys that Railyard does not use: %s", strings.Join(slices.Compact(d.unused), ", "))
+		d.findings.Add(note.At(finding.Position{Source: d.path}))
+	}
+	return d.findings
+}
+
+// unused is the field of a stock key that does nothing here.
+func unused(d *decoder, e entry) { d.unused = append(d.unused, e.key) }
+
+// section decodes a mapping by its schema, and returns the entries that it found.
+func (d *decoder) section(e entry, schema keys) map[string]entry {
+	found := map[string]entry{}
+	d.gather(e, "", schema, found)
+	for _, key := range slices.Sorted(maps.Keys(found)) {
+		schema[key](d, found[key])
+	}
+	return found
+}
+
+// gather collects a mapping's entries. Those that it merges with << yield to its own.
+func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]entry) {
+	if e.node.Kind != yaml.MappingNode {
+		d.fail(e, CodeValue, "%s must hold `key: value` lines", cmp.Or(e.key, "the file")).fix("put a space after each colon, and indent the keys alike")
+		d.meant["provider"], d.meant["fabric_iface"] = true, true
+		return
+	}
+	var merged []entry
+	for pair := range slices.Chunk(e.node.Content, 2) {
+		name := strings.ToLower(strings.TrimSpace(resolve(pair[0]).Value))
+		child := entry{prefix + cmp.Or(renamed[name], name), resolve(pair[1]), d.position(pair[0])}
+		first, repeated := found[child.key]
+		switch {
+		case name == "<<":
+			merged = append(merged, d.items(entry{"<<", child.node, child.at})...)
+		case schema[child.key] != nil && isNull(child.node):
+		case schema[child.key] != nil && repeated:
+			d.fail(child, CodeConflict, "%s is set twice, first at %s", child.key, first.at).fix("remove one of the two")
+		case schema[child.key] != nil:
+			found[child.key] = child
+		case slices.Contains(stockOnly, name) || slices.Contains(stockOnly, child.key):
+			unused(d, child)
+		case !schema.isSection(child.key):
+			d.unknownKey(child, prefix, schema)
+		case !isNull(child.node):
+			d.gather(child, child.key+".", schema, found)
+		}
+	}
+	for _, source := range merged {
+		inherited := map[string]entry{}
+		d.gather(source, prefix, schema, inherited)
+		for key, value := range inherited {
+			found[key] = cmp.Or(found[key], value)
+		}
+	}
+}
+
+// homes says where a key goes that a wrong indentation often puts elsewhere.
+var homes = map[string]string{
+	"pinned_numa_node": "engines", "log_mask": "engines", "log_file": "engines", "env_vars": "engines", "env_pass_through": "engines",
+	"command": "engines", "ready": "engines", "multirail": "fabric", "rails": "fabric", "traffic_class": "fabric",
+	"multithreaded_registration": "fabric", "efa_unsolicited_write_recv": "fabric", "net_only_addresses": "fabric", "link_wait": "fabric",
+	"allow_insecure": "transport_config", "ca_cert": "transport_config", "cert": "transport_config", "key": "transport_config",
+}
+
+func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
+	if len(d.findings) >= maxFindings && d.findings.Err() != nil {
+		return
+	}
+	name := strings.TrimPrefix(e.key, prefix)
+	// "key:value" without a space is one word, which may be a secret.
+	if before, _, joined := strings.Cut(name, ":"); joined {
+		d.fail(entry{before, nil, e.at}, CodeSyntax, "no space follows the colon after %.60q", before).fix("write `%.60s: value`", before)
+		return
+	}
+	var known []string
+	for key := range schema {
+		if rest, ok := strings.CutPrefix(key, prefix); ok {
+			first, _, _ := strings.Cut(rest, ".")
+			known = append(known, first)
+		}
+	}
+	slices.Sort(known)
+	bad := d.fail(e, CodeUnknownKey, "unknown key %.60q", e.key)
+	if home := homes[name]; home != "" {
+		bad.fix("indent it under %s in daos_server.yml", home)
+	} else if guess, ok := finding.Closest(name, slices.Concat(known, stockOnly, []string{"access_points", "servers"})); ok && guess != name {
+		d.meant[guess] = true
+		bad.fix("did you mean %s?", guess)
+	} else {
+		bad.fix("remove it or move it; the keys here are %s", strings.Join(slices.Compact(known), ", "))
+	}
+}
+
+// items lists the entries of a sequence. A lone value is a list of one.
+func (d *decoder) items(e entry) []entry {
+	if e.node.Kind != yaml.SequenceNode {
+		return []entry{e}
+	}
+	var items []entry
+	for _, n := range e.node.Content {
+		if !isNull(resolve(n)) {
+			items = append(items, entry{e.key, resolve(n), d.position(n)})
+		}
+	}
+	return items
+}

@@ -1,0 +1,225 @@
+// Package config reads daos_server.yml and daos_control.yml into typed values
+// that remember where they were written.
+package config
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// Stock DAOS's defaults, and the most engines that a host may run.
+const (
+	DefaultSystem    = "daos_server"
+	DefaultPort      = 10001
+	DefaultSocketDir = "/var/run/daos_server"
+	MaxEngines       = 64
+)
+
+// Value is a setting with the place that set it.
+type Value[T any] struct {
+	V  T
+	At finding.Position
+}
+
+// Written tells a value that the user gave from a default.
+func (v Value[T]) Written() bool { return v.At.Source != "" }
+
+// Server is daos_server.yml.
+type Server struct {
+	Path          string // empty if there is no file
+	Name          string
+	Port          uint16
+	ControlIface  Value[string]
+	Transport     Transport
+	Replicas      []string // host:port
+	SocketDir     string
+	MetadataPath  string
+	LogLevel      logrus.Level
+	LogFile       string
+	LogJSON       bool
+	TelemetryPort Value[uint16]
+	ClientEnv     []EnvVar
+	Network
+	Fabric  Fabric
+	Engines []Engine
+}
+
+// Network holds the stock keys that stand at the top or in an engine, which inherits them.
+type Network struct {
+	Provider   Value[string]
+	Timeout    Value[uint32] // 0 is the engine's default
+	DisableSRX Value[bool]
+	AuthKey    Value[string]
+	Iface      Value[string]
+	IfacePort  Value[uint16]
+}
+
+// Switch is a feature that Railyard decides on unless the user does.
+type Switch string
+
+// The values of a Switch.
+const (
+	Auto Switch = "auto"
+	On   Switch = "on"
+	Off  Switch = "off"
+)
+
+// TrafficClass is a ToS byte, or one of two words.
+type TrafficClass int
+
+// The words of a TrafficClass.
+const (
+	SystemClass TrafficClass = -1
+	NoClass     TrafficClass = -2
+)
+
+// Fabric holds Railyard's own keys.
+type Fabric struct {
+	Multirail                 Value[bool]
+	Rails                     []Value[string]
+	TrafficClass              Value[TrafficClass]
+	MultithreadedRegistration Value[Switch]
+	EFAUnsolicitedWriteRecv   Value[Switch]
+	NetOnlyAddresses          bool
+	LinkWait                  time.Duration
+}
+
+// Engine is one entry of engines.
+type Engine struct {
+	At finding.Position
+	Network
+	NUMANode    Value[uint16]
+	LogMask     Value[string]
+	LogFile     Value[string]
+	Env         []EnvVar
+	PassThrough []Value[string]
+	Command     []string // empty runs the built-in engine
+	Notify      bool     // ready: notify
+}
+
+// EnvVar is one NAME=value entry.
+type EnvVar struct {
+	Name, Value string
+	At          finding.Position
+}
+
+// ParseServer reads a server's config. It is usable unless a finding is an error.
+func ParseServer(source Source) (*Server, finding.List) {
+	s := &Server{
+		Path: source.Path, Name: DefaultSystem, Port: DefaultPort, SocketDir: DefaultSocketDir,
+		Transport: defaultTransport("server"), LogLevel: logrus.InfoLevel,
+		Fabric: Fabric{NetOnlyAddresses: true, LinkWait: time.Minute},
+	}
+	f := &s.Fabric
+	f.Multirail.V, f.TrafficClass.V, f.MultithreadedRegistration.V, f.EFAUnsolicitedWriteRecv.V = true, SystemClass, Auto, Auto
+	var replicas []Value[string]
+	d := &decoder{}
+	d.load(source, join(s.Transport.keys(), s.Network.keys(), keys{
+		"name":                  plain(&s.Name, text),
+		"port":                  plain(&s.Port, number[uint16](1, math.MaxUint16)),
+		"control_iface":         placed(&s.ControlIface, text),
+		"mgmt_svc_replicas":     list(&replicas, text),
+		"socket_dir":            plain(&s.SocketDir, text),
+		"control_metadata.path": plain(&s.MetadataPath, text),
+		"control_log_mask":      plain(&s.LogLevel, logLevel),
+		"control_log_file":      plain(&s.LogFile, text),
+		"control_log_json":      plain(&s.LogJSON, Boolean),
+		"telemetry_port":        placed(&s.TelemetryPort, number[uint16](0, math.MaxUint16)),
+		"client_env_vars":       envList(&s.ClientEnv),
+		"engines":               s.decodeEngines,
+
+		"fabric.multirail":                  placed(&f.Multirail, Boolean),
+		"fabric.rails":                      words(&f.Rails, text),
+		"fabric.traffic_class":              placed(&f.TrafficClass, trafficClass),
+		"fabric.multithreaded_registration": placed(&f.MultithreadedRegistration, autoSwitch),
+		"fabric.efa_unsolicited_write_recv": placed(&f.EFAUnsolicitedWriteRecv, autoSwitch),
+		"fabric.net_only_addresses":         plain(&f.NetOnlyAddresses, Boolean),
+		"fabric.link_wait":                  plain(&f.LinkWait, duration),
+	}))
+	s.Replicas = d.hosts(replicas, s.Port)
+	for i := range s.Engines {
+		s.Engines[i].inherit(d, s.Network)
+	}
+	s.validate(d)
+	return s, d.result()
+}
+
+func (n *Network) keys() keys {
+	return keys{
+		"provider":          placed(&n.Provider, providerName),
+		"crt_timeout":       nonZero(&n.Timeout, number[uint32](0, math.MaxUint32)),
+		"disable_srx":       placed(&n.DisableSRX, Boolean),
+		"fabric_auth_key":   placed(&n.AuthKey, secret),
+		"fabric_iface":      placed(&n.Iface, text),
+		"fabric_iface_port": nonZero(&n.IfacePort, number[uint16](0, math.MaxUint16)),
+	}
+}
+
+func (s *Server) decodeEngines(d *decoder, e entry) {
+	items := d.items(e)
+	if len(items) > MaxEngines {
+		d.fail(e, CodeLimit, "%d engines are more than the limit of %d a host", len(items), MaxEngines).fix("remove some")
+		return
+	}
+	for _, item := range items {
+		engine := Engine{At: item.at}
+		d.section(item, join(engine.Network.keys(), keys{
+			"pinned_numa_node": placed(&engine.NUMANode, number[uint16](0, 1023)),
+			"log_mask":         placed(&engine.LogMask, text),
+			"log_file":         placed(&engine.LogFile, text),
+			"env_vars":         envList(&engine.Env),
+			"env_pass_through": words(&engine.PassThrough, variableName),
+			"command":          command(&engine.Command),
+			"ready":            plain(&engine.Notify, oneOf([]choice[bool]{{"started", false}, {"notify", true}})),
+			"name":             unused,
+			"socket_dir":       unused,
+		}))
+		s.Engines = append(s.Engines, engine)
+	}
+}
+
+// inherit follows stock DAOS: the server's provider wins, and otherwise the engine's own value.
+func (e *Engine) inherit(d *decoder, top Network) {
+	if top.Provider.Written() && e.Provider.Written() && top.Provider.V != e.Provider.V {
+		d.add(finding.New(finding.Warning, CodeIgnored, "an engine's provider is ignored for the server's, %s (%s)", top.Provider.V, top.Provider.At).
+			At(e.Provider.At).WithFix("remove this line"))
+	}
+	e.Network = Network{
+		Provider: cmp.Or(top.Provider, e.Provider), Timeout: cmp.Or(e.Timeout, top.Timeout), DisableSRX: cmp.Or(e.DisableSRX, top.DisableSRX),
+		AuthKey: cmp.Or(e.AuthKey, top.AuthKey), Iface: cmp.Or(e.Iface, top.Iface), IfacePort: cmp.Or(e.IfacePort, top.IfacePort),
+	}
+}
+
+// validate checks what no single key shows.
+func (s *Server) validate(d *decoder) {
+	type endpoint struct {
+		iface string
+		port  uint16
+	}
+	taken := map[endpoint]finding.Position{}
+	for i, e := range s.Engines {
+		s.Provider = cmp.Or(s.Provider, e.Provider)
+		if !e.Provider.Written() && !d.meant["provider"] {
+			d.fail(entry{at: s.Engines[0].At}, CodeMissing, "engines need a provider").fix("add at the top: provider: ucx+all")
+		}
+		if !e.Iface.Written() && !d.meant["fabric_iface"] {
+			d.fail(entry{at: e.At}, CodeMissing, "engine %d has no fabric_iface", i).fix("add one that `daos_server network scan` lists")
+		}
+		if first, ok := taken[endpoint{e.Iface.V, e.IfacePort.V}]; ok && e.Iface.Written() && e.IfacePort.Written() {
+			d.fail(entry{at: e.IfacePort.At}, CodeConflict, "engine %d has port %d of %s, as has %s", i, e.IfacePort.V, e.Iface.V, first).
+				fix("give each engine its own fabric_iface_port, 100 or more apart")
+		}
+		taken[endpoint{e.Iface.V, e.IfacePort.V}] = e.IfacePort.At
+	}
+	if s.TelemetryPort.V == s.Port {
+		d.fail(entry{at: s.TelemetryPort.At}, CodeConflict, "telemetry_port is the control port").fix("telemetry_port: 9191")
+	}
+	if f := s.Fabric; !f.Multirail.V && len(f.Rails) > 0 {
+		d.fail(entry{at: f.Rails[0].At}, CodeConflict, "fabric.rails names rails, but fabric.multirail is false (%s)", f.Multirail.At).fix("remove one of the two")
+	}
+}

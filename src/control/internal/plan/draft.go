@@ -1,0 +1,98 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+// draft is an engine while it is planned.
+type draft struct {
+	Engine
+	cfg      *config.Server
+	provider provider.Provider   // without a name if the config's is unusable
+	given    map[string]Variable // by the user: env_vars over env_pass_through over ucx.conf
+	asked    []string            // the part of given that the libraries were asked under
+	findings *finding.List
+}
+
+// newDraft does the part of planning that needs no host.
+func newDraft(cfg *config.Server, index int, environ []string, findings *finding.List) *draft {
+	e := &draft{Engine: Engine{Index: index, Config: cfg.Engines[index]}, cfg: cfg, findings: findings}
+	if written := e.Config.Provider; written.Written() {
+		var bad *finding.Finding
+		if e.provider, bad = provider.Parse(written.V); bad != nil {
+			findings.Add(bad.At(written.At))
+		}
+	}
+	e.given = givenVariables(e.Config, environ)
+	e.asked = libraryEnv(e.given)
+	for _, name := range slices.Sorted(maps.Keys(e.given)) {
+		e.admit(e.given[name])
+	}
+	return e
+}
+
+// decide sets the environment, and returns its part that peers must share.
+func (e *draft) decide() contract.Contract {
+	env := maps.Clone(e.given)
+	for _, s := range settings {
+		given, isGiven := e.given[s.name]
+		planned := s.plan(e)
+		if planned.Value != "" && (!isGiven || given.Origin == FromUCXConf) {
+			env[s.name] = planned
+		}
+		if v := env[s.name]; s.explain != nil && s.explain(v.Value) != "" {
+			v.Reason += ": " + s.explain(v.Value)
+			env[s.name] = v
+		}
+		if s.check != nil {
+			s.check(e, env[s.name])
+		}
+	}
+	e.Env = slices.SortedFunc(maps.Values(env), func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
+	e.reportUCXConf(env)
+
+	shared := contract.Contract{}
+	for _, v := range e.Env {
+		if s := settingFor(v.Name); s != nil && s.shared != nil {
+			shared[s.field(v.Name)] = s.shared(v.Value)
+		}
+	}
+	for _, t := range traits {
+		shared[t.field] = t.value(e)
+	}
+	maps.DeleteFunc(shared, func(_ contract.Field, value string) bool { return value == "" })
+	return shared
+}
+
+// report is a finding that counts once it has its fix.
+type report struct {
+	list *finding.List
+	finding.Finding
+}
+
+func (r report) fix(format string, args ...any) { r.list.Add(r.WithFix(format, args...)) }
+
+func (e *draft) fail(code finding.Code, at finding.Position, format string, args ...any) report {
+	return report{e.findings, finding.New(finding.Error, code, format, args...).At(at)}
+}
+
+func (e *draft) warn(code finding.Code, at finding.Position, format string, args ...any) report {
+	return report{e.findings, finding.New(finding.Warning, code, format, args...).At(at)}
+}
+
+// blame adds a problem of the host, at the line that chose the device or library.
+func (e *draft) blame(bad *finding.Finding) {
+	at := e.Config.Iface.At
+	if bad.Code == provider.CodeLibraryMissing || bad.Code == provider.CodeLibraryFailed {
+		at = e.Config.Provider.At
+	}
+	e.findings.Add(bad.At(cmp.Or(bad.Position, at)))
+}

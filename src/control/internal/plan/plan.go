@@ -1,0 +1,153 @@
+// Package plan turns a config and a host's facts into each engine's devices
+// and environment, and into the one contract that they share.
+package plan
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+// What can be wrong with a plan, besides what package provider finds.
+const (
+	CodeContradiction finding.Code = "env-contradicts-key"
+	CodeBadValue      finding.Code = "env-value"
+	CodeUnknownName   finding.Code = "env-unknown-name"
+	CodeOldName       finding.Code = "env-old-name"
+	CodeNoEffect      finding.Code = "setting-has-no-effect"
+	CodeUnhonoured    finding.Code = "setting-unsupported"
+	CodeUCXConf       finding.Code = "ucx-conf"
+	CodeEnginesDiffer finding.Code = "engines-differ"
+	CodeClientsDiffer finding.Code = "clients-differ"
+	CodeRail          finding.Code = "rail-unusable"
+	CodeRailNotReady  finding.Code = "rail-not-ready"
+	CodeNUMANode      finding.Code = "numa-node-unknown"
+)
+
+// Plan is what a host will run. It may be started only if Findings has no error.
+type Plan struct {
+	Engines  []Engine // those whose fabric could be resolved
+	Contract contract.Contract
+	Findings finding.List
+}
+
+// Engine is one engine's part of a plan.
+type Engine struct {
+	Index    int
+	Config   config.Engine
+	Fabric   provider.Fabric
+	Host     *provider.Host // as this engine's libraries see it
+	NUMANode *int           // nil leaves the engine unbound
+	CPUs     []int
+	Env      []Variable // in name order
+}
+
+// Origin is the layer that gave a variable its value.
+type Origin string
+
+// The origins, weakest first. A key and an override cannot disagree.
+const (
+	FromUCXConf     Origin = "ucx.conf"
+	FromDefault     Origin = "default"
+	FromHost        Origin = "derived"
+	FromPassThrough Origin = "pass-through"
+	FromOverride    Origin = "override"
+	FromKey         Origin = "config"
+)
+
+// Variable is an entry of an engine's environment.
+type Variable struct {
+	Name, Value string
+	Origin      Origin
+	Reason      string
+	At          finding.Position // for what the user wrote
+}
+
+// AuthKeyVariable carries the auth key to an engine.
+const AuthKeyVariable = "D_PROVIDER_AUTH_KEY"
+
+// Lookup returns the value of one of the engine's variables, or nothing.
+func (e Engine) Lookup(name string) string {
+	if i := slices.IndexFunc(e.Env, func(v Variable) bool { return v.Name == name }); i >= 0 {
+		return e.Env[i].Value
+	}
+	return ""
+}
+
+// Environ is the environment as a process takes it.
+func (e Engine) Environ() []string {
+	env := make([]string, len(e.Env))
+	for i, v := range e.Env {
+		env[i] = v.Name + "=" + v.Value
+	}
+	return env
+}
+
+// Build plans every engine and finds every error. environ is the server's
+// environment, of which only the names in env_pass_through reach an engine.
+func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
+	var p Plan
+	hosts := map[string]*provider.Host{}
+	for i := range cfg.Engines {
+		e := newDraft(cfg, i, environ, &p.Findings)
+		if !e.resolve(facts, hosts) {
+			continue
+		}
+		shared := e.decide()
+		if p.Engines = append(p.Engines, e.Engine); p.Contract == nil {
+			p.Contract = shared
+		}
+		for _, d := range shared.Diff(p.Contract) {
+			e.fail(CodeEnginesDiffer, e.Config.At, "engines %d and %d must share %s, but have %s and %s", p.Engines[0].Index, i, d.Field, d.Theirs, d.Ours).
+				fix("give all engines the same value, and interfaces on one fabric")
+		}
+	}
+	p.checkClients(cfg.ClientEnv)
+	return p
+}
+
+// Lint finds what is wrong with the engines' settings on any host.
+func Lint(cfg *config.Server) finding.List {
+	var findings finding.List
+	for i := range cfg.Engines {
+		newDraft(cfg, i, nil, &findings)
+	}
+	for i, f := range findings {
+		if f.Code == provider.CodeUnsupported { // the file is still one that DAOS accepts
+			findings[i].Severity = finding.Warning
+		}
+	}
+	return findings
+}
+
+// Waiting reports whether the plan is held up only by links that may yet come up.
+func (p Plan) Waiting() bool {
+	waiting := false
+	for _, f := range p.Findings {
+		transient := provider.Transient(f.Code) || f.Code == CodeRailNotReady
+		if f.Severity == finding.Error && !transient {
+			return false
+		}
+		waiting = waiting || transient
+	}
+	return waiting
+}
+
+// checkClients refuses client_env_vars that would take clients out of the contract.
+func (p *Plan) checkClients(env []config.EnvVar) {
+	for _, v := range env {
+		s := settingFor(v.Name)
+		if p.Contract == nil || s == nil || s.shared == nil {
+			continue
+		}
+		field := s.field(v.Name)
+		if value, err := s.canonical(v.Value); err != nil || s.shared(value) != p.Contract[field] {
+			p.Findings.Add(finding.New(finding.Error, CodeClientsDiffer, "client_env_vars sets %s=%s, but the engines have it %s", v.Name, v.Value, p.Contract.Show(field)).
+				At(v.At).WithFix("remove it here: clients get the engines' value"))
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+// These also choose the fabric when the user gives them: see options.
+const (
+	netDevices   = "UCX_NET_DEVICES"
+	gidIndex     = "UCX_IB_GID_INDEX"
+	partitionKey = "UCX_IB_PKEY"
+)
+
+var ucxSettings = []setting{
+	{
+		name: netDevices, applies: usesUCX, syntax: commaList,
+		derive: func(e *draft) (string, string) {
+			return e.Fabric.Domain(), either(len(e.Fabric.Devices) > 1, "the interface's port, then its other rails", "the device behind the interface")
+		},
+	},
+	{
+		name: "UCX_TLS", applies: usesUCX, syntax: commaList, shared: always,
+		derive: func(e *draft) (string, string) {
+			return e.provider.Selector(), either(e.provider.Name == "ucx+all", "the device's transports, and shared memory within a host", "the provider's transports")
+		},
+		check: func(e *draft, v Variable) {
+			if usesUCX(e) && !e.Fabric.Allows(v.Value) {
+				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports (%s) that provider %s at %s has on %s",
+					v.Value, strings.Join(e.Fabric.Transports, ", "), e.provider.Name, e.Config.Provider.At, e.Fabric.Domain()).fix("remove it, and choose transports with the provider")
+			}
+		},
+	},
+	{
+		name:    "UCX_MAX_RNDV_RAILS",
+		applies: func(e *draft) bool { return len(e.Fabric.Devices) > 2 },
+		derive: func(e *draft) (string, string) {
+			return fmt.Sprint(min(len(e.Fabric.Devices), 4)), "UCX would use two of the rails, and can use four"
+		},
+	},
+	{
+		name: "UCX_TCP_AF_PRIO", derive: constant("inet6", "the engine uses IPv6"),
+		applies: func(e *draft) bool {
+			return usesUCX(e) && e.Fabric.Component == provider.TCP && e.Fabric.Address.Addr().Is6()
+		},
+	},
+	{
+		name: gidIndex, syntax: wholeNumber(255, "auto"),
+		applies: func(e *draft) bool { return usesUCXVerbs(e) && e.Fabric.PinGID },
+		derive: func(e *draft) (string, string) {
+			return fmt.Sprint(e.Fabric.GID.Index), "the interface's own GID, where UCX would choose another"
+		},
+	},
+	{
+		name: partitionKey, perTransport: true, shared: unless("auto", host.DefaultPartition.String()),
+		applies: func(e *draft) bool {
+			f := e.Fabric
+			return usesUCXVerbs(e) && f.PKey != 0 && (f.PKey != host.DefaultPartition ||
+				slices.ContainsFunc(f.Ports, func(p *host.Port) bool { return len(p.PKeys) > 0 && provider.UCXPKey(p).Partition() != f.PKey }))
+		},
+		derive: func(e *draft) (string, string) { return e.Fabric.PKey.String(), "the interface's partition" },
+		// UCX refuses a key with the membership bit, which is how sysfs shows it.
+		syntax: func(value string) (string, error) {
+			key, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(value), "0x"), 16, 16)
+			if strings.EqualFold(value, "auto") {
+				return "auto", nil
+			}
+			if err != nil || host.PKey(key).Partition() == 0 {
+				return "", errors.New("a partition in hex, such as 0x0001, or remove it to get the interface's")
+			}
+			return host.PKey(key).Partition().String(), nil
+		},
+	},
+	{
+		name: "UCX_IB_REG_MT_THRESH", key: "fabric.multithreaded_registration", applies: usesUCXVerbs,
+		fromKey: func(e *draft) config.Value[string] {
+			return switched(e.cfg.Fabric.MultithreadedRegistration, "4G", "inf")
+		},
+		derive: func(e *draft) (string, string) {
+			switch ucx := e.Host.Library(provider.UCX); {
+			case ucx.AtLeast(1, 17):
+				return "", ""
+			case ucx.Version == "":
+				return "inf", "multithreaded registration is faulty before UCX 1.17, and the version is unknown"
+			default:
+				return "inf", "multithreaded registration is faulty in UCX " + ucx.Version
+			}
+		},
+		syntax: func(value string) (string, error) {
+			if ok, _ := regexp.MatchString(`(?i)^(inf|auto|\d+([kmgt]b?|b)?)$`, value); !ok {
+				return "", errors.New("a size such as 4G, or inf")
+			}
+			return value, nil
+		},
+		meaning: func(threshold string) string { return either(strings.EqualFold(threshold, "inf"), "off", "on") },
+		check: func(e *draft, _ Variable) {
+			if key := e.cfg.Fabric.MultithreadedRegistration; key.V == config.On && !usesUCXVerbs(e) {
+				e.fail(CodeUnhonoured, key.At, "only UCX on an RDMA port registers memory with threads, not %s on %s", e.provider.Name, e.Fabric.Link.Name).
+					fix("multithreaded_registration: auto")
+			}
+		},
+	},
+	{name: "UCX_IB_PATH_MTU", perTransport: true, syntax: oneOf("default", "512", "1024", "2048", "4096"), shared: unless("default")},
+	{name: "UCX_UNIFIED_MODE", syntax: truth("y", "n"), shared: unless("n")},
+}
+
+// commaList drops the spaces that UCX would take as part of a name.
+func commaList(value string) (string, error) {
+	names := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
+	if len(names) == 0 {
+		return "", errors.New("names with commas between them")
+	}
+	return strings.Join(names, ","), nil
+}

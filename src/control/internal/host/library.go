@@ -31,6 +31,8 @@ type Library struct {
 	Variables []string `json:"variables,omitempty"`
 	// Configured are UCX's settings that a ucx.conf or the environment sets.
 	Configured map[string]string `json:"configured,omitempty"`
+	// Rejected are UCX's own words on those of them that it cannot parse.
+	Rejected []string `json:"rejected,omitempty"`
 
 	// UnsolicitedWriteRecv tells, for each EFA device that could be asked,
 	// whether it has that capability. It comes with libfabric's answer.

@@ -1,0 +1,148 @@
+package mgmt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
+)
+
+func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtpb.SystemQueryResp, error) {
+	chosen, err := r.choose(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	// Stock dmg warns of disabled self-healing unless it is given its default policy.
+	resp := &mgmtpb.SystemQueryResp{Absentranks: chosen.absentRanks, Absenthosts: chosen.absentHosts, SysSelfHealPolicy: "exclude;pool_exclude;pool_rebuild"}
+	r.store.View(func(record *system.Record) {
+		resp.DataVersion = record.Version
+		if provider := record.Contract[contract.Provider]; provider != "" {
+			resp.Providers = []string{provider}
+		}
+		for _, rank := range chosen.ranks {
+			if m := record.Member(rank); req.StateMask == 0 || req.StateMask&m.State.Mask() != 0 {
+				resp.Members = append(resp.Members, &mgmtpb.SystemMember{
+					Addr: m.Server, Uuid: m.UUID, Rank: m.Rank, Incarnation: m.Incarnation, State: string(m.State),
+					FabricUri: m.URI, FabricContexts: 1, Info: m.Reason, FaultDomain: "/" + m.Hostname,
+					LastUpdate:  m.Updated.Format(time.RFC3339),
+					FabricIface: m.Interface, EngineIndex: uint32(m.Index), FabricAddress: m.Address,
+				})
+			}
+		}
+	})
+	return resp, nil
+}
+
+// action is one of the things that an administrator can do to ranks.
+type action struct {
+	name    string
+	command func([]system.Rank) system.Command
+	// skip picks the ranks that are left out when the administrator did not name them.
+	skip func(*system.Record, system.Member) bool
+	// outcome says whether the rank has got there, and whether it still may.
+	outcome func(*system.Record, system.Member) (done, underWay bool)
+}
+
+func (r *replica) Start(ctx context.Context, req *mgmtpb.SystemStartReq) (*mgmtpb.SystemResults, error) {
+	return r.steer(ctx, req, req.IgnoreAdminExcluded, action{
+		name:    "start",
+		command: func(ranks []system.Rank) system.Command { return system.Command{Start: ranks} },
+		skip: func(record *system.Record, m system.Member) bool {
+			return m.State == system.AdminExcluded || record.Retired(m.Rank)
+		},
+		outcome: func(record *system.Record, m system.Member) (bool, bool) {
+			return m.State == system.Joined, m.State == system.Starting && record.Running(m.Rank)
+		},
+	})
+}
+
+func (r *replica) Stop(ctx context.Context, req *mgmtpb.SystemStopReq) (*mgmtpb.SystemResults, error) {
+	return r.steer(ctx, req, req.IgnoreAdminExcluded, action{
+		name:    "stop",
+		command: func(ranks []system.Rank) system.Command { return system.Command{Stop: ranks} },
+		skip:    func(_ *system.Record, m system.Member) bool { return m.State == system.AdminExcluded },
+		outcome: func(record *system.Record, m system.Member) (bool, bool) {
+			return !record.Running(m.Rank), m.State == system.Stopping
+		},
+	})
+}
+
+func (r *replica) Exclude(ctx context.Context, req *mgmtpb.SystemExcludeReq) (*mgmtpb.SystemResults, error) {
+	if req.Ranks == "" && req.Hosts == "" {
+		return nil, fault("no ranks or hosts are named", "give --ranks or --rank-hosts")
+	}
+	a := action{
+		name:    "set admin-excluded state",
+		command: func(ranks []system.Rank) system.Command { return system.Command{Exclude: ranks} },
+		outcome: func(*system.Record, system.Member) (bool, bool) { return true, false },
+	}
+	if req.Clear {
+		a.name = "clear admin-excluded state"
+		a.command = func(ranks []system.Rank) system.Command { return system.Command{Clear: ranks} }
+	}
+	return r.steer(ctx, req, false, a)
+}
+
+// steer records an action, and waits for the servers to carry it out for as long as the caller can.
+func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a action) (*mgmtpb.SystemResults, error) {
+	chosen, err := r.choose(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	if skipNamed || req.GetRanks() == "" && req.GetHosts() == "" {
+		r.store.View(func(record *system.Record) {
+			chosen.ranks = slices.DeleteFunc(chosen.ranks, func(rank system.Rank) bool { return a.skip(record, record.Member(rank)) })
+		})
+	}
+	if err := r.store.Apply(ctx, a.command(chosen.ranks)); err != nil {
+		return nil, storeError(err)
+	}
+	r.cfg.Log.WithField("ranks", system.NewRankSet(chosen.ranks...).String()).Infof("asked to %s", a.name)
+
+	ctx, cancel := answerInTime(ctx)
+	defer cancel()
+	for waiting := slices.Clone(chosen.ranks); ; {
+		r.store.View(func(record *system.Record) {
+			waiting = slices.DeleteFunc(waiting, func(rank system.Rank) bool {
+				_, underWay := a.outcome(record, record.Member(rank))
+				return !underWay
+			})
+		})
+		if chosen.office.ctx.Err() != nil {
+			return nil, errNotLeading
+		}
+		if len(waiting) == 0 || !sleep(ctx, 5*time.Millisecond) {
+			break
+		}
+	}
+
+	resp := &mgmtpb.SystemResults{Absentranks: chosen.absentRanks, Absenthosts: chosen.absentHosts}
+	r.store.View(func(record *system.Record) {
+		for _, rank := range chosen.ranks {
+			m := record.Member(rank)
+			result := &mgmtpb.RankResult{Rank: rank, Action: a.name, State: string(m.State), Addr: m.Server}
+			if done, underWay := a.outcome(record, m); !done {
+				result.Errored, result.Msg = true, failure(m, underWay)
+			}
+			resp.Results = append(resp.Results, result)
+		}
+	})
+	return resp, nil
+}
+
+func failure(m system.Member, underWay bool) string {
+	switch {
+	case underWay:
+		return fmt.Sprintf("still %s: %s", m.State, cmp.Or(m.Reason, "follow it with dmg system query"))
+	case m.State == system.AdminExcluded:
+		return "excluded by an administrator: run dmg system clear-exclude first"
+	case m.State == system.Unresponsive:
+		return m.Reason + ": if the host is gone, run dmg system exclude"
+	}
+	return cmp.Or(m.Reason, "the engine is "+string(m.State))
+}

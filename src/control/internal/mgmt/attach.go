@@ -1,0 +1,75 @@
+package mgmt
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
+)
+
+// AttachInfo tells a client where the joined ranks are and which settings to reach them with.
+func (r *replica) AttachInfo(ctx context.Context, req *mgmtpb.GetAttachInfoReq) (*mgmtpb.GetAttachInfoResp, error) {
+	if _, err := r.confirm(ctx); err != nil {
+		return nil, err
+	}
+	resp := &mgmtpb.GetAttachInfoResp{Sys: r.cfg.System, BuildInfo: buildInfo(r.cfg.Version)}
+	r.store.View(func(record *system.Record) {
+		resp.DataVersion, resp.ClientNetHint = record.Version, clientHint(record.Contract, r.cfg.ClientEnv)
+		for rank := range system.Rank(record.Size()) {
+			m := record.Member(rank)
+			if m.State != system.Joined {
+				continue
+			}
+			if record.OnReplica(rank) {
+				resp.MsRanks = append(resp.MsRanks, rank)
+			}
+			if req.AllRanks || record.OnReplica(rank) {
+				resp.RankUris = append(resp.RankUris, &mgmtpb.RankUri{Rank: rank, Uri: m.URI, NumCtxs: 1, Address: m.Address})
+			}
+		}
+	})
+	return resp, nil
+}
+
+// clientHint lets the contract win over client_env_vars: a client that differs from the engines hangs.
+func clientHint(c contract.Contract, clientEnv []string) *mgmtpb.ClientNetHint {
+	hint := &mgmtpb.ClientNetHint{
+		Provider: c[contract.Provider], SrvSrxSet: -1, EnvVars: c.ClientEnv(),
+		NetDevClass: map[string]uint32{
+			"Ethernet": unix.ARPHRD_ETHER, "EFA": unix.ARPHRD_ETHER, "InfiniBand": unix.ARPHRD_INFINIBAND, "Loopback": unix.ARPHRD_LOOPBACK,
+		}[c[contract.LinkLayer]],
+	}
+	if timeout, err := strconv.ParseUint(c[contract.Timeout], 10, 32); err == nil {
+		hint.CrtTimeout = uint32(timeout)
+	}
+	if srx, set := c[contract.SRX]; set {
+		hint.SrvSrxSet = 1
+		if slices.Contains([]string{"0", "no", "false", "off"}, strings.ToLower(srx)) {
+			hint.SrvSrxSet = 0
+		}
+	}
+	for _, entry := range clientEnv {
+		// Clients may wait longer than engines do; any other shared setting must be the same.
+		if name, _, _ := strings.Cut(entry, "="); c[contract.Field(name)] == "" || contract.Field(name) == contract.Timeout {
+			hint.EnvVars = append(hint.EnvVars, entry)
+		}
+	}
+	return hint
+}
+
+// buildInfo puts a version that is not major.minor.patch into the tag.
+func buildInfo(version string) *mgmtpb.BuildInfo {
+	var info mgmtpb.BuildInfo
+	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d.%d", &info.Major, &info.Minor, &info.Patch); err != nil {
+		return &mgmtpb.BuildInfo{Tag: version}
+	}
+	_, info.Tag, _ = strings.Cut(version, "-")
+	return &info
+}

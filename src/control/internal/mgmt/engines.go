@@ -1,0 +1,153 @@
+package mgmt
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// Engine is one of the server's engines.
+type Engine struct {
+	Interface string
+
+	// Run keeps the engine running as the given rank and reports each change. It returns
+	// nil once ctx has ended and the engine is gone, or the reason for giving up on it.
+	Run func(ctx context.Context, rank system.Rank, report func(Status)) error
+}
+
+// Status is the state of an engine that Run has not given up on.
+type Status struct {
+	Ready    bool
+	Reason   string // why it is not ready
+	Restarts int
+	URI      string
+	Address  []byte // what peers on other hosts connect to
+}
+
+// engines carries out the leader's orders. Without orders it changes nothing,
+// which is why engines outlive a loss of the quorum.
+type engines struct {
+	changed chan struct{} // holds a token while there is something to report
+
+	mu      sync.Mutex
+	slots   []slot
+	closing bool // no order counts any more
+	closed  bool // and all engines are gone
+}
+
+type slot struct {
+	Engine
+	launch uint64 // of the last order
+	state  system.State
+	status Status
+	stop   context.CancelFunc
+	gone   chan struct{} // closed once no launch so far is running
+}
+
+func newEngines(list []Engine) *engines {
+	e := &engines{changed: make(chan struct{}, 1)}
+	for _, engine := range list {
+		gone := make(chan struct{})
+		close(gone)
+		e.slots = append(e.slots, slot{Engine: engine, state: system.Stopped, stop: func() {}, gone: gone})
+	}
+	return e
+}
+
+func (e *engines) obey(orders []*pb.EngineOrder) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for i, order := range orders[:min(len(orders), len(e.slots))] {
+		s := &e.slots[i]
+		isNew := order.Launch != s.launch
+		if isNew || !order.Run {
+			s.stop()
+		}
+		if isNew {
+			e.launch(s, order)
+		}
+	}
+}
+
+// launch follows a new order once the engine's previous run is over.
+func (e *engines) launch(s *slot, order *pb.EngineOrder) {
+	ctx, stop := context.WithCancel(context.Background())
+	previous, gone := s.gone, make(chan struct{})
+	s.launch, s.state, s.status, s.stop, s.gone = order.Launch, system.Starting, Status{}, stop, gone
+	if !order.Run || e.closing {
+		stop()
+	}
+	update := func(state system.State, status Status) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if s.gone == gone {
+			s.state, s.status = state, status
+			e.notify()
+		}
+	}
+	go func() {
+		defer close(gone)
+		<-previous
+		var err error
+		if ctx.Err() == nil {
+			err = s.Run(ctx, order.Rank, func(status Status) {
+				if status.Ready {
+					update(system.Joined, status)
+				} else {
+					update(system.Starting, status)
+				}
+			})
+		}
+		if err != nil {
+			update(system.Errored, Status{Reason: err.Error()})
+		} else {
+			update(system.Stopped, Status{})
+		}
+	}()
+}
+
+func (e *engines) notify() {
+	select {
+	case e.changed <- struct{}{}:
+	default:
+	}
+}
+
+// shutDown stops all engines for good, and waits for them.
+func (e *engines) shutDown() {
+	e.mu.Lock()
+	e.closing = true
+	var running []chan struct{}
+	for _, s := range e.slots {
+		s.stop()
+		running = append(running, s.gone)
+	}
+	e.mu.Unlock()
+	for _, gone := range running {
+		<-gone
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
+	e.notify()
+}
+
+func (e *engines) report() (reports []*pb.EngineReport, leaving bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, s := range e.slots {
+		reports = append(reports, &pb.EngineReport{
+			Interface: wireText(s.Interface), State: string(s.state), Reason: wireText(s.status.Reason),
+			Restarts: uint32(s.status.Restarts), Uri: wireText(s.status.URI), Address: s.status.Address, Launch: s.launch,
+		})
+	}
+	return reports, e.closed
+}
+
+// wireText makes text fit for a report. A reason may quote an engine's output, and protobuf refuses broken UTF-8.
+func wireText(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxText)], "?")
+}

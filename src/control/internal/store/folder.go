@@ -1,0 +1,171 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+)
+
+// Format is the version of the record's files and commands that this release writes.
+const Format = 1
+
+// What a state folder holds.
+const (
+	recordDir    = "record"
+	identityFile = "identity.json"
+	logFile      = "raft.db"
+)
+
+// identity says whose record this is. It is written once, and apart from the
+// log so that any release can read the format of any other.
+type identity struct {
+	Format   int      `json:"format"`
+	System   string   `json:"system"`
+	Replicas []string `json:"replicas"`
+	Self     string   `json:"self"`
+}
+
+// Lock creates a state folder and keeps other servers out of it until the file is closed.
+func Lock(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, unwritable(dir, err)
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, unwritable(dir, err)
+	}
+	if err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		return folder, nil
+	}
+	folder.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("the state folder %s is in use by another server: stop that one, or give this one its own control_metadata.path", dir)
+	}
+	return nil, fmt.Errorf("lock the state folder %s: %w", dir, err)
+}
+
+// prepare returns the folder of a sound record with this identity, which it creates if there is none.
+func prepare(stateDir string, want identity, conf *raft.Config) (string, error) {
+	dir := filepath.Join(stateDir, recordDir)
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		if err := create(dir, want, conf); err != nil {
+			return "", unwritable(dir, err)
+		}
+		return dir, nil
+	}
+	have, err := readIdentity(dir)
+	switch {
+	case err != nil:
+		return "", damaged(dir, err)
+	case have.Format > Format:
+		return "", fmt.Errorf("the system record in %s has format %d, newer than this release's format %d: run the release that wrote it, or a later one",
+			dir, have.Format, Format)
+	case have.System != want.System:
+		return "", fmt.Errorf("the system record in %s belongs to the system %q, not to %q: correct name, or give this server another control_metadata.path",
+			dir, have.System, want.System)
+	case !slices.Equal(have.Replicas, want.Replicas) || have.Self != want.Self:
+		return "", fmt.Errorf("the system record in %s was made for %s, but the config makes this server %s: restore mgmt_svc_replicas, or begin a new system by moving that folder away on every replica",
+			dir, have.role(), want.role())
+	}
+	if err := verify(dir, have, conf.Logger); err != nil {
+		return "", damaged(dir, err)
+	}
+	return dir, nil
+}
+
+func (id identity) role() string {
+	if id.Self == Sole {
+		return "the only replica"
+	}
+	return fmt.Sprintf("replica %s of %s", id.Self, strings.Join(id.Replicas, ", "))
+}
+
+func readIdentity(dir string) (identity, error) {
+	var id identity
+	data, err := os.ReadFile(filepath.Join(dir, identityFile))
+	if err != nil {
+		return id, err
+	}
+	// A newer format may give the other fields other types.
+	if err := json.Unmarshal(data, &id); err != nil && id.Format <= Format {
+		return id, fmt.Errorf("%s: %w", identityFile, err)
+	}
+	if id.Format < 1 {
+		return id, fmt.Errorf("%s names no format", identityFile)
+	}
+	return id, nil
+}
+
+// create builds the record beside its place and moves it in, so that a crash leaves all of it or none.
+func create(dir string, id identity, conf *raft.Config) error {
+	draft := dir + ".new"
+	defer os.RemoveAll(draft)
+	if err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o700)); err != nil {
+		return err
+	}
+	text, err := json.Marshal(id)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(draft, identityFile), append(text, '\n'), 0o600); err != nil {
+		return err
+	}
+	db, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(draft, logFile), NoSync: true})
+	if err != nil {
+		return err
+	}
+	// Every replica writes the same first entry, so none has to start first.
+	var members raft.Configuration
+	for _, name := range id.Replicas {
+		members.Servers = append(members.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
+	}
+	err = raft.BootstrapCluster(conf, summed{db}, db, raft.NewDiscardSnapshotStore(), nil, members)
+	if err := errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	if err := flush(filepath.Join(draft, identityFile), filepath.Join(draft, logFile), draft); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, dir); err != nil {
+		return err
+	}
+	return flush(filepath.Dir(dir))
+}
+
+func flush(paths ...string) error {
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(f.Sync(), f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func damaged(dir string, cause error) error {
+	if errors.Is(cause, fs.ErrPermission) || errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EROFS) {
+		return unwritable(dir, cause)
+	}
+	return fmt.Errorf("the system record in %s is damaged (%w); nothing was changed: move that folder away and start again. "+
+		"One of several replicas then copies the record from the others; an only replica begins a new system", dir, cause)
+}
+
+func unwritable(dir string, cause error) error {
+	fix := "make it writable for this user"
+	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
+		fix = "the disk is full: free some space"
+	}
+	return fmt.Errorf("cannot write the system record in %s (%w): %s, or set control_metadata.path", dir, cause, fix)
+}

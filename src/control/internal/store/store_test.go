@@ -1,0 +1,286 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+var newFixture = flag.Bool("new-fixture", false, "write the record of the current format into testdata")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func config(dir string) Config {
+	log := logrus.New()
+	log.Out = io.Discard
+	return Config{
+		Dir: dir, System: "daos_server", Replicas: []string{Sole}, Self: Sole, Log: logrus.NewEntry(log),
+		Dial: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
+	}
+}
+
+// leading waits until the replica leads, with its record up to date.
+func leading(t *testing.T, s *Store) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	led := false
+	s.Lead(ctx, func(context.Context) { led = true; cancel() })
+	if !led {
+		t.Fatal("not elected")
+	}
+}
+
+func join(name, replica string) system.Command {
+	return system.Command{Report: &system.Report{
+		Host:    system.Host{Server: name + ":10001", Hostname: name, Replica: replica, Instance: name, Contract: contract.Contract{contract.Provider: "ucx+all"}},
+		Engines: []system.Engine{{Interface: "ib0", State: system.Stopped}, {Interface: "ib1", State: system.Stopped}},
+	}}
+}
+
+// write leaves a record with every kind of command, before a snapshot and after it.
+func write(t *testing.T, dir string) {
+	s, err := Open(config(dir))
+	must(t, err)
+	leading(t, s)
+	for i, host := range []string{"a", "b"} {
+		first := system.Rank(4 * i)
+		hello := join(host, map[string]string{"a": Sole}[host])
+		must(t, s.Apply(t.Context(), hello))
+		s.View(func(r *system.Record) {
+			orders, _ := r.Orders(hello.Report.Server)
+			hello.Report.Engines[0] = system.Engine{State: system.Joined, Launch: orders[0].Launch, URI: "uri-" + host, Address: []byte(host), Restarts: 2}
+		})
+		for _, c := range []system.Command{
+			hello, join(host+"2", ""), {Exclude: []system.Rank{first + 1, first + 2}}, {Clear: []system.Rank{first + 2}},
+			{Stop: []system.Rank{first + 3}}, {Start: []system.Rank{first + 3}}, {Silent: []string{host + "2:10001"}},
+		} {
+			must(t, s.Apply(t.Context(), c))
+		}
+		if i == 0 {
+			must(t, s.raft.Snapshot().Error())
+		}
+	}
+	must(t, s.Close())
+}
+
+const written = `ucx+all
+0 a:10001 a ib0 joined 3 uri-a "a"
+1 a:10001 a ib1 adminexcluded 1  ""
+2 a2:10001 a2 ib0 excluded 1  ""
+3 a2:10001 a2 ib1 unresponsive 2  ""
+4 b:10001 b ib0 joined 3 uri-b "b"
+5 b:10001 b ib1 adminexcluded 1  ""
+6 b2:10001 b2 ib0 excluded 1  ""
+7 b2:10001 b2 ib1 unresponsive 2  ""
+`
+
+func read(t *testing.T, cfg Config) (text string, err error) {
+	s, err := Open(cfg)
+	if err != nil {
+		return "", err
+	}
+	defer s.Close()
+	leading(t, s)
+	s.View(func(r *system.Record) {
+		text = r.Contract[contract.Provider] + "\n"
+		for rank := range system.Rank(r.Size()) {
+			m := r.Member(rank)
+			text += fmt.Sprintf("%d %s %s %s %s %d %s %q\n", m.Rank, m.Server, m.Hostname, m.Interface, m.State, m.Incarnation, m.URI, m.Address)
+		}
+	})
+	return text, nil
+}
+
+func fixture(t *testing.T, format int) string {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format", format))))
+	return dir
+}
+
+// A release that raises Format adds a fixture with -new-fixture and keeps the others.
+func TestEveryFormatOpens(t *testing.T) {
+	dirs := []string{t.TempDir()}
+	write(t, dirs[0])
+	if *newFixture {
+		must(t, os.CopyFS(fmt.Sprint("testdata/format", Format), os.DirFS(dirs[0])))
+	}
+	for format := 1; format <= Format; format++ {
+		dirs = append(dirs, fixture(t, format))
+	}
+	for format, dir := range dirs {
+		if got, err := read(t, config(dir)); err != nil || got != written {
+			t.Errorf("format %d: %v\n%s", format, err, got)
+		}
+	}
+}
+
+func contents(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var data []byte
+			data, err = os.ReadFile(path)
+			files[path] = string(data)
+		}
+		return err
+	}))
+	return files
+}
+
+func edit(t *testing.T, dir, pattern string, change func([]byte) []byte) {
+	paths, _ := filepath.Glob(filepath.Join(dir, recordDir, pattern))
+	data, err := os.ReadFile(paths[0])
+	must(t, err)
+	if data = change(data); data == nil {
+		must(t, os.Remove(paths[0]))
+	} else {
+		must(t, os.WriteFile(paths[0], data, 0o600))
+	}
+}
+
+func TestRefusedRecordsAreLeftAlone(t *testing.T) {
+	replace := func(old, with string) func([]byte) []byte {
+		return func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(old), []byte(with)) }
+	}
+	cut := func(n int) func([]byte) []byte { return func(b []byte) []byte { return b[:n] } }
+	flip := func(at int) func([]byte) []byte { return func(b []byte) []byte { b[at] ^= 1; return b } }
+	remove := func([]byte) []byte { return nil }
+	for name, c := range map[string]struct {
+		file   string
+		change func([]byte) []byte
+		want   string
+	}{
+		"newer format":     {identityFile, replace(`1,"system":"daos_server"`, `2,"system":{}`), "format 2, newer than"},
+		"other system":     {identityFile, replace("daos_server", "other"), `belongs to the system "other", not to "daos_server"`},
+		"other replicas":   {identityFile, replace("sole", "a:1"), "made for replica a:1 of a:1, but the config makes this server the only replica"},
+		"no identity":      {identityFile, remove, "is damaged"},
+		"cut identity":     {identityFile, cut(9), "is damaged"},
+		"no log":           {logFile, remove, "is damaged"},
+		"empty log":        {logFile, cut(0), "is damaged"},
+		"cut log":          {logFile, cut(3 * 4096), "bytes are there"},
+		"first header":     {logFile, flip(64), "header 0 has a wrong checksum"},
+		"second header":    {logFile, flip(4096 + 64), "header 1 has a wrong checksum"},
+		"altered entry":    {logFile, replace("uri-b", "uri-c"), "wrong checksum"},
+		"altered snapshot": {"snapshots/*/state.bin", replace("uri-a", "uri-c"), "CRC mismatch"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := fixture(t, Format)
+			edit(t, dir, c.file, c.change)
+			before := contents(t, dir)
+			if _, err := read(t, config(dir)); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), dir) {
+				t.Errorf("got %v, want %q and the folder", err, c.want)
+			}
+			if !maps.Equal(before, contents(t, dir)) {
+				t.Error("the record was changed")
+			}
+		})
+	}
+}
+
+// Damage to a page that is no longer in use is harmless. Any other must be found.
+func TestDamageNeverGivesAnotherRecord(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for page := range 12 {
+		for _, span := range [][2]int{{0, 4096}, {0, 16}, {16, 64}, {100, 8}, {1000, 8}} {
+			dir := fixture(t, Format)
+			edit(t, dir, logFile, func(b []byte) []byte {
+				for i := page*4096 + span[0]; i < min(len(b), page*4096+span[0]+span[1]); i++ {
+					b[i] = byte(random.Uint32())
+				}
+				return b
+			})
+			if got, err := read(t, config(dir)); err == nil && got != written {
+				t.Errorf("damage at %v of page %d gives\n%s", span, page, got)
+			}
+		}
+	}
+}
+
+func TestOneServerAFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "state")
+	lock, err := Lock(dir)
+	must(t, err)
+	if _, err := Lock(dir); err == nil || !strings.Contains(err.Error(), "in use by another server") {
+		t.Errorf("second lock: %v", err)
+	}
+	must(t, lock.Close())
+	lock, err = Lock(dir)
+	must(t, err)
+	must(t, lock.Close())
+}
+
+// Two of three replicas elect a leader. The third gets the record from a snapshot, but only as one of the same system.
+func TestLateReplica(t *testing.T) {
+	var listeners []net.Listener
+	var names []string
+	for range 3 {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		listeners, names = append(listeners, l), append(names, l.Addr().String())
+	}
+	start := func(i int, name, dir string) (*Store, func()) {
+		cfg := config(dir)
+		cfg.System, cfg.Replicas, cfg.Self = name, names, names[i]
+		s, err := Open(cfg)
+		must(t, err)
+		server := grpc.NewServer()
+		s.Register(server)
+		go func(l net.Listener) { _ = server.Serve(l) }(listeners[i])
+		return s, func() { server.Stop(); must(t, s.Close()) }
+	}
+	a, stopA := start(0, "ours", t.TempDir())
+	defer stopA()
+	b, stopB := start(1, "ours", t.TempDir())
+	defer stopB()
+	stranger, stopStranger := start(2, "theirs", t.TempDir())
+	testbed.WaitFor(t, "a join", func() bool {
+		a, b = b, a
+		return a.Apply(t.Context(), join("a", "")) == nil
+	})
+	timers := a.raft.ReloadableConfig()
+	timers.TrailingLogs = 0
+	must(t, a.raft.ReloadConfig(timers))
+	must(t, a.raft.Snapshot().Error())
+	if got := stranger.Status(); got.Leader != "" || got.LastIndex != 1 {
+		t.Errorf("the replica of another system took part: %+v", got)
+	}
+	stopStranger()
+
+	var err error
+	listeners[2], err = net.Listen("tcp", names[2])
+	must(t, err)
+	dir := t.TempDir()
+	late, stopLate := start(2, "ours", dir)
+	testbed.WaitFor(t, "the snapshot", func() (got bool) {
+		late.View(func(r *system.Record) { got = r.Size() == 2 })
+		return got
+	})
+	stopLate()
+	_, stopLate = start(2, "ours", dir) // the gap in its log is no damage
+	stopLate()
+}

@@ -1,0 +1,139 @@
+package system
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+)
+
+// restart is what a server asked for in its last run, and what it asks for in the one just begun.
+type restart struct{ before, asks contract.Contract }
+
+func (r *Record) agrees(s *server) bool {
+	return len(r.Contract) > 0 && maps.Equal(s.Contract, r.Contract)
+}
+
+// excluded reports whether an administrator has excluded all engines of the server.
+func (r *Record) excluded(s *server) bool {
+	return !slices.ContainsFunc(r.membersOf(s)[:s.Engines], func(m *Member) bool { return m.State != AdminExcluded })
+}
+
+// ballot gives the replicas with engines, and the names of those that have never
+// joined and so may have some. A replica that is silent and excluded is gone and has no say.
+func (r *Record) ballot() (voters []*server, unheard []string) {
+	for _, name := range r.replicas {
+		switch s := r.voters[name]; {
+		case s == nil:
+			unheard = append(unheard, name)
+		case s.Engines > 0 && (!s.Silent || !r.excluded(s)):
+			voters = append(voters, s)
+		}
+	}
+	return voters, unheard
+}
+
+// nextContract gives the contract that the system should change to now, or nil.
+func (r *Record) nextContract(fresh *restart) contract.Contract {
+	if r.active > 0 {
+		return nil
+	}
+	var next contract.Contract
+	switch voters, unheard := r.ballot(); {
+	case len(voters)+len(unheard) > 0:
+		next = majority(voters, len(voters)+len(unheard))
+	case len(r.Contract) == 0:
+		next = r.firstJoin()
+	case fresh != nil && (maps.Equal(fresh.before, r.Contract) || r.abandoned()):
+		// With no replica to decide, a host that was refused must not overrule those that were not.
+		next = fresh.asks
+	}
+	if len(next) == 0 || maps.Equal(next, r.Contract) {
+		return nil
+	}
+	return next
+}
+
+func majority(voters []*server, seats int) contract.Contract {
+	for _, candidate := range voters {
+		votes := 0
+		for _, s := range voters {
+			if maps.Equal(s.Contract, candidate.Contract) {
+				votes++
+			}
+		}
+		if 2*votes > seats {
+			return candidate.Contract
+		}
+	}
+	return nil
+}
+
+func (r *Record) firstJoin() contract.Contract {
+	for _, m := range r.Members {
+		if s := r.Servers[m.Server]; !r.excluded(s) {
+			return s.Contract
+		}
+	}
+	return nil
+}
+
+// abandoned reports whether only excluded servers still ask for the system's contract.
+func (r *Record) abandoned() bool {
+	return !slices.ContainsFunc(r.Members, func(m *Member) bool {
+		return m.State != AdminExcluded && r.agrees(r.Servers[m.Server])
+	})
+}
+
+// adopt changes the contract. When a server's restart brought that about, the
+// system is being brought up, and the hosts that were refused start with it.
+func (r *Record) adopt(next contract.Contract, byRestart bool, now time.Time) {
+	wake := byRestart && len(r.Contract) > 0
+	r.Contract = next
+	for _, s := range r.Servers {
+		if wake && !s.Silent && r.agrees(s) {
+			for _, m := range r.membersOf(s)[:s.Engines] {
+				m.Queued = m.State != AdminExcluded
+			}
+		}
+		r.admit(s, now)
+	}
+}
+
+// obstacle says why the server may start no engine, and in which state that leaves its ranks.
+// The reason is empty if nothing is in the way.
+func (r *Record) obstacle(s *server) (State, string) {
+	if s.Engines == 0 || r.agrees(s) {
+		return "", ""
+	}
+	voters, unheard := r.ballot()
+	if len(r.Contract) > 0 {
+		fix := "correct this host's config and restart its server"
+		if maps.Equal(majority(voters, len(voters)+len(unheard)), s.Contract) {
+			fix = "the replicas ask for this change, which takes effect once every rank is stopped or excluded"
+		}
+		return Errored, fmt.Sprintf("contract differs: %s (%s)", differences(s.Contract, r.Contract, "in the system"), fix)
+	}
+	if len(unheard) > 0 {
+		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unheard, ", ") + " never joined"
+	}
+	var disputes []string
+	for _, other := range voters {
+		if !maps.Equal(s.Contract, other.Contract) {
+			disputes = append(disputes, differences(s.Contract, other.Contract, "on "+other.Server))
+		}
+	}
+	return Errored, fmt.Sprintf("no contract has a majority of the replicas: %s (make their configs agree and restart them)",
+		strings.Join(disputes, "; "))
+}
+
+func differences(ours, theirs contract.Contract, where string) string {
+	var parts []string
+	for _, d := range ours.Diff(theirs) {
+		parts = append(parts, fmt.Sprintf("%s is %s here and %s %s", d.Field, d.Ours, d.Theirs, where))
+	}
+	return strings.Join(parts, "; ")
+}

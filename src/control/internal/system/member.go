@@ -1,0 +1,90 @@
+// Package system is the system record as a pure state machine: the contract
+// that all hosts share, the servers, and the rank and state of each engine.
+//
+// The JSON names of its types are the format of the record on disk.
+package system
+
+import (
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+)
+
+// State is where a rank is in its life, under stock DAOS's name for it.
+type State string
+
+// Unresponsive is only ever shown: the record keeps the last state that the server reported.
+const (
+	Starting      State = "starting"
+	Joined        State = "joined"
+	Stopping      State = "stopping"
+	Stopped       State = "stopped"
+	Excluded      State = "excluded" // no longer AdminExcluded, and not started since
+	Errored       State = "errored"
+	Unresponsive  State = "unresponsive"
+	AdminExcluded State = "adminexcluded"
+)
+
+// Mask is the state's bit in stock DAOS's state mask, or 0 for an unknown state.
+func (s State) Mask() uint32 {
+	return map[State]uint32{
+		Starting: 0x2, Joined: 0x8, Stopping: 0x10, Stopped: 0x20,
+		Excluded: 0x40, Errored: 0x80, Unresponsive: 0x100, AdminExcluded: 0x200,
+	}[s]
+}
+
+// runs reports whether the engine has leave to run.
+func (s State) runs() bool { return s == Starting || s == Joined }
+
+// active reports whether the engine may be on the fabric.
+func (s State) active() bool { return s.runs() || s == Stopping }
+
+// Engine is what a server knows of one of its engines.
+type Engine struct {
+	Interface string `json:"interface,omitempty"`
+	State     State  `json:"state"`
+	Reason    string `json:"reason,omitempty"`
+	Restarts  uint32 `json:"restarts,omitempty"` // since the launch
+	URI       string `json:"uri,omitempty"`
+	Address   []byte `json:"address,omitempty"` // what peers on other hosts connect to
+
+	// Launch names the order to start that this status follows from, so that
+	// a late report cannot be taken for news of a later launch.
+	Launch uint64 `json:"launch,omitempty"`
+}
+
+// Member is an engine with its place in the system.
+type Member struct {
+	Engine
+	Rank        Rank      `json:"rank"`
+	UUID        string    `json:"uuid"`
+	Incarnation uint64    `json:"incarnation"` // how often the engine was started
+	Server      string    `json:"server"`      // control address and port
+	Hostname    string    `json:"hostname"`
+	Index       int       `json:"index"` // in the server's list of engines
+	Updated     time.Time `json:"updated"`
+	Queued      bool      `json:"queued,omitempty"` // starts as soon as its server's contract is the system's
+}
+
+// Host is what a server says of itself.
+type Host struct {
+	Server   string            `json:"server"` // control address and port
+	Hostname string            `json:"hostname"`
+	Replica  string            `json:"replica,omitempty"`  // its name among the replicas, if it is one
+	Instance string            `json:"instance"`           // differs for each run of the server
+	Contract contract.Contract `json:"contract,omitempty"` // empty without engines
+}
+
+// Report is a server's whole state. Its first report is its join.
+type Report struct {
+	Host
+	Engines []Engine `json:"engines,omitempty"`
+	Leaving bool     `json:"leaving,omitempty"` // the server has stopped its engines and is about to exit
+}
+
+// Order is what a server must do with one engine.
+type Order struct {
+	Rank   Rank
+	Launch uint64
+	Run    bool
+}

@@ -21,7 +21,8 @@ type ABI struct {
 	Headers []string
 	// Whole are structs that C reads or writes whole, or in arrays, by their C
 	// type. Prefixes may be longer in C: a field mask or the library's own
-	// allocation covers the rest. A field's tag `c` is its name in C.
+	// allocation covers the rest. A field's tag `c` is its name in C, and a last
+	// field of a type named room must hold all that C has beyond the others.
 	Whole, Prefixes map[string]any
 	Constants       map[string]int64
 	// Newer are constants that only the current headers have.
@@ -55,13 +56,17 @@ func (a ABI) program(current bool) string {
 	}
 	for relation, structs := range map[string]map[string]any{"==": a.Whole, ">=": a.Prefixes} {
 		for name, mirror := range structs {
-			assert("sizeof(%s) %s %d", name, relation, reflect.TypeOf(mirror).Size())
+			size := reflect.TypeOf(mirror).Size()
 			for field := range reflect.TypeOf(mirror).Fields() {
-				if field.Name != "_" {
+				if field.Type.Name() == "room" {
+					assert("sizeof(%s) <= %d", name, size)
+					size = field.Offset
+				} else if field.Name != "_" {
 					assert("offsetof(%s, %s) == %d", name, field.Tag.Get("c"), field.Offset)
 					assert("sizeof(((%s *)0)->%s) == %d", name, field.Tag.Get("c"), field.Type.Size())
 				}
 			}
+			assert("sizeof(%s) %s %d", name, relation, size)
 		}
 	}
 	constants := map[string]int64{}

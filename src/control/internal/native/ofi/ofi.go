@@ -13,13 +13,14 @@ import (
 )
 
 var fi struct {
-	Version   func() uint32                                                                           `c:"fi_version"`
-	GetInfo   func(version uint32, node, service *byte, flags uint64, hints *info, list **info) int32 `c:"fi_getinfo"`
-	DupInfo   func(*info) *info                                                                       `c:"fi_dupinfo"`
-	FreeInfo  func(*info)                                                                             `c:"fi_freeinfo"`
-	GetParams func(list **param, count *int32) int32                                                  `c:"fi_getparams"`
-	Strerror  func(int32) string                                                                      `c:"fi_strerror"`
-	Strdup    func(string) *byte                                                                      `c:"strdup"`
+	Version    func() uint32                                                                           `c:"fi_version"`
+	GetInfo    func(version uint32, node, service *byte, flags uint64, hints *info, list **info) int32 `c:"fi_getinfo"`
+	DupInfo    func(*info) *info                                                                       `c:"fi_dupinfo"`
+	FreeInfo   func(*info)                                                                             `c:"fi_freeinfo"`
+	OpenFabric func(attr *fabricAttr, opened **fabric, context uintptr) int32                          `c:"fi_fabric"`
+	GetParams  func(list **param, count *int32) int32                                                  `c:"fi_getparams"`
+	Strerror   func(int32) string                                                                      `c:"fi_strerror"`
+	Strdup     func(string) *byte                                                                      `c:"strdup"`
 }
 
 // apiVersion is the newest behaviour that this package was written for.
@@ -32,7 +33,8 @@ func load() (native.Library, error) {
 }
 
 // check returns nil for success, and otherwise libfabric's words on what failed.
-func check(what string, code int32) error {
+func check[Result int32 | uintptr](what string, result Result) error {
+	code := int32(result)
 	if code >= 0 {
 		return nil
 	}
@@ -47,6 +49,8 @@ func query(provider string) (*info, error) {
 	hints.caps, hints.mode = capTagged, modeContext|modeContext2
 	hints.endpoint.kind = endpointRDM
 	hints.domain.mrMode = mrLocal | mrVirtAddr | mrAllocated | mrProviderKey
+	hints.domain.threading = threadDomain
+	hints.domain.controlProgress, hints.domain.dataProgress = progressManual, progressManual
 	hints.fabric.provider = fi.Strdup(provider)
 	var list *info
 	if code := fi.GetInfo(min(fi.Version(), apiVersion), nil, nil, 0, hints, &list); code != errNoData {

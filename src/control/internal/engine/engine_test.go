@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+var quick = nettest.Options{Size: 1 << 20, Duration: 10 * time.Millisecond, PairTimeout: 20 * time.Second}
+
+func onLoopback(t *testing.T, f fabric) *running { return start(t, testbed.Local(t), f.env(t, "lo")) }
+
+func descriptors(t *testing.T, e *running) int {
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", e.PID))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return len(open)
+}
+
+func TestEverySizeAndACleanStop(t *testing.T) {
+	eachFabric(t, func(t *testing.T, f fabric) {
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		for _, size := range []int{1, 8191, 70_001, nettest.MaxSize} {
+			options := quick
+			options.Size = size
+			got := mustMeet(t, a, b, options)
+			if got.LatencyUs <= 0 || got.BandwidthMbS <= 0 || len(got.Transports) != 1 || !strings.HasSuffix(got.Transports[0], "/lo") {
+				t.Errorf("size %d: %v", size, got)
+			}
+			a, b = b, a
+		}
+		a.Signal(t, syscall.SIGTERM)
+		if result := a.Wait(t); result != (testbed.Result{}) {
+			t.Error(result)
+		}
+	})
+}
+
+func TestAPeerThatStopsOrDiesCostsNothing(t *testing.T) {
+	eachFabric(t, func(t *testing.T, f fabric) {
+		t.Parallel()
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		mustMeet(t, a, b, quick)
+		before := descriptors(t, a) // a connection may still be closing, so this is a ceiling
+
+		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			b.NetAddress, a.NetAddress = b.FullAddress, a.FullAddress // shared memory is the harder case
+			timer := time.AfterFunc(700*time.Millisecond, func() { _ = syscall.Kill(b.PID, signal) })
+			_, err := meet(t, a, b, nettest.Options{Size: 1 << 20, Duration: 2 * time.Second, PairTimeout: 2 * time.Second})
+			timer.Stop()
+			if lost, ok := errors.AsType[*LostError](err); !ok || lost.Rank != 1 {
+				t.Fatalf("%v: want rank 1 lost, got %v", signal, err)
+			}
+			if signal == syscall.SIGSTOP {
+				b.Signal(t, syscall.SIGCONT)
+			} else {
+				b = onLoopback(t, f)
+				b.NetAddress = b.FullAddress
+			}
+			mustMeet(t, a, b, quick)
+			mustMeet(t, b, a, quick)
+		}
+		testbed.WaitFor(t, "descriptors to close", func() bool { return descriptors(t, a) <= before })
+	})
+}
+
+func TestRubbishFromStrangers(t *testing.T) {
+	eachFabric(t, func(t *testing.T, f fabric) {
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		listening := testbed.Local(t).Must(t, testbed.NeedTool(t, "ss"), "-Hltnp")
+		ports := regexp.MustCompile(fmt.Sprintf(`(127\.0\.0\.1:\d+) .*pid=%d,`, b.PID)).FindAllStringSubmatch(listening, -1)
+		if len(ports) == 0 {
+			t.Fatalf("the engine is not among\n%s", listening)
+		}
+		random := rand.NewChaCha8([32]byte{})
+		for _, size := range []int{0, 1, 7, 8, 64, 5000} {
+			conn, err := net.Dial("tcp", ports[0][1])
+			if err != nil {
+				t.Fatal(err)
+			}
+			rubbish := make([]byte, size)
+			_, _ = random.Read(rubbish)
+			_, _ = conn.Write(rubbish)
+			defer conn.Close()
+			if size%2 == 0 {
+				conn.Close()
+			}
+		}
+		mustMeet(t, a, b, quick)
+		mustMeet(t, b, a, quick)
+	})
+}
+
+func TestUCXAddresses(t *testing.T) {
+	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
+		f := fabric{"ucx+all", libs.Current()}
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		if 2*len(a.NetAddress) >= len(a.FullAddress) {
+			t.Errorf("net-only %d bytes, full %d", len(a.NetAddress), len(a.FullAddress))
+		}
+		a.NetAddress, b.NetAddress = a.FullAddress, b.FullAddress
+		got := mustMeet(t, a, b, quick).Transports
+		t.Log(got)
+		if len(got) == 0 || slices.Contains(got, "tcp/lo") {
+			t.Errorf("full addresses gave %v, not shared memory", got)
+		}
+	})
+}
+
+func TestABadEnvironmentIsNamed(t *testing.T) {
+	for want, env := range map[string][]string{
+		`D_PROVIDER="" is no provider`: {"D_INTERFACE=lo"},
+		`D_PORT="70000" is no port`:    {"D_PROVIDER=builtin+tcp", "D_INTERFACE=lo", "D_PORT=70000"},
+		"open builtin+tcp on none0":    {"D_PROVIDER=builtin+tcp", "D_INTERFACE=none0"},
+	} {
+		result := testbed.Local(t).With(append(env, "RAILYARD_SOCKET=unused")...).Run(t, os.Args[0])
+		if result.Status != 1 || !strings.Contains(result.Stderr, want) {
+			t.Errorf("want %s: %v", want, result)
+		}
+	}
+}

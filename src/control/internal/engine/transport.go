@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
+	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
+)
+
+// messenger carries messages to and from one peer, each way in order. A buffer
+// belongs to it until Wait returns.
+type messenger interface {
+	Send(message []byte)
+	Receive(buffer []byte)
+	Wait(ctx context.Context) error
+}
+
+// transport is a fabric endpoint that meets one peer at a time.
+type transport interface {
+	messenger
+	Addresses() (full, netOnly []byte)
+	// Connect is called by both peers, with the same id. One of them leads.
+	Connect(ctx context.Context, peer []byte, id uint64, leads bool) error
+	// Transports names what carries the traffic to the peer, as "transport/device".
+	Transports() []string
+	// Disconnect follows every Connect. If it fails, the transport is lost.
+	Disconnect() error
+	// Tidy does what is due while no message is expected.
+	Tidy()
+	Close()
+}
+
+// open starts the transport that the environment names, for messages in memory.
+func open(memory []byte) (t transport, uri string, err error) {
+	provider, iface := os.Getenv("D_PROVIDER"), os.Getenv("D_INTERFACE")
+	var port uint64
+	if text, set := os.LookupEnv("D_PORT"); set {
+		if port, err = strconv.ParseUint(text, 10, 16); err != nil {
+			return nil, "", fmt.Errorf("D_PORT=%q is no port", text)
+		}
+	}
+	// RDMA through UCX or EFA works without an IP address.
+	ip, noIP := interfaceIP(iface, os.Getenv("D_ADDR_FORMAT") == "ipv6")
+	source := netip.AddrPortFrom(ip, uint16(port))
+
+	switch library, name, _ := strings.Cut(provider, "+"); {
+	case library == "ucx":
+		t, err = ucx.Open(memory)
+	case library == "ofi":
+		var e *ofi.Endpoint
+		if e, err = ofi.Open(name, os.Getenv("D_DOMAIN"), source, memory); err == nil {
+			t, source = e, netip.AddrPortFrom(ip, e.Port())
+		}
+	case provider != "builtin+tcp":
+		err = fmt.Errorf("D_PROVIDER=%q is no provider; `daos_server start` runs the engine with its environment", provider)
+	case noIP != nil:
+		err = noIP
+	default:
+		var s *sockets
+		if s, err = listen(source); err == nil {
+			t, source = s, s.address
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, "", fmt.Errorf("open %s on %s: %w", provider, iface, err)
+	case noIP != nil:
+		return t, provider + "://" + iface, nil
+	}
+	return t, provider + "://" + strings.TrimSuffix(source.String(), ":0"), nil
+}
+
+// interfaceIP returns the first address of a family, a link-local one last.
+func interfaceIP(name string, ipv6 bool) (netip.Addr, error) {
+	iface, err := net.InterfaceByName(name)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	prefixes, err := iface.Addrs()
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	var ips []netip.Addr
+	for _, prefix := range prefixes {
+		p, err := netip.ParsePrefix(prefix.String())
+		if ip := p.Addr(); err == nil && ip.Is6() == ipv6 && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
+			ips = append(ips, ip)
+		}
+	}
+	if len(ips) == 0 {
+		return netip.Addr{}, fmt.Errorf("%s has no usable IP address", name)
+	}
+	return ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return !ip.IsLinkLocalUnicast() }))], nil
+}

@@ -1,0 +1,35 @@
+package native
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Spin calls poll until it is done, fails or ctx ends. Both libraries move data
+// only while they are polled. The longer it waits, the more of its core it gives
+// up: first to a peer that may need that very core, then to anyone.
+func Spin(ctx context.Context, poll func() (done bool, err error)) error {
+	const (
+		eagerPolls = 64
+		stuck      = 200 * time.Millisecond
+	)
+	var since time.Time
+	for polls := 0; ; polls++ {
+		if done, err := poll(); done || err != nil {
+			return err
+		}
+		switch {
+		case polls < eagerPolls:
+		case polls == eagerPolls:
+			since = time.Now()
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case time.Since(since) < stuck:
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		default:
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+}

@@ -1,0 +1,206 @@
+package ucx
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/native"
+)
+
+var ucp struct {
+	Init           func(major, minor uint32, params *contextParams, config uintptr, context *uintptr) status `c:"ucp_init_version"`
+	MapMemory      func(context uintptr, params *memoryParams, memory *uintptr) status                       `c:"ucp_mem_map"`
+	CreateWorker   func(context uintptr, params *workerParams, worker *uintptr) status                       `c:"ucp_worker_create"`
+	DestroyWorker  func(worker uintptr)                                                                      `c:"ucp_worker_destroy"`
+	QueryWorker    func(worker uintptr, attr *workerAttr) status                                             `c:"ucp_worker_query"`
+	ReleaseAddress func(worker uintptr, address *byte)                                                       `c:"ucp_worker_release_address"`
+	CreateEndpoint func(worker uintptr, params *endpointParams, endpoint *uintptr) status                    `c:"ucp_ep_create"`
+	PrintEndpoint  func(endpoint, stream uintptr)                                                            `c:"ucp_ep_print_info"`
+	CloseEndpoint  func(endpoint uintptr, params *requestParams) uintptr                                     `c:"ucp_ep_close_nbx"`
+	Cancel         func(worker, request uintptr)                                                             `c:"ucp_request_cancel"`
+	TakeMessage    func(worker uintptr, tag, mask uint64, remove int32, info *tagInfo) uintptr               `c:"ucp_tag_probe_nb"`
+	ReceiveMessage func(worker, buffer, size, message uintptr, params *requestParams) uintptr                `c:"ucp_tag_msg_recv_nbx"`
+
+	Send     native.Func `c:"ucp_tag_send_nbx"`
+	Receive  native.Func `c:"ucp_tag_recv_nbx"`
+	Progress native.Func `c:"ucp_worker_progress"`
+	Status   native.Func `c:"ucp_request_check_status"`
+	Free     native.Func `c:"ucp_request_free"`
+}
+
+// Worker is a UCP worker that talks to one peer at a time. A process has one,
+// and one goroutine at a time may use it.
+type Worker struct {
+	handle        uintptr
+	full, netOnly []byte
+	params        requestParams
+	onFailure     uintptr
+
+	endpoint            uintptr
+	sendTag, receiveTag uintptr
+	requests            []uintptr
+	err                 error // the first since Connect
+}
+
+// Open starts a worker as the environment says. All messages must lie in
+// memory, which it registers for good.
+func Open(memory []byte) (*Worker, error) {
+	// A peer that dies must not take us with it, and without this UCX would not
+	// use shared memory for an endpoint that asks for that.
+	native.SetenvDefault("UCX_MM_ERROR_HANDLING=y")
+	if _, err := load(&ucp); err != nil {
+		return nil, err
+	}
+	w := &Worker{params: requestParams{fieldMask: requestFieldMemory}}
+	w.onFailure = purego.NewCallback(func(_, _ uintptr, s status) { w.fail(s.err("connection lost")) })
+
+	var context uintptr
+	if err := ucp.Init(apiMajor, apiMinor, &contextParams{fieldMask: contextFieldFeatures, features: featureTag}, 0, &context).err("start UCX"); err != nil {
+		return nil, err
+	}
+	region := memoryParams{fieldMask: memoryFieldAddress | memoryFieldLength, address: &memory[0], length: uintptr(len(memory))}
+	if err := ucp.MapMemory(context, &region, &w.params.memory).err("register memory (is `ulimit -l` unlimited?)"); err != nil {
+		return nil, err
+	}
+	if err := ucp.CreateWorker(context, &workerParams{fieldMask: workerFieldThreadMode, threadMode: threadSerialized}, &w.handle).err("create a UCX worker"); err != nil {
+		return nil, err
+	}
+	w.full, w.netOnly = w.address(0), w.address(addressNetOnly)
+	return w, w.err
+}
+
+func (w *Worker) address(flags uint32) []byte {
+	attr := workerAttr{fieldMask: workerAttrAddress | workerAttrAddressFlags, addressFlags: flags}
+	if w.fail(ucp.QueryWorker(w.handle, &attr).err("get the worker's address")); w.err != nil {
+		return nil
+	}
+	defer ucp.ReleaseAddress(w.handle, attr.address)
+	return bytes.Clone(unsafe.Slice(attr.address, attr.addressSize))
+}
+
+func (w *Worker) fail(err error) { w.err = cmp.Or(w.err, err) }
+
+// Addresses returns the worker's address with and without its shared memory.
+func (w *Worker) Addresses() (full, netOnly []byte) { return w.full, w.netOnly }
+
+// Connect makes the endpoint to a peer, which does the same with the same id.
+func (w *Worker) Connect(_ context.Context, peer []byte, id uint64, _ bool) error {
+	w.err, w.sendTag, w.receiveTag = nil, uintptr(id), uintptr(id)
+	return ucp.CreateEndpoint(w.handle, &endpointParams{
+		fieldMask: endpointFieldAddress | endpointFieldErrorMode | endpointFieldErrorHandler,
+		address:   &peer[0], errorMode: errorModePeer, errorHandler: w.onFailure,
+	}, &w.endpoint).err("no transport reaches the peer")
+}
+
+// Send starts to send the next message.
+func (w *Worker) Send(message []byte) {
+	w.sendTag++
+	w.track("send", ucp.Send.Call(w.endpoint, uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)), w.sendTag, uintptr(unsafe.Pointer(&w.params))))
+}
+
+// Receive starts to receive the next message.
+func (w *Worker) Receive(buffer []byte) {
+	w.receiveTag++
+	w.track("receive", ucp.Receive.Call(w.handle, uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), w.receiveTag, ^uintptr(0), uintptr(unsafe.Pointer(&w.params))))
+}
+
+// track takes what an operation returned: nothing if it is done, a status, or a request.
+func (w *Worker) track(what string, result uintptr) {
+	if code := int(result); statusLast <= code && code <= 0 {
+		w.fail(status(code).err(what))
+	} else {
+		w.requests = append(w.requests, result)
+	}
+}
+
+// poll frees the requests that have ended, and tells whether all have.
+func (w *Worker) poll() bool {
+	for progressed := false; len(w.requests) > 0; {
+		last := len(w.requests) - 1
+		switch s := status(ucp.Status.Call(w.requests[last])); {
+		case s != statusInProgress:
+			w.fail(s.err("transfer"))
+			ucp.Free.Call(w.requests[last])
+			w.requests = w.requests[:last]
+		case progressed:
+			return false
+		default:
+			ucp.Progress.Call(w.handle)
+			progressed = true
+		}
+	}
+	return true
+}
+
+// Wait returns when every send and receive has ended, or one has failed.
+func (w *Worker) Wait(ctx context.Context) error {
+	return native.Spin(ctx, func() (bool, error) {
+		done := w.poll()
+		return done, w.err
+	})
+}
+
+// Transports names the lanes that UCX chose for data, as "transport/device".
+func (w *Worker) Transports() []string {
+	return dataLanes(printed(func(stream uintptr) { ucp.PrintEndpoint(w.endpoint, stream) }))
+}
+
+// dataLanes reads lines such as
+//
+//	# lane[1]: 2:rc_verbs/rxe1:1.0 md[3] -> md[3]/ib/sysdev[255] rma_bw#1
+//
+// and leaves out lanes that only connect or watch the others.
+func dataLanes(text string) []string {
+	lane := regexp.MustCompile(`lane\[\d+\]: +\d+:(\S+)\.\d+ .*-> .* (?:am|am_bw#\d+|rma_bw#\d+|tag_offload)\b`)
+	var lanes []string
+	for _, match := range lane.FindAllStringSubmatch(text, -1) {
+		lanes = append(lanes, match[1])
+	}
+	slices.Sort(lanes)
+	return slices.Compact(lanes)
+}
+
+// Disconnect drops the peer and whatever is under way. After an error the
+// worker is of no more use.
+func (w *Worker) Disconnect() error {
+	if w.endpoint == 0 {
+		return nil
+	}
+	for _, request := range w.requests {
+		ucp.Cancel(w.handle, request)
+	}
+	w.track("close", ucp.CloseEndpoint(w.endpoint, &requestParams{fieldMask: requestFieldFlags, flags: closeForce}))
+	w.endpoint = 0
+	ctx, cancel := context.WithTimeoutCause(context.Background(), 2*time.Second, errors.New("UCX does not give up its transfers"))
+	defer cancel()
+	if err := native.Spin(ctx, func() (bool, error) { return w.poll(), nil }); err != nil {
+		return fmt.Errorf("disconnect: %w", err)
+	}
+	return nil
+}
+
+// Tidy lets UCX answer and close connections, and drops messages that nobody expects.
+func (w *Worker) Tidy() {
+	for range 1024 { // a flood must not keep us here
+		busy := uint32(ucp.Progress.Call(w.handle)) > 0
+		if message := ucp.TakeMessage(w.handle, 0, 0, 1, new(tagInfo)); message != 0 {
+			if request := ucp.ReceiveMessage(w.handle, 0, 0, message, new(requestParams)); int(request) > 0 {
+				ucp.Free.Call(request)
+			}
+		} else if !busy {
+			return
+		}
+	}
+}
+
+// Close removes the worker's shared memory segments.
+func (w *Worker) Close() { ucp.DestroyWorker(w.handle) }

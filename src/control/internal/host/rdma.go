@@ -2,7 +2,6 @@ package host
 
 import (
 	"io/fs"
-	"math"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -52,10 +51,7 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 
 func (p *sysfsPort) read() {
 	p.State, p.PhysicalState = p.dir.word("state"), p.dir.word("phys_state")
-	rate, _, _ := strings.Cut(p.dir.text("rate"), " ")
-	if gbps, err := strconv.ParseFloat(rate, 64); err == nil && gbps > 0 && !math.IsInf(gbps, 0) {
-		p.RateGbps = gbps
-	}
+	p.RateGbps = p.dir.leadingNumber("rate")
 	// The vendor alone would also match Amazon's Ethernet adapter.
 	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == 0x1d0f && hw.Model&0xfff0 == 0xefa0 {
 		p.LinkLayer = EFA

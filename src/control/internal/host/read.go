@@ -19,6 +19,7 @@ func ReadTree(fsys fs.FS) (*Facts, error) {
 	facts := Read(fsys, links)
 	facts.AddressesKnown = addressesKnown
 	facts.Hostname = root.text("proc/sys/kernel/hostname")
+	facts.Tuning = ReadTuning(fsys, facts)
 	return facts, nil
 }
 

@@ -1,0 +1,131 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
+	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+const (
+	childName = "railyard-probe"
+	// deadline is below dmg's default timeout, so that a hung library costs only its own providers.
+	deadline = 8 * time.Second
+	// replyFD carries the reply, since the libraries write to stdout.
+	replyFD = 3
+)
+
+// question is what one child is asked.
+type question struct {
+	Library  provider.Library
+	Env      []string
+	Settings bool
+}
+
+// reply is a child's answer, with the files that it had loaded to give it.
+type reply struct {
+	Library host.Library
+	Loaded  []string
+}
+
+// AnswerIfAsked does the child's work and exits, if this process is one. Call it first in main.
+func AnswerIfAsked() {
+	if len(os.Args) != 3 || os.Args[0] != childName {
+		return
+	}
+	syscall.CloseOnExec(replyFD)
+	time.AfterFunc(deadline+time.Second, func() { os.Exit(1) }) // should the parent be gone
+	ask := ofi.Probe
+	if provider.Library(os.Args[1]) == provider.UCX {
+		ask = ucx.Probe
+	}
+	library := ask(os.Args[2] == "true")
+	if json.NewEncoder(os.NewFile(replyFD, "reply")).Encode(reply{library, loadedFiles()}) != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func loadedFiles() []string {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	var files []string
+	for line := range strings.Lines(string(maps)) {
+		if i := strings.IndexByte(line, '/'); i > 0 && strings.Contains(line[:i], "xp ") {
+			files = append(files, strings.TrimSuffix(line[i:], "\n"))
+		}
+	}
+	return files
+}
+
+// ask runs a child. One that crashes or hangs gives a Failure.
+func ask(ctx context.Context, q question) reply {
+	failed := func(format string, args ...any) reply {
+		return reply{Library: host.Library{Failure: host.ValidText(fmt.Sprintf(format, args...))}}
+	}
+	replies, childEnd, err := os.Pipe()
+	if err != nil {
+		return failed("%v", err)
+	}
+	defer replies.Close()
+	var output firstBytes
+	child := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{childName, string(q.Library), strconv.FormatBool(q.Settings)},
+		Env:    append([]string{}, q.Env...), // never nil, which would inherit ours
+		Dir:    "/",                          // as for an engine: UCX reads a ucx.conf there
+		Stdout: &output, Stderr: &output, ExtraFiles: []*os.File{childEnd},
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true}, WaitDelay: time.Second,
+	}
+	err = child.Start()
+	childEnd.Close()
+	if err != nil {
+		return failed("its probe did not start: %v", err)
+	}
+	answered, died := make(chan reply, 1), make(chan error, 1)
+	go func() { // may outlive ask: a process that hangs in the kernel cannot be killed
+		var r reply
+		if err := json.NewDecoder(io.LimitReader(replies, 16<<20)).Decode(&r); err == nil {
+			answered <- r
+			_ = child.Wait()
+		} else {
+			died <- cmp.Or(child.Wait(), err)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	select {
+	case r := <-answered:
+		return r
+	case err := <-died:
+		return failed("it crashed (%v)%s", err, output.firstLine())
+	case <-ctx.Done():
+		_ = syscall.Kill(-child.Process.Pid, syscall.SIGKILL)
+		return failed("it hung for %s", deadline)
+	}
+}
+
+// firstBytes keeps the start of a child's output, where the cause of a crash is.
+type firstBytes struct{ kept []byte }
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	b.kept = append(b.kept, p[:min(len(p), 200-len(b.kept))]...)
+	return len(p), nil
+}
+
+func (b *firstBytes) firstLine() string {
+	if line, _, _ := strings.Cut(strings.TrimSpace(string(b.kept)), "\n"); line != "" {
+		return ": " + line
+	}
+	return ""
+}

@@ -1,0 +1,130 @@
+// Package probe learns the live host's facts: from the kernel, and from UCX
+// and libfabric in a child process.
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+)
+
+// Kernel returns the facts that need no library.
+func Kernel() (*host.Facts, error) {
+	links, err := readLinks()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
+	}
+	root := os.DirFS("/")
+	facts := host.Read(root, links)
+	name, _ := os.Hostname()
+	facts.Hostname = host.ValidText(name)
+	nodes := host.VerbsNodes(root)
+	for i := range facts.Ports {
+		port := &facts.Ports[i]
+		if node, ok := nodes[port.ID.Device]; !ok {
+			port.NodeProblem = "it has no uverbs device"
+		} else if err := unix.Access("/dev/infiniband/"+node, unix.R_OK|unix.W_OK); err != nil {
+			port.NodeProblem = fmt.Sprintf("/dev/infiniband/%s: %v", node, err)
+		}
+	}
+	return facts, nil
+}
+
+// dump repeats a netlink listing that a change interrupted. On a host that never holds still, the last one must do.
+func dump[T any](list func() ([]T, error)) ([]T, error) {
+	for attempt := 1; ; attempt++ {
+		items, err := list()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
+			return items, err
+		}
+		if attempt == 10 {
+			return items, nil
+		}
+	}
+}
+
+func readLinks() ([]host.Interface, error) {
+	links, err := dump(netlink.LinkList)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	if err != nil {
+		return nil, err
+	}
+	interfaces, byIndex := make([]host.Interface, len(links)), make(map[int]*host.Interface, len(links))
+	for i, link := range links {
+		interfaces[i] = describe(link)
+		byIndex[link.Attrs().Index] = &interfaces[i]
+	}
+	for i, link := range links {
+		attrs, self := link.Attrs(), &interfaces[i]
+		// A parent in another namespace has an index that means nothing here.
+		if parent := byIndex[attrs.ParentIndex]; parent != nil && parent != self && attrs.NetNsID < 0 && self.Kind != "veth" {
+			self.Lower = append(self.Lower, parent.Name)
+		}
+		if master := byIndex[attrs.MasterIndex]; master != nil && master.Kind != "vrf" {
+			master.Lower = append(master.Lower, self.Name)
+		}
+	}
+	for i := range interfaces {
+		slices.SortFunc(interfaces[i].Lower, host.CompareNames)
+	}
+	for _, a := range addresses {
+		if link := byIndex[a.LinkIndex]; link != nil && a.IPNet != nil && a.Flags&unix.IFA_F_DADFAILED == 0 {
+			addr, _ := netip.AddrFromSlice(a.IP)
+			bits, _ := a.Mask.Size()
+			link.AddAddress(netip.PrefixFrom(addr.Unmap(), bits), a.Label)
+		}
+	}
+	return interfaces, nil
+}
+
+func describe(link netlink.Link) host.Interface {
+	attrs := link.Attrs()
+	classes := map[string]host.Class{"ether": host.ClassEthernet, "infiniband": host.ClassInfiniBand, "loopback": host.ClassLoopback}
+	i := host.Interface{Name: host.ValidText(attrs.Name), Class: classes[attrs.EncapType], State: host.LinkUp, MTU: attrs.MTU}
+	if kind := link.Type(); kind == "tuntap" {
+		i.Kind = "tun"
+	} else if kind != "device" && kind != "ipoib" {
+		i.Kind = kind
+	}
+	// IFF_RUNNING is what both libraries look at.
+	if attrs.RawFlags&unix.IFF_UP == 0 {
+		i.State = host.LinkDown
+	} else if attrs.RawFlags&unix.IFF_RUNNING == 0 {
+		i.State = host.LinkNoCarrier
+	}
+	return i
+}
+
+// changes notices any change of a link or an address, even one that is undone at once.
+type changes struct{ socket int }
+
+func watchChanges() (changes, error) {
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	if err == nil {
+		groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
+		if err = unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
+			unix.Close(socket)
+		}
+	}
+	if err != nil {
+		return changes{}, fmt.Errorf("cannot watch the network interfaces: %w; a sandbox must allow netlink sockets", err)
+	}
+	return changes{socket}, nil
+}
+
+func (c changes) seen() bool {
+	_, _, err := unix.Recvfrom(c.socket, make([]byte, 1), unix.MSG_PEEK)
+	return !errors.Is(err, unix.EAGAIN)
+}
+
+func (c changes) close() { unix.Close(c.socket) }

@@ -1,0 +1,147 @@
+package probe
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+// Request says how much of the host a caller needs.
+type Request struct {
+	Questions []plan.Question
+	Settings  bool // also the libraries' variables, for a plan
+	Tuning    bool // also what only the checks judge
+	Fresh     bool // ask the libraries even if nothing has changed
+}
+
+// Prober gathers facts. The kernel is read for every request; a library is
+// asked again when anything that could change its answer has changed.
+type Prober struct {
+	dir      string // of the cache between processes; empty for none
+	children int    // at a time
+
+	turn    *semaphore.Weighted // guards the maps
+	answers map[string]entry    // by question
+	latest  map[string]gathered // by request
+}
+
+type job struct {
+	question question
+	entry    entry
+}
+
+type gathered struct {
+	began time.Time
+	facts *host.Facts
+}
+
+// ForCommand returns a Prober that keeps answers in the user's cache folder.
+func ForCommand() *Prober {
+	p := ForServer()
+	if cache, err := os.UserCacheDir(); err == nil {
+		p.dir = filepath.Join(cache, "railyard", "probe")
+	}
+	p.children = 2
+	return p
+}
+
+// ForServer returns a Prober that keeps answers in memory and runs one child at a time.
+func ForServer() *Prober {
+	return &Prober{children: 1, turn: semaphore.NewWeighted(1), answers: map[string]entry{}, latest: map[string]gathered{}}
+}
+
+// Facts returns the host as it is at some moment after the call. Concurrent
+// callers share one result, so it must not be changed.
+func (p *Prober) Facts(ctx context.Context, request Request) (*host.Facts, error) {
+	arrived, key := time.Now(), digest(request)
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.turn.Release(1)
+	if latest := p.latest[key]; latest.began.After(arrived) {
+		return latest.facts, nil
+	}
+	began := time.Now()
+	facts, err := p.gather(ctx, request)
+	if err == nil {
+		p.latest[key] = gathered{began, facts}
+	}
+	return facts, err
+}
+
+func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, error) {
+	changes, err := watchChanges()
+	if err != nil {
+		return nil, err
+	}
+	defer changes.close()
+	facts, err := Kernel()
+	if err != nil {
+		return nil, err
+	}
+	world := worldOf(facts)
+
+	answers := make([]host.Answer, len(request.Questions))
+	var unanswered []*job
+	for i, asked := range request.Questions {
+		answers[i].Env = asked.Env
+		for _, library := range asked.Libraries {
+			j := &job{question: question{library, asked.Env, request.Settings}}
+			if j.entry = p.recall(j.question); request.Fresh || !j.entry.valid(world) {
+				unanswered = append(unanswered, j)
+			}
+			if library == provider.UCX {
+				answers[i].UCX = &j.entry.Answer
+			} else {
+				answers[i].Libfabric = &j.entry.Answer
+			}
+		}
+	}
+	var children errgroup.Group
+	children.SetLimit(p.children)
+	for _, j := range unanswered {
+		children.Go(func() error {
+			j.entry = newEntry(j.question, ask(ctx, j.question), world)
+			return ctx.Err()
+		})
+	}
+	if err := children.Wait(); err != nil {
+		return nil, err
+	}
+	// An answer from a host that was changing fits no state of it.
+	if unanswered != nil && !changes.seen() && portsSteady(facts, world) {
+		for _, j := range unanswered {
+			p.answers[digest(j.question)] = j.entry
+			save(p.dir, j.question, j.entry)
+		}
+	}
+	facts.Answers = answers
+	if request.Tuning {
+		facts.Tuning = readTuning(facts)
+	}
+	return facts, nil
+}
+
+func (p *Prober) recall(q question) entry {
+	if e, ok := p.answers[digest(q)]; ok {
+		return e
+	}
+	return load(p.dir, q)
+}
+
+// portsSteady reads RDMA ports again, since netlink's route groups do not tell of them.
+func portsSteady(facts *host.Facts, world string) bool {
+	if len(facts.Ports) == 0 {
+		return true
+	}
+	now, err := Kernel()
+	return err == nil && worldOf(now) == world
+}

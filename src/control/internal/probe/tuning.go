@@ -1,0 +1,71 @@
+package probe
+
+import (
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+)
+
+func readTuning(facts *host.Facts) host.Tuning {
+	tuning := host.ReadTuning(os.DirFS("/"), facts)
+	tuning.Memlock, tuning.Egress = memlock(), egress(facts.Interfaces)
+	return tuning
+}
+
+// memlock is this process's real limit, which limits.conf does not tell under systemd.
+func memlock() *int64 {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil {
+		return nil
+	}
+	return new(int64(limit.Cur)) // RLIM_INFINITY becomes -1
+}
+
+// egress asks the kernel itself for its routes, so that policy rules count.
+func egress(links []host.Interface) map[netip.Addr]string {
+	sharers := map[netip.Prefix][]netip.Addr{}
+	for _, link := range links {
+		for _, a := range link.Routable() {
+			sharers[a.Prefix.Masked()] = append(sharers[a.Prefix.Masked()], a.Prefix.Addr())
+		}
+	}
+	leaves, names := map[netip.Addr]string{}, map[int]string{}
+	for subnet, own := range sharers {
+		peer := stranger(subnet, own)
+		if len(own) < 2 || !peer.IsValid() {
+			continue
+		}
+		for _, addr := range own {
+			routes, err := netlink.RouteGetWithOptions(peer.AsSlice(), &netlink.RouteGetOptions{SrcAddr: addr.AsSlice()})
+			if err != nil || len(routes) == 0 {
+				continue
+			}
+			index := routes[0].LinkIndex
+			if _, known := names[index]; !known {
+				if link, err := netlink.LinkByIndex(index); err == nil {
+					names[index] = host.ValidText(link.Attrs().Name)
+				}
+			}
+			leaves[addr] = names[index]
+		}
+	}
+	return leaves
+}
+
+// stranger is an address of subnet that is not ours. Nothing is sent to it.
+func stranger(subnet netip.Prefix, own []netip.Addr) netip.Addr {
+	taken := map[netip.Addr]bool{}
+	for _, addr := range own {
+		taken[addr] = true
+	}
+	for addr := subnet.Addr().Next(); subnet.Contains(addr.Next()); addr = addr.Next() {
+		if !taken[addr] {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}

@@ -1,0 +1,73 @@
+// Package wire carries findings and errors through gRPC.
+package wire
+
+import (
+	"errors"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// MaxMessage is the limit of a gRPC message, either way.
+const MaxMessage = 16 << 20
+
+// stockFault marks the errors that stock dmg prints cleanly.
+const stockFault = "proto.fault.Fault"
+
+// Fault gives a finding in err the form of a stock DAOS fault. Other errors pass unchanged.
+func Fault(err error) error {
+	f, ok := errors.AsType[finding.Finding](err)
+	if !ok {
+		return err
+	}
+	fault, err := status.New(codes.Internal, f.Error()).WithDetails(&errdetails.ErrorInfo{
+		Reason: stockFault, Domain: "DAOS",
+		Metadata: map[string]string{"Domain": "railyard", "Code": "0", "Description": f.Message, "Reason": string(f.Code), "Resolution": f.Fix},
+	})
+	if err != nil {
+		return f
+	}
+	return fault.Err()
+}
+
+// FaultIn returns the fault in a status, ours or stock's.
+func FaultIn(s *status.Status) (finding.Finding, bool) {
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetReason() == stockFault {
+			m := info.GetMetadata()
+			return finding.Finding{Severity: finding.Error, Code: finding.Code(m["Reason"]), Message: m["Description"], Fix: m["Resolution"]}, true
+		}
+	}
+	return finding.Finding{}, false
+}
+
+// Findings puts findings in a reply.
+func Findings(findings finding.List) []*pb.Finding {
+	var messages []*pb.Finding
+	for _, f := range findings {
+		messages = append(messages, &pb.Finding{
+			Code: string(f.Code), Severity: string(f.Severity), Message: f.Message, Fix: f.Fix, Source: f.Position.Source, Line: uint32(f.Position.Line),
+		})
+	}
+	return messages
+}
+
+// FindingsIn is the inverse of Findings. A severity that it does not know counts as an error.
+func FindingsIn(messages []*pb.Finding) finding.List {
+	var findings finding.List
+	for _, m := range messages {
+		severity := finding.Severity(m.GetSeverity())
+		if severity != finding.Warning && severity != finding.Info {
+			severity = finding.Error
+		}
+		findings = append(findings, finding.Finding{
+			Code: finding.Code(m.GetCode()), Severity: severity, Message: m.GetMessage(), Fix: m.GetFix(),
+			Position: finding.Position{Source: m.GetSource(), Line: int(m.GetLine())},
+		})
+	}
+	return findings
+}

@@ -85,6 +85,15 @@ func words(to *[]Value[string], parse parser[string]) field {
 	}
 }
 
+// counted adds up stock keys that only a check looks at, and so refuses no value.
+func counted(sum *int) field {
+	return func(d *decoder, e entry) {
+		n, _ := number[uint8](0, 255)(e.node.Value)
+		*sum += int(n)
+		unused(d, e)
+	}
+}
+
 // envList follows stock DAOS: an entry without a value is dropped, and the first of a name wins.
 func envList(to *[]EnvVar) field {
 	return func(d *decoder, e entry) {

@@ -100,6 +100,8 @@ type Engine struct {
 	PassThrough []Value[string]
 	Command     []string // empty runs the built-in engine
 	Notify      bool     // ready: notify
+	// Threads is targets plus nr_xs_helpers: a stock engine listens on a port for each.
+	Threads int
 }
 
 // EnvVar is one NAME=value entry.
@@ -176,6 +178,8 @@ func (s *Server) decodeEngines(d *decoder, e entry) {
 			"env_pass_through": words(&engine.PassThrough, variableName),
 			"command":          command(&engine.Command),
 			"ready":            plain(&engine.Notify, oneOf([]choice[bool]{{"started", false}, {"notify", true}})),
+			"targets":          counted(&engine.Threads),
+			"nr_xs_helpers":    counted(&engine.Threads),
 			"name":             unused,
 			"socket_dir":       unused,
 		}))

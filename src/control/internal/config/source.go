@@ -26,6 +26,8 @@ type Source struct {
 	Path  string
 	Data  []byte
 	Flags map[string]*pflag.Flag // by the key that each sets
+	// FileOnly ignores RAILYARD_* variables, for a file that is not this process's own config.
+	FileOnly bool
 }
 
 // Open reads the named file or, without a name, the first of the defaults that exists, if any.
@@ -64,6 +66,9 @@ func (d *decoder) load(source Source, schema keys) {
 	layers.SetConfigType("yaml")
 	_ = layers.ReadConfig(bytes.NewReader(source.Data)) // fileLayer reports to d
 
+	if source.FileOnly {
+		return
+	}
 	for _, key := range slices.Sorted(maps.Keys(schema)) {
 		origin := "RAILYARD_" + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
 		_ = layers.BindEnv(key, origin)

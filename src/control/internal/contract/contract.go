@@ -84,3 +84,12 @@ func (c Contract) ClientEnv() []string {
 	}
 	return env
 }
+
+// Shown is the whole contract as Show gives it.
+func (c Contract) Shown() map[string]string {
+	shown := make(map[string]string, len(c))
+	for f := range c {
+		shown[string(f)] = c.Show(f)
+	}
+	return shown
+}

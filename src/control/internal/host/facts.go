@@ -58,6 +58,7 @@ type Interface struct {
 	SpeedMbps int       `json:"speed_mbps,omitempty"`
 	Addresses []Address `json:"addresses,omitempty"`
 	Lower     []string  `json:"lower,omitempty"` // a VLAN's parent, a bond's or bridge's members
+	BondMode  string    `json:"bond_mode,omitempty"`
 	PKey      PKey      `json:"pkey,omitempty"`
 	// Hardware is the interface's own or, for a stacked one, what its lower interfaces have in common.
 	Hardware Hardware `json:"hardware,omitzero"`

@@ -119,6 +119,15 @@ func parseByte(text string) *uint8 {
 	return new(uint8(n))
 }
 
+// ReadPortLink reads only a port's state and rate, which is cheap enough to do all the time.
+func ReadPortLink(fsys fs.FS, id PortID) (state string, rateGbps float64) {
+	d := dir{fsys, "sys/class/infiniband"}.sub(id.Device, "ports", strconv.Itoa(id.Number))
+	return d.word("state"), d.leadingNumber("rate")
+}
+
+// ReadSpeed reads only an interface's speed in Mb/s, which is 0 if unknown.
+func ReadSpeed(fsys fs.FS, iface string) int { return dir{fsys, "sys/class/net"}.sub(iface).speed() }
+
 // VerbsNodes maps each RDMA device to its character device, such as "uverbs0".
 func VerbsNodes(fsys fs.FS) map[string]string {
 	class, nodes := dir{fsys, "sys/class/infiniband_verbs"}, map[string]string{}

@@ -4,11 +4,22 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strings"
 )
 
 // detached are the kinds of interface whose packets never reach a NIC as they
 // are, so that no RDMA port or bus device is theirs.
-var detached = []string{"veth", "tun", "dummy", "ifb", "vxlan", "geneve", "gre", "gretap", "ipip", "sit", "wireguard"}
+var detached = append([]string{"veth", "dummy", "ifb"}, overlays...)
+
+var overlays = []string{"tun", "vxlan", "geneve", "gre", "gretap", "ipip", "sit", "wireguard"}
+
+// Overlay reports a tunnel, or a bridge with no card under it such as a container engine's. Neither is a fabric.
+func (i Interface) Overlay() bool {
+	return slices.Contains(overlays, i.Kind) || i.Kind == "bridge" && !i.Physical()
+}
+
+// Physical reports whether a card carries the interface's packets.
+func (i Interface) Physical() bool { return i.Hardware != Hardware{} || i.Port != PortID{} }
 
 // tier finds the hardware and the RDMA port behind each interface, from kernel data alone.
 type tier struct {
@@ -80,11 +91,13 @@ func (t *tier) complete(link *Interface) {
 	}
 	d := t.class.follow(link.Name)
 	link.Hardware = readHardware(d)
-	if speed := d.count("speed"); speed < math.MaxInt32 && speed != math.MaxUint16 { // -1 in older kernels' widths
-		link.SpeedMbps = speed
+	link.SpeedMbps, link.PKey = d.speed(), PKey(d.count("pkey"))
+	var activeMember string
+	if link.Kind == "bond" {
+		link.BondMode, _, _ = strings.Cut(d.text("bonding/mode"), " ")
+		activeMember = d.text("bonding/active_slave")
 	}
-	link.PKey = PKey(d.count("pkey"))
-	inherited := t.inherit(link, d.text("bonding/active_slave"))
+	inherited := t.inherit(link, activeMember)
 	port := t.ownPort(link, d)
 	if port == nil {
 		port = inherited
@@ -153,4 +166,11 @@ func (p *sysfsPort) findGIDsOf(link *Interface) {
 			p.wholeTable = true
 		}
 	}
+}
+
+func (d dir) speed() int {
+	if speed := d.count("speed"); speed < math.MaxInt32 && speed != math.MaxUint16 { // -1 in older kernels' widths
+		return speed
+	}
+	return 0
 }

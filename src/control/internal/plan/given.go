@@ -82,6 +82,11 @@ func (e *draft) admit(v Variable) {
 func (e *draft) checkNames() {
 	for _, library := range []provider.Library{provider.UCX, provider.Libfabric} {
 		answer := e.Host.Library(library)
+		for _, complaint := range answer.Rejected {
+			if library == e.provider.Library() {
+				e.fail(CodeBadValue, e.Config.At, "%s would not start: %s", library.Title(), complaint).fix("correct the value in env_vars, or in the ucx.conf that sets it")
+			}
+		}
 		for _, name := range slices.Sorted(maps.Keys(e.given)) {
 			if !strings.HasPrefix(name, variablePrefix[library]) || answer.Reads(name) || name == "UCX_CONFIG_DIR" {
 				continue
@@ -102,9 +107,10 @@ func (e *draft) adoptUCXConf() {
 	if e.provider.Library() != provider.UCX {
 		return
 	}
-	configured := e.Host.Library(provider.UCX).Configured
+	// A snapshot's answer may be to another environment than this engine's.
+	configured, fromEnv := e.Host.Library(provider.UCX).Configured, parseEnviron(e.Host.Env)
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
-		if s := settingFor(name); s != nil && (s.shared != nil || s.name == gidIndex) && e.given[name].Name == "" {
+		if s := settingFor(name); s != nil && (s.shared != nil || s.name == gidIndex) && e.given[name].Name == "" && fromEnv[name].Name == "" {
 			e.admit(Variable{Name: name, Value: configured[name], Origin: FromUCXConf, Reason: "a ucx.conf on this host sets it"})
 		}
 	}

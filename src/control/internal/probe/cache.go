@@ -38,17 +38,13 @@ func (e entry) valid(world string) bool {
 
 // worldOf digests the facts, the boot, the namespaces and the user with their limits.
 func worldOf(facts *host.Facts) string {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	network, _ := os.Readlink("/proc/self/ns/net")
 	groups, _ := os.Getgroups()
-	var memlock unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &memlock)
 	return digest(struct {
-		Facts         *host.Facts
-		Boot, Network string
-		IDs           []int
-		Memlock       uint64
-	}{facts, string(boot), network, append(groups, os.Geteuid(), os.Getegid()), memlock.Cur})
+		Facts   *host.Facts
+		Machine string
+		IDs     []int
+		Memlock *int64
+	}{facts, Machine(), append(groups, os.Geteuid(), os.Getegid()), memlock()})
 }
 
 // sources lists what was loaded, and each place where a new file would be loaded or read instead.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -128,3 +129,10 @@ func (c changes) seen() bool {
 }
 
 func (c changes) close() { unix.Close(c.socket) }
+
+// Machine names the network stack that this process is in.
+func Machine() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return strings.TrimSpace(string(boot)) + " " + namespace
+}

@@ -2,6 +2,8 @@ package provider
 
 import (
 	"cmp"
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -102,9 +104,16 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 		if len(link.Addresses) > 0 {
 			lack = "only a link-local IP address"
 		}
-		return problem(CodeNoAddress, "%s has %s", link.Name, lack).fix(`ip address add "${ADDRESS:?set it to address/prefix}" dev %s`, dev)
+		return problem(CodeNoAddress, "%s has %s", link.Name, lack).
+			fix("ip address add %s dev %s  # an address for trials; use your site's own", trialAddress(h.Hostname, link.Name), dev)
 	}
 	return nil
+}
+
+// trialAddress is in the range that RFC 2544 keeps for network tests, so it hides no real network, and is most likely this link's alone.
+func trialAddress(hostname, link string) string {
+	n := crc32.ChecksumIEEE([]byte(hostname + "/" + link))
+	return fmt.Sprintf("198.18.%d.%d/16", n>>8&0xff, 1+n%254)
 }
 
 // noCarrier blames what lies under the interface, where that is the cause.

@@ -50,6 +50,14 @@ func (f Fabric) LinkLayer() host.LinkLayer {
 	return host.Ethernet
 }
 
+// RateGbps is the speed of the interface's own wire, or 0 if that is unknown.
+func (f Fabric) RateGbps() float64 {
+	if f.Component == IB {
+		return f.Ports[0].RateGbps
+	}
+	return float64(f.Link.SpeedMbps) / 1000
+}
+
 // RoCE reports whether the traffic is RDMA over Ethernet.
 func (f Fabric) RoCE() bool {
 	return f.Component == IB && f.LinkLayer() == host.Ethernet && ucxSupports(f.Ports[0])

@@ -83,6 +83,14 @@ func (h *Host) Library(library Library) host.Library {
 // Port returns the RDMA port with that ID, or nil.
 func (h *Host) Port(id host.PortID) *host.Port { return h.ports[id] }
 
+// Interface returns the link of that name, or the zero value.
+func (h *Host) Interface(name string) host.Interface {
+	if i, ok := h.links[name]; ok {
+		return h.Links[i]
+	}
+	return host.Interface{}
+}
+
 // Link finds the interface that a config names.
 func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
 	if i, ok := h.links[name]; ok {

@@ -30,6 +30,17 @@ func (h *Host) Scan(providers []Provider, options Options) []Fabric {
 	return fabrics
 }
 
+// Failures lists the installed libraries that gave no answer, which even a short scan must not hide.
+func (h *Host) Failures(providers []Provider) []Omission {
+	var failed grouped
+	for _, p := range providers {
+		if bad := h.LibraryProblem(p.Library()); bad != nil && bad.Code == CodeLibraryFailed {
+			failed.add(bad.Error(), string(p.Library())+"+*")
+		}
+	}
+	return failed.appendTo(nil, "")
+}
+
 // Omissions gives the reason for every library, device, provider and rail that Scan left out.
 func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 	var omissions []Omission

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -54,6 +55,24 @@ func Findings(findings finding.List) []*pb.Finding {
 		})
 	}
 	return messages
+}
+
+// Report puts a host's part of a check in a reply.
+func Report(r check.Report) *pb.CheckReply {
+	reply := &pb.CheckReply{Findings: Findings(r.Findings), Machine: r.Machine, Assumed: r.Assumed}
+	for _, t := range r.Traits {
+		reply.Traits = append(reply.Traits, &pb.Trait{Code: string(t.Code), Name: t.Name, Value: t.Value, Subject: t.Subject})
+	}
+	return reply
+}
+
+// ReportIn is the inverse of Report.
+func ReportIn(reply *pb.CheckReply, hosts []string) check.Report {
+	r := check.Report{Hosts: hosts, Findings: FindingsIn(reply.GetFindings()), Machine: reply.GetMachine(), Assumed: reply.GetAssumed()}
+	for _, t := range reply.GetTraits() {
+		r.Traits = append(r.Traits, check.Trait{Code: finding.Code(t.GetCode()), Name: t.GetName(), Value: t.GetValue(), Subject: t.GetSubject()})
+	}
+	return r
 }
 
 // FindingsIn is the inverse of Findings. A severity that it does not know counts as an error.

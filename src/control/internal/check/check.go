@@ -1,0 +1,53 @@
+// Package check is the preflight: small rules that each find one kind of fault
+// and its fix, on one host and across hosts. It changes nothing.
+package check
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+)
+
+// Report is what one host, or several equal ones, add to a check.
+type Report struct {
+	Hosts    []string
+	Machine  string // equal for servers that share a network stack
+	Assumed  bool   // no engines are configured, so those of `config generate` were judged
+	Findings finding.List
+	Traits   []Trait
+}
+
+// subject is what a rule judges: one engine among its host's others. An engine
+// whose link or library failed the plan is not judged, so a cause hides its consequences.
+type subject struct {
+	plan.Engine
+	config *config.Server
+	all    []plan.Engine
+}
+
+// rule finds one kind of fault. A new one needs only its entry in a list.
+type rule struct {
+	code  finding.Code
+	judge func(subject, reporter)
+}
+
+var rules = slices.Concat(linkRules, placementRules, subnetRules, limitRules)
+
+// reporter adds a finding under the code of its rule.
+type reporter func(severity finding.Severity, message, fix string)
+
+// Run judges the engines of a plan. The plan's own findings come first.
+func Run(cfg *config.Server, p plan.Plan) Report {
+	report := Report{Findings: slices.Clone(p.Findings)}
+	for _, engine := range p.Engines {
+		for _, r := range rules {
+			r.judge(subject{engine, cfg, p.Engines}, func(severity finding.Severity, message, fix string) {
+				report.Findings.Add(finding.Finding{Code: r.code, Severity: severity, Message: message, Fix: fix})
+			})
+		}
+	}
+	report.Traits = traitsOf(p)
+	return report
+}

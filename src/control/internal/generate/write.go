@@ -1,0 +1,125 @@
+package generate
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+)
+
+// DAOS's customary first port, and room for an engine's range.
+const firstPort, portStep = 31416, 200
+
+type file struct{ strings.Builder }
+
+// line writes text, and why it is there. A host's names stay inside the comment.
+func (f *file) line(text, why string) {
+	if why != "" {
+		quoted := strconv.Quote(why)
+		text = fmt.Sprintf("%-30s # %s", text, quoted[1:len(quoted)-1])
+	}
+	f.WriteString(text + "\n")
+}
+
+// write gives the file. Only Railyard derives the transport settings, so for stock DAOS they are spelt out.
+func (c *choice) write(spellOut bool) string {
+	var f file
+	if c.hosts[0].Inferred {
+		f.line("# Providers are inferred from the drivers: no library was asked.", "")
+	}
+	f.line("name: "+config.DefaultSystem, "")
+	if c.Port != 0 && c.Port != config.DefaultPort {
+		f.line(fmt.Sprint("port: ", c.Port), "as the servers were asked on")
+	}
+	if c.Replicas != nil {
+		f.line("mgmt_svc_replicas:", "they keep the system record; the same list on every host")
+		for _, replica := range c.Replicas {
+			f.line("  - "+strconv.Quote(replica), "")
+		}
+	}
+	f.line("provider: "+c.provider.Name, c.whyProvider())
+	f.line("engines:", map[bool]string{true: "add each engine's storage and targets"}[spellOut])
+	for i, e := range c.engines {
+		f.line("  - fabric_iface: "+finding.YAML(e.Link.Name), e.why())
+		f.line(fmt.Sprint("    fabric_iface_port: ", firstPort+i*portStep), "an engine may use the ports that follow")
+		if e.node != nil && !slices.ContainsFunc(c.hosts, func(h *provider.Host) bool { return !hasCPUs(h.Nodes, *e.node) }) {
+			f.line(fmt.Sprint("    pinned_numa_node: ", *e.node), "next to the card")
+		}
+		var env []plan.Variable
+		for _, variable := range c.libraryPaths() {
+			name, value, _ := strings.Cut(variable, "=")
+			env = append(env, plan.Variable{Name: name, Value: value, Reason: "picks the library that was scanned"})
+		}
+		if spellOut {
+			env = append(env, c.transportSettings(i)...)
+		}
+		if env != nil {
+			f.line("    env_vars:", "")
+		}
+		for _, v := range env {
+			f.line("      - "+strconv.Quote(v.Name+"="+v.Value), v.Reason)
+		}
+	}
+	return f.String()
+}
+
+func hasCPUs(nodes []host.Node, id int) bool {
+	return slices.ContainsFunc(nodes, func(n host.Node) bool { return n.ID == id && len(n.CPUs) > 0 })
+}
+
+func (c *choice) whyProvider() string {
+	first := c.engines[0]
+	switch port := c.hosts[0].Port(first.Link.Port); {
+	case c.Provider != "":
+		return "as asked"
+	case first.Component == provider.IB:
+		return "RDMA over " + string(first.LinkLayer()) + ", the best that every host has"
+	case port != nil:
+		return "tcp, although " + port.ID.String() + " could do RDMA: `network scan -v` says what is missing"
+	case c.provider.Library() == provider.Builtin:
+		return "not every host has UCX or libfabric; only the built-in engine speaks this"
+	}
+	return "tcp: not every host has RDMA"
+}
+
+func (e candidate) why() string {
+	why := "the fastest interface"
+	if e.makeshift > 0 {
+		why = "no card with an address is usable"
+	} else if e.node != nil {
+		why += fmt.Sprint(" of NUMA node ", *e.node)
+	}
+	if e.gbps > 0 {
+		why += fmt.Sprintf(", %g Gb/s", e.gbps)
+	}
+	return why
+}
+
+// setByStock are the variables that stock DAOS works out itself.
+var setByStock = []string{"D_PROVIDER", "D_INTERFACE", "D_PORT", "D_DOMAIN", "CRT_TIMEOUT", "FI_OFI_RXM_USE_SRX"}
+
+// transportSettings are the derived variables of an engine that are the same on every host.
+func (c *choice) transportSettings(engine int) []plan.Variable {
+	first := c.plans[0].Engines[engine]
+	env := slices.DeleteFunc(slices.Clone(first.Env), func(v plan.Variable) bool {
+		differs := slices.ContainsFunc(c.plans, func(p plan.Plan) bool { return p.Engines[engine].Lookup(v.Name) != v.Value })
+		return differs || v.Origin != plan.FromHost || slices.Contains(setByStock, v.Name)
+	})
+	for i, v := range env {
+		if v.Name == "UCX_NET_DEVICES" && len(first.Fabric.Devices) > 1 {
+			env[i].Reason = "all rails; a stock engine itself uses only the first"
+		}
+	}
+	if first.Fabric.Multirail() {
+		env = append(env,
+			plan.Variable{Name: "UCX_SOCKADDR_TLS_PRIORITY", Value: "rdmacm", Reason: "DAOS asks for this on RDMA"},
+			plan.Variable{Name: "UCX_IB_FORK_INIT", Value: "n", Reason: "and for this"})
+	}
+	return env
+}

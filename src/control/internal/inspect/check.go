@@ -1,0 +1,40 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+)
+
+// Check judges the configured engines or, without any, those that `config generate` would choose.
+func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
+	if len(h.Config.Engines) > 0 {
+		p, err := h.Plan(ctx, fresh)
+		return check.Run(h.Config, p), err
+	}
+	facts, err := h.Everything(ctx, fresh)
+	if err != nil {
+		return check.Report{}, err
+	}
+	text, err := generate.Config([]*host.Facts{facts}, generate.Options{Provider: h.Config.Provider.V})
+	if cause, ok := errors.AsType[finding.Finding](err); ok {
+		return check.Report{Assumed: true, Findings: finding.List{cause}}, nil
+	}
+	assumed, _ := config.ParseServer(config.Source{Data: []byte(text), FileOnly: true})
+	report := check.Run(assumed, plan.Build(assumed, facts, nil))
+	report.Assumed = true
+	return report, err
+}
+
+// Survey gathers what `config generate` needs: both libraries' offers.
+func (h Host) Survey(ctx context.Context, fresh bool) (*host.Facts, error) {
+	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ), Libraries: bothLibraries}
+	return h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Fresh: fresh})
+}

@@ -1,0 +1,99 @@
+// Package metrics serves a server's state to Prometheus.
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// Metrics is what one server exports.
+type Metrics struct {
+	registry                        *prometheus.Registry
+	linkUp, linkRate                *prometheus.GaugeVec
+	engineState, findings           *prometheus.GaugeVec
+	engineRestarts, calls, callTime *prometheus.CounterVec
+}
+
+// New makes the metrics, with those of the Go runtime and the process.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "railyard_" + name, Help: help}, labels)
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: "railyard_" + name, Help: help}, labels)
+	}
+	return &Metrics{
+		registry:       registry,
+		linkUp:         gauge("link_up", "Whether a planned interface or RDMA port can carry traffic.", "link"),
+		linkRate:       gauge("link_rate_bits_per_second", "The rate of a planned interface or RDMA port, where it is known.", "link"),
+		engineState:    gauge("engine_state", "1 for the state that an engine is in.", "engine", "state"),
+		engineRestarts: counter("engine_restarts_total", "Times that an engine ended unasked and was started again.", "engine"),
+		findings:       gauge("findings", "Findings of the latest check.", "code", "severity"),
+		calls:          counter("rpcs_total", "Calls that this server has answered.", "method", "code"),
+		callTime:       counter("rpc_seconds_total", "Time spent answering calls.", "method"),
+	}
+}
+
+// Link records a link's state.
+func (m *Metrics) Link(name string, up bool, rateGbps float64) {
+	m.linkUp.WithLabelValues(name).Set(map[bool]float64{true: 1}[up])
+	if rateGbps > 0 {
+		m.linkRate.WithLabelValues(name).Set(rateGbps * 1e9)
+	} else {
+		m.linkRate.DeleteLabelValues(name)
+	}
+}
+
+// Engine records an engine's new state.
+func (m *Metrics) Engine(index int, state string, restarted bool) {
+	engine := strconv.Itoa(index)
+	m.engineState.DeletePartialMatch(prometheus.Labels{"engine": engine})
+	m.engineState.WithLabelValues(engine, state).Set(1)
+	m.engineRestarts.WithLabelValues(engine).Add(map[bool]float64{true: 1}[restarted])
+}
+
+// Findings replaces the findings of the check before.
+func (m *Metrics) Findings(findings finding.List) {
+	m.findings.Reset()
+	counts := map[[2]string]float64{}
+	for _, f := range findings {
+		counts[[2]string{string(f.Code), string(f.Severity)}]++
+	}
+	for labels, count := range counts {
+		m.findings.WithLabelValues(labels[:]...).Set(count)
+	}
+}
+
+// Gauge exports a value that is read at each scrape.
+func (m *Metrics) Gauge(name, help string, labels prometheus.Labels, value func() float64) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "railyard_" + name, Help: help, ConstLabels: labels}, value)
+}
+
+// Intercept counts calls. gRPC passes it only registered methods, so the labels are few.
+func (m *Metrics) Intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	began := time.Now()
+	reply, err := handle(ctx, request)
+	m.calls.WithLabelValues(info.FullMethod, status.Code(err).String()).Inc()
+	m.callTime.WithLabelValues(info.FullMethod).Add(time.Since(began).Seconds())
+	return reply, err
+}
+
+// Server answers GET /metrics.
+func (m *Metrics) Server() *http.Server {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
+	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+}

@@ -1,0 +1,81 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+)
+
+// Link is the state of an interface or an RDMA port, as far as it is watched.
+type Link struct {
+	Name     string
+	State    string
+	Up       bool
+	RateGbps float64
+	MTU      int
+}
+
+// portInterval is how often RDMA ports are read: the kernel does not announce their changes.
+const portInterval = 2 * time.Second
+
+// Watch reports the state of each interface and port at once, and again whenever it changes, until ctx ends.
+func Watch(ctx context.Context, interfaces []string, ports []host.PortID, report func(Link)) {
+	root, last := os.DirFS("/"), map[string]Link{}
+	note := func(link Link) {
+		if last[link.Name] != link {
+			last[link.Name] = link
+			report(link)
+		}
+	}
+	noteInterface := func(link netlink.Link) {
+		i := describe(link)
+		note(Link{i.Name, string(i.State), i.State == host.LinkUp, float64(host.ReadSpeed(root, i.Name)) / 1000, i.MTU})
+	}
+	var updates chan netlink.LinkUpdate
+	defer func() { // the subscriber ends only once it can send, and sees that it must stop
+		for updates != nil {
+			if _, open := <-updates; !open {
+				return
+			}
+		}
+	}()
+	for tick := time.Tick(portInterval); ctx.Err() == nil; {
+		// A subscription ends when its socket overflows.
+		if updates == nil {
+			if updates = make(chan netlink.LinkUpdate); netlink.LinkSubscribe(updates, ctx.Done()) != nil {
+				updates = nil
+			}
+		}
+		for _, name := range interfaces {
+			if link, err := netlink.LinkByName(name); err == nil {
+				noteInterface(link)
+			} else {
+				note(Link{Name: name, State: "gone"})
+			}
+		}
+		for _, id := range ports {
+			state, rate := host.ReadPortLink(root, id)
+			note(Link{Name: id.String(), State: cmp.Or(state, "gone"), Up: state == host.PortActive, RateGbps: rate})
+		}
+		for waiting := true; waiting; {
+			select {
+			case update, open := <-updates:
+				if !open {
+					updates = nil
+				} else if slices.Contains(interfaces, update.Attrs().Name) {
+					noteInterface(update.Link)
+				}
+			case <-tick:
+				waiting = false
+			case <-ctx.Done():
+				waiting = false
+			}
+		}
+	}
+}

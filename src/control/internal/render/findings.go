@@ -1,0 +1,45 @@
+package render
+
+import (
+	"encoding/json"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// Findings is the result of a command that judges something.
+type Findings struct {
+	List    finding.List
+	Errors  HostErrors
+	Summary string // the last line of the text
+}
+
+// Text gives each finding's cause, with its fix below.
+func (f Findings) Text(p *Page) {
+	for _, item := range f.List {
+		where := ""
+		for _, place := range []string{item.Hosts, item.Position.String()} {
+			if place != "" {
+				where += place + ": "
+			}
+		}
+		p.Line("%s: %s%s [%s]", item.Severity, where, item.Message, item.Code)
+		if item.Fix != "" {
+			p.Indented().Line("fix: %s", item.Fix)
+		}
+	}
+	if len(f.List) > 0 && (len(f.Errors) > 0 || f.Summary != "") {
+		p.Blank()
+	}
+	f.Errors.Text(p)
+	if f.Summary != "" {
+		p.Line("%s", f.Summary)
+	}
+}
+
+// MarshalJSON always has the list, even if it is empty.
+func (f Findings) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Findings   finding.List      `json:"findings"`
+		HostErrors map[string]string `json:"host_errors,omitempty"`
+	}{append(finding.List{}, f.List...), f.Errors.Folded()})
+}

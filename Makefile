@@ -1,10 +1,15 @@
 BUF := go tool -modfile=$(CURDIR)/utils/tools/buf/go.mod buf
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || git log -1 --format=v0.1.0-%h 2>/dev/null)
+LDFLAGS := -X github.com/railyard-hpc/railyard/src/control/internal/cli.version=$(VERSION)
 export CGO_ENABLED = 0
 
-.PHONY: build test lint generate
+.PHONY: run build test lint generate
+
+run: build
+	@utils/demo
 
 build:
-	go build -trimpath -o bin/ ./src/control/cmd/...
+	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./src/control/cmd/...
 
 test:
 	go test -timeout 18m ./...

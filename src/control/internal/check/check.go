@@ -51,3 +51,22 @@ func Run(cfg *config.Server, p plan.Plan) Report {
 	report.Traits = traitsOf(p)
 	return report
 }
+
+// CodeOutdated is engines that run on a plan which the host would no longer give.
+const CodeOutdated finding.Code = "plan-outdated"
+
+// Outdated compares the plan that is running with one made now. A link that is down has its own finding.
+func Outdated(running, now plan.Plan) finding.List {
+	if now.Findings.Err() != nil || now.Waiting() {
+		return nil
+	}
+	for i, e := range now.Engines {
+		for _, v := range slices.Concat(e.Env, running.Engines[i].Env) {
+			if was, is := running.Engines[i].Lookup(v.Name), e.Lookup(v.Name); was != is {
+				return finding.List{finding.New(finding.Warning, CodeOutdated, "engine %d runs with %s=%s, but the host has changed and now gives %s=%s", i, v.Name, was, v.Name, is).
+					WithFix("systemctl restart railyard")}
+			}
+		}
+	}
+	return nil
+}

@@ -94,6 +94,7 @@ func Group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 // Main runs the command line and exits. The first Ctrl-C or SIGTERM ends the command's context; a second ends the process.
 func (a *App) Main(root *cobra.Command) {
 	a.Log = logrus.New()
+	a.Log.SetFormatter(&logrus.TextFormatter{DisableColors: true}) // with colours, logrus would not escape the message
 	root.PersistentFlags().BoolVarP(&a.JSON, "json", "j", false, "print one JSON document")
 	root.AddCommand(a.versionCommand(root.Name()))
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -30,20 +30,21 @@ func (t *Transport) keys() keys {
 // Control is daos_control.yml, which dmg reads.
 type Control struct {
 	Name      string
+	Port      uint16   // of the hosts that name none
 	Hosts     []string // host:port
 	Transport Transport
 }
 
 // ParseControl reads dmg's config. It is usable unless a finding is an error.
 func ParseControl(source Source) (*Control, finding.List) {
-	c := &Control{Name: DefaultSystem, Transport: defaultTransport("admin")}
-	hosts, port := []Value[string]{{V: "localhost"}}, uint16(DefaultPort)
+	c := &Control{Name: DefaultSystem, Port: DefaultPort, Transport: defaultTransport("admin")}
+	hosts := []Value[string]{{V: "localhost"}}
 	d := &decoder{}
 	d.load(source, join(c.Transport.keys(), keys{
 		"name":     plain(&c.Name, text),
-		"port":     plain(&port, number[uint16](1, math.MaxUint16)),
+		"port":     plain(&c.Port, number[uint16](1, math.MaxUint16)),
 		"hostlist": list(&hosts, text),
 	}))
-	c.Hosts = d.hosts(hosts, port)
+	c.Hosts = d.hosts(hosts, c.Port)
 	return c, d.result()
 }

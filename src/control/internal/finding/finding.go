@@ -3,6 +3,7 @@
 package finding
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -101,4 +102,13 @@ func (l List) Error() string {
 		lines[i] = f.Error()
 	}
 	return strings.Join(lines, "; ")
+}
+
+// AddError adds err, if there is one, as the finding that it is or as a plain error.
+func (l *List) AddError(err error) {
+	if f, ok := errors.AsType[Finding](err); ok {
+		l.Add(f)
+	} else if err != nil {
+		l.Add(New(Error, "error", "%v", err))
+	}
 }

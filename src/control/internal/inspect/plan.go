@@ -16,11 +16,8 @@ func PlanReply(p plan.Plan) *pb.PlanReply {
 			Devices: e.Fabric.Devices, Transports: e.Fabric.Transports, NumaNode: nodeID(e.NUMANode),
 		}
 		for _, v := range e.Env {
-			if v.Name == plan.AuthKeyVariable {
-				v.Value = "<redacted>"
-			}
 			engine.Env = append(engine.Env, &pb.Variable{
-				Name: v.Name, Value: host.ValidText(v.Value), Origin: string(v.Origin), Reason: v.Reason, Position: v.At.String(),
+				Name: v.Name, Value: host.ValidText(v.Shown()), Origin: string(v.Origin), Reason: v.Reason, Position: v.At.String(),
 			})
 		}
 		reply.Engines, reply.Inferred = append(reply.Engines, engine), e.Host.Inferred

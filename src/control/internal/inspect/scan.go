@@ -34,7 +34,8 @@ func (h Host) Scan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.Netwo
 	}
 	seen, options := provider.On(facts, question.Env), plan.Options(h.Config.Fabric)
 	fabrics := seen.Scan(providers, options)
-	if len(fabrics) == 0 && len(providers) == 1 {
+	onLoopback := asked == "" && len(h.Config.Engines) > 0 && seen.Interface(h.Config.Engines[0].Iface.V).Class == host.ClassLoopback
+	if len(fabrics) == 0 && len(providers) == 1 && !onLoopback {
 		return nil, *seen.WhyNone(providers[0], options)
 	}
 

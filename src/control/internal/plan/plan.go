@@ -70,6 +70,9 @@ type Variable struct {
 // AuthKeyVariable carries the auth key to an engine.
 const AuthKeyVariable = "D_PROVIDER_AUTH_KEY"
 
+// Shown is the value as tables and replies may have it.
+func (v Variable) Shown() string { return either(v.Name == AuthKeyVariable, "<redacted>", v.Value) }
+
 // Lookup returns the value of one of the engine's variables, or nothing.
 func (e Engine) Lookup(name string) string {
 	if i := slices.IndexFunc(e.Env, func(v Variable) bool { return v.Name == name }); i >= 0 {

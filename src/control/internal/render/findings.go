@@ -2,7 +2,9 @@ package render
 
 import (
 	"encoding/json"
+	"fmt"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
@@ -42,4 +44,21 @@ func (f Findings) MarshalJSON() ([]byte, error) {
 		Findings   finding.List      `json:"findings"`
 		HostErrors map[string]string `json:"host_errors,omitempty"`
 	}{append(finding.List{}, f.List...), f.Errors.Folded()})
+}
+
+// Check is the result of `network check` on any number of hosts.
+func Check(reports []check.Report, failed HostErrors) Findings {
+	result := Findings{List: check.Across(reports), Errors: failed}
+	hosts, assumed, counts := 0, false, map[finding.Severity]int{}
+	for _, r := range reports {
+		hosts, assumed = hosts+len(r.Hosts), assumed || r.Assumed
+	}
+	for _, f := range result.List {
+		counts[f.Severity]++
+	}
+	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", Count(hosts, "host"), Count(counts[finding.Error], "error"), Count(counts[finding.Warning], "warning"))
+	if assumed {
+		result.Summary += " With no engines configured, those that `config generate` would choose were judged."
+	}
+	return result
 }

@@ -22,10 +22,8 @@ type Plans struct {
 // Text gives one block for each group of equal hosts, then the findings.
 func (r Plans) Text(p *Page) {
 	for _, group := range r.Groups {
-		if plan := group.Reply; len(plan.GetEngines()) > 0 || len(plan.GetFindings()) == 0 && r.Findings.Err() == nil {
-			p.Heading(hostlist.FoldHosts(group.Hosts))
-			planText(p.Indented(), plan)
-		}
+		p.Heading(hostlist.FoldHosts(group.Hosts))
+		planText(p.Indented(), group.Reply)
 	}
 	Findings{List: r.Findings, Errors: r.Errors}.Text(p)
 }

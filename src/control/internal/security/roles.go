@@ -33,6 +33,28 @@ var rules = map[string][]Role{
 	"/railyard.v1.Network/Plan":     {Admin},
 	"/railyard.v1.Network/Check":    {Admin},
 	"/railyard.v1.Network/Snapshot": {Admin},
+
+	"/mgmt.MgmtSvc/SystemQuery":   {Admin},
+	"/mgmt.MgmtSvc/SystemStart":   {Admin},
+	"/mgmt.MgmtSvc/SystemStop":    {Admin},
+	"/mgmt.MgmtSvc/SystemExclude": {Admin},
+	"/mgmt.MgmtSvc/LeaderQuery":   {Admin},
+	"/mgmt.MgmtSvc/GetAttachInfo": {Admin, Agent},
+
+	"/railyard.v1.Replica/FindLeader": {Server},
+	"/railyard.v1.Replica/Join":       {Server},
+	"/railyard.v1.Replica/Query":      {Server},
+	"/railyard.v1.Replica/Start":      {Server},
+	"/railyard.v1.Replica/Stop":       {Server},
+	"/railyard.v1.Replica/Exclude":    {Server},
+	"/railyard.v1.Replica/AttachInfo": {Server},
+
+	"/RaftTransport/AppendEntriesPipeline": {Server},
+	"/RaftTransport/AppendEntries":         {Server},
+	"/RaftTransport/RequestVote":           {Server},
+	"/RaftTransport/RequestPreVote":        {Server},
+	"/RaftTransport/TimeoutNow":            {Server},
+	"/RaftTransport/InstallSnapshot":       {Server},
 }
 
 // ServerOptions make a gRPC server demand a certificate and check its role. A nil Identity has no TLS and no roles.

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/control/internal/security"
+)
+
+func (a *app) configCommand() *cobra.Command {
+	return cli.Group(&cobra.Command{
+		Use: "config", Aliases: []string{"cfg"}, Short: "Check or write a daos_server.yml",
+		Example: "  daos_server config generate > daos_server.yml\n  daos_server config validate -o daos_server.yml",
+	}, a.validateCommand(), a.generateCommand())
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return a.Command(&cobra.Command{
+		Use: "validate", Short: "Read the config and report on it, without looking at any host",
+		Example: "  daos_server config validate -o daos_server.yml",
+	}, func(*cobra.Command) (render.Result, error) {
+		cfg, findings, err := a.load(true, nil)
+		if err != nil {
+			return nil, err
+		}
+		if cfg.Path == "" {
+			return nil, fmt.Errorf("there is no %s; name the file with -o", config.ServerPath)
+		}
+		findings.Add(plan.Lint(cfg)...)
+		if err := findings.Err(); err != nil {
+			return render.Findings{List: findings}, err
+		}
+		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s.", cfg.Path, render.Count(len(cfg.Engines), "engine"))}, nil
+	})
+}
+
+func (a *app) generateCommand() *cobra.Command {
+	var t target
+	var flags cli.GenerateFlags
+	cmd := a.Command(&cobra.Command{
+		Use: "generate", Aliases: []string{"gen"}, Short: "Write a working config for this host",
+		Example: "  daos_server config generate -r 'node[1-3]' > /etc/daos/daos_server.yml\n  daos_server config generate --stock --snapshot snapshots/",
+	}, func(cmd *cobra.Command) (render.Result, error) {
+		options, err := flags.Options(config.DefaultPort)
+		if err != nil {
+			return nil, err
+		}
+		cfg, _, err := a.load(false, nil) // only for the libraries that its env_vars pick
+		if err != nil {
+			return nil, err
+		}
+		var hosts []*host.Facts
+		err = t.each(cfg, func(h named, err error) error {
+			if err != nil {
+				return err
+			}
+			facts, err := h.Survey(cmd.Context(), t.rescan)
+			hosts = append(hosts, facts)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		return render.Generated(generate.Config(hosts, options))
+	})
+	t.addFlags(cmd)
+	flags.Add(cmd)
+	return cmd
+}
+
+func (a *app) certsCommand() *cobra.Command {
+	var dir string
+	generate := a.Command(&cobra.Command{
+		Use: "generate", Short: "Write a CA certificate and the server, admin and agent pairs; overwrites nothing",
+		Example: "  daos_server certs generate --dir /etc/daos/certs",
+	}, func(*cobra.Command) (render.Result, error) {
+		if dir == "" {
+			return nil, cli.Usagef("name the folder with --dir")
+		}
+		files, err := security.Generate(dir)
+		if err != nil {
+			return nil, err
+		}
+		return render.Files{Files: files}, nil
+	})
+	generate.Flags().StringVar(&dir, "dir", "", "the `DIR` to write them in")
+	return cli.Group(&cobra.Command{Use: "certs", Short: "Make the control plane's certificates", Example: generate.Example}, generate)
+}

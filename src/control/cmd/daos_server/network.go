@@ -1,0 +1,194 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/client"
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/proto/ctl"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// network is the commands that look at a host and change nothing.
+type network struct {
+	*app
+	target
+}
+
+func (a *app) networkCommand() *cobra.Command {
+	n := &network{app: a}
+	cmd := cli.Group(&cobra.Command{
+		Use: "network", Aliases: []string{"net"}, Short: "Look at this host's fabric, or at a captured host's",
+		Example: "  daos_server network scan -v\n  daos_server network check --snapshot node7.json",
+	}, n.scanCommand(), n.planCommand(), n.checkCommand(), n.snapshotCommand())
+	n.addFlags(cmd)
+	return cmd
+}
+
+// config reads the config, less its note on unused keys. This host's default one says nothing of a capture.
+func (n *network) config(needed bool) (*config.Server, finding.List, error) {
+	if n.ignoreConfig {
+		n.configPath = ""
+	}
+	cfg, findings, err := n.load(!n.ignoreConfig && (n.live() || needed), nil)
+	return cfg, slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == config.CodeUnused }), err
+}
+
+// open is for the commands that need a sound config and one host.
+func (n *network) open() (named, error) {
+	cfg, findings, err := n.config(false)
+	if err != nil {
+		return named{}, err
+	}
+	if err := findings.Err(); err != nil {
+		return named{}, err
+	}
+	return n.one(cfg)
+}
+
+func (n *network) scanCommand() *cobra.Command {
+	var request ctl.NetworkScanReq
+	cmd := n.Command(&cobra.Command{
+		Use: "scan", Short: "List each provider on each interface, with its device name",
+		Example: "  daos_server network scan -p ucx+all\n  daos_server network scan -p all -v",
+	}, func(cmd *cobra.Command) (render.Result, error) {
+		h, err := n.open()
+		if err != nil {
+			return nil, err
+		}
+		request.Rescan = n.rescan
+		reply, err := h.Scan(cmd.Context(), &request)
+		if err != nil {
+			return nil, err
+		}
+		return render.Scan{Groups: []client.Group[*ctl.NetworkScanResp]{{Hosts: []string{h.name}, Reply: reply}}}, render.TidyScan(reply)
+	})
+	cli.ScanFlags(cmd, &request)
+	return cmd
+}
+
+func (n *network) planCommand() *cobra.Command {
+	var engine uint
+	var format string
+	cmd := n.Command(&cobra.Command{
+		Use: "plan", Short: "Show each engine's devices and environment, with the origin of every value",
+		Example: "  daos_server network plan -o daos_server.yml\n  daos_server network plan --engine 0 --format env > engine0.env",
+	}, func(cmd *cobra.Command) (render.Result, error) {
+		oneEngine := cmd.Flags().Changed("engine")
+		if format != "table" && format != "env" {
+			return nil, cli.Usagef("--format is table or env, not %q", format)
+		}
+		cfg, findings, err := n.config(true)
+		switch {
+		case err != nil:
+			return nil, err
+		case findings.Err() != nil:
+		case len(cfg.Engines) == 0:
+			return nil, errors.New("no engines are configured; name a config with -o, or write one with `daos_server config generate`")
+		case engine >= uint(len(cfg.Engines)):
+			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, render.Count(len(cfg.Engines), "engine"))
+		case format == "env" && !oneEngine && len(cfg.Engines) > 1:
+			return nil, cli.Usagef("--format env is one engine's environment; name it with --engine")
+		}
+		h, err := n.one(cfg)
+		if err != nil {
+			return nil, err
+		}
+		p, err := h.Plan(cmd.Context(), n.rescan)
+		if err != nil {
+			return nil, err
+		}
+		findings.Add(p.Findings...)
+		if oneEngine {
+			p.Engines = slices.DeleteFunc(p.Engines, func(e plan.Engine) bool { return e.Index != int(engine) })
+		}
+		if format == "env" {
+			return n.environment(p, findings)
+		}
+		result := render.Plans{Findings: findings}
+		if findings.Err() == nil {
+			result.Groups = []client.Group[*pb.PlanReply]{{Hosts: []string{h.name}, Reply: inspect.PlanReply(p)}}
+		}
+		return result, findings.Err()
+	})
+	cmd.Flags().UintVar(&engine, "engine", 0, "show only engine `N`, counted from 0")
+	cmd.Flags().StringVar(&format, "format", "table", "table, or env for NAME=value lines that a shell and systemd read")
+	return cmd
+}
+
+// environment is the only output that holds the auth key, and then only as text.
+func (n *network) environment(p plan.Plan, findings finding.List) (render.Result, error) {
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	cli.Notify(findings)
+	env := render.Environment{}
+	for _, v := range p.Engines[0].Env {
+		if env[v.Name] = v.Value; n.JSON {
+			env[v.Name] = v.Shown()
+		}
+	}
+	return env, nil
+}
+
+func (n *network) checkCommand() *cobra.Command {
+	return n.Command(&cobra.Command{
+		Use: "check", Short: "Find what would hang or slow the engines, each with its fix",
+		Example: "  daos_server network check\n  daos_server network check -o daos_server.yml --snapshot snapshots/",
+	}, func(cmd *cobra.Command) (render.Result, error) {
+		cfg, findings, err := n.config(false)
+		if err != nil {
+			return nil, err
+		}
+		if findings.Err() != nil && len(cfg.Engines) == 0 {
+			return render.Findings{List: findings}, findings.Err()
+		}
+		var reports []check.Report
+		unread := render.HostErrors{}
+		err = n.each(cfg, func(h named, err error) error {
+			if err != nil {
+				unread[err.Error()] = []string{h.name}
+				return nil
+			}
+			report, err := h.Check(cmd.Context(), n.rescan)
+			report.Hosts, report.Machine, report.Findings = []string{h.name}, h.name, slices.Concat(findings, report.Findings)
+			reports = append(reports, report)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		result := render.Check(reports, unread)
+		if len(unread) > 0 {
+			return result, fmt.Errorf("%s could not be read", render.Count(len(unread), "file"))
+		}
+		return result, result.List.Err()
+	})
+}
+
+func (n *network) snapshotCommand() *cobra.Command {
+	return n.Command(&cobra.Command{
+		Use: "snapshot", Short: "Write this host's facts as one JSON document, for --snapshot",
+		Example: "  daos_server network snapshot > $(hostname).json",
+	}, func(cmd *cobra.Command) (render.Result, error) {
+		h, err := n.open()
+		if err != nil {
+			return nil, err
+		}
+		facts, err := h.Everything(cmd.Context(), n.rescan)
+		if err != nil {
+			return nil, err
+		}
+		return render.Snapshot(facts.Snapshot()), nil
+	})
+}

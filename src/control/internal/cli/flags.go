@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/proto/ctl"
+)
+
+// ScanFlags adds the flags of both programs' `network scan`.
+func ScanFlags(cmd *cobra.Command, request *ctl.NetworkScanReq) {
+	cmd.Flags().StringVarP(&request.Provider, "provider", "p", "", "list only this provider; \"all\" lists every one (default: the config's)")
+	cmd.Flags().BoolVarP(&request.Verbose, "verbose", "v", false, "also show the devices, and why anything was left out")
+	_ = cmd.RegisterFlagCompletionFunc("provider", completeProvider)
+}
+
+func completeProvider(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	for _, p := range provider.All() {
+		names = append(names, p.Name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// GenerateFlags are those of both programs' `config generate`, under stock DAOS's names.
+type GenerateFlags struct {
+	options  generate.Options
+	replicas []string
+}
+
+// Add puts the flags on cmd.
+func (g *GenerateFlags) Add(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&g.options.Stock, "stock", false, "write only keys that stock DAOS accepts, with the transport settings as env_vars")
+	cmd.Flags().StringVarP(&g.options.Provider, "net-provider", "p", "", "use this provider instead of the best")
+	cmd.Flags().StringArrayVarP(&g.replicas, "ms-replicas", "r", nil, "the `HOSTS` that keep the system record: one, three or five")
+	_ = cmd.RegisterFlagCompletionFunc("net-provider", completeProvider)
+}
+
+// Options gives what the flags say, for servers on the given port.
+func (g *GenerateFlags) Options(port uint16) (options generate.Options, err error) {
+	options = g.options
+	options.Port = port
+	if options.Replicas, err = hostlist.Expand(g.replicas, port); err != nil {
+		return options, UsageError{err}
+	}
+	return options, nil
+}

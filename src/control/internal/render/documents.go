@@ -1,0 +1,50 @@
+package render
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+)
+
+// Snapshot is the result of `network snapshot`, which is JSON with or without -j.
+type Snapshot host.Snapshot
+
+// Text writes the document. An error in writing it shows when the page is flushed.
+func (s Snapshot) Text(p *Page) {
+	out := json.NewEncoder(p.out)
+	out.SetIndent("", " ")
+	_ = out.Encode(s)
+}
+
+// Config is the result of `config generate`.
+type Config struct {
+	YAML string `json:"config"`
+}
+
+// Generated passes on what generate.Config returned.
+func Generated(text string, err error) (Result, error) {
+	if err != nil {
+		return nil, err
+	}
+	return Config{text}, nil
+}
+
+// Text writes the file.
+func (c Config) Text(p *Page) {
+	for line := range strings.Lines(c.YAML) {
+		p.Line("%s", strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// Files is the result of a command that wrote some.
+type Files struct {
+	Files []string `json:"files"`
+}
+
+// Text lists them.
+func (f Files) Text(p *Page) {
+	for _, path := range f.Files {
+		p.Line("%s", path)
+	}
+}

@@ -1,0 +1,125 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	builtin "github.com/railyard-hpc/railyard/src/control/internal/engine"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
+)
+
+// maxSocketPath is what fits in a sockaddr_un.
+const maxSocketPath = 107
+
+// engine runs one planned engine whenever the system says so.
+type engine struct {
+	plan.Engine
+	server  *server
+	log     *logrus.Entry
+	sockets string // the path of its sockets, less their ending
+}
+
+func (s *server) engines() ([]mgmt.Engine, error) {
+	var engines []mgmt.Engine
+	for _, planned := range s.plan.Engines {
+		dir, err := socketDir(s.cfg)
+		if err != nil {
+			return nil, err
+		}
+		// The port keeps apart the servers that share a socket_dir.
+		e := &engine{Engine: planned, server: s, sockets: filepath.Join(dir, fmt.Sprintf("%d.%d", s.cfg.Port, planned.Index))}
+		if len(e.sockets+".ready") > maxSocketPath {
+			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
+		}
+		if e.log, err = s.engineLog(e.Index, e.Lookup("D_LOG_FILE")); err != nil {
+			return nil, err
+		}
+		s.metrics.Engine(e.Index, string(supervisor.Stopped), false)
+		engines = append(engines, mgmt.Engine{Interface: e.Fabric.Link.Name, Run: e.run})
+	}
+	return engines, nil
+}
+
+// missingCommands finds the programs that could never start, before any engine does.
+func (s *server) missingCommands() (findings finding.List) {
+	for _, e := range s.cfg.Engines {
+		if len(e.Command) == 0 {
+			continue
+		}
+		if _, err := exec.LookPath(e.Command[0]); err != nil {
+			findings.Add(finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.At).WithFix("give the full path of a program"))
+		}
+	}
+	return findings
+}
+
+func (e *engine) builtin() bool { return len(e.Config.Command) == 0 }
+
+func (e *engine) run(ctx context.Context, rank system.Rank, report func(mgmt.Status)) error {
+	program := supervisor.Program{
+		Command: e.Config.Command, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
+		CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
+	}
+	if e.builtin() {
+		program.Command = []string{"/proc/self/exe", "engine"}
+		program.Env = append(program.Env, "RAILYARD_SOCKET="+e.socket())
+	}
+	if e.builtin() || e.Config.Notify {
+		program.NotifySocket = e.sockets + ".ready"
+	}
+	return supervisor.Run(ctx, program, func(status supervisor.Status) {
+		e.server.metrics.Engine(e.Index, string(status.State), status.State == supervisor.Restarting)
+		switch {
+		case status.State == supervisor.Ready:
+			program.Log.WithFields(logrus.Fields{"provider": e.Fabric.Provider.Name, "devices": e.Fabric.Domain(), "pid": status.PID}).Info("engine ready")
+		case status.Reason != "":
+			program.Log.WithField("reason", status.Reason).Warn("engine ", status.State)
+		default:
+			program.Log.Info("engine ", status.State)
+		}
+		if status.State != supervisor.Stopped && status.State != supervisor.Failed {
+			report(e.describe(ctx, status))
+		}
+	})
+}
+
+// describe adds the addresses that a built-in engine really has.
+func (e *engine) describe(ctx context.Context, status supervisor.Status) mgmt.Status {
+	described := mgmt.Status{Ready: status.State == supervisor.Ready, Reason: status.Reason, Restarts: status.Restarts, URI: e.uri()}
+	if !described.Ready || !e.builtin() {
+		return described
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	own, err := builtin.Describe(ctx, e.socket())
+	if err != nil {
+		return mgmt.Status{Reason: "the engine does not tell its address: " + err.Error(), Restarts: status.Restarts}
+	}
+	if described.URI, described.Address = own.GetUri(), own.GetNetAddress(); !e.server.cfg.Fabric.NetOnlyAddresses {
+		described.Address = own.GetFullAddress()
+	}
+	return described
+}
+
+func (e *engine) socket() string { return e.sockets + ".sock" }
+
+// uri is where the engine is meant to listen, in DAOS's form.
+func (e *engine) uri() string {
+	where := e.Fabric.Link.Name
+	if address := e.Fabric.Address; address.IsValid() {
+		where = address.Addr().String()
+	}
+	return e.Fabric.Provider.Name + "://" + net.JoinHostPort(where, cmp.Or(e.Lookup("D_PORT"), "0"))
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/proto/ctl"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// network answers the questions about this host.
+type network struct {
+	ctl.UnimplementedCtlSvcServer
+	pb.UnimplementedNetworkServer
+	*server
+}
+
+func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
+	reply, err := n.host.Scan(ctx, request)
+	return reply, wire.Fault(err)
+}
+
+// Plan gives what the engines were started with. Check tells whether it still fits the host.
+func (n network) Plan(context.Context, *pb.PlanRequest) (*pb.PlanReply, error) {
+	return inspect.PlanReply(n.plan), nil
+}
+
+func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
+	report, err := n.check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report.Machine = probe.Machine()
+	return wire.Report(report), nil
+}
+
+func (n network) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.SnapshotReply, error) {
+	facts, err := n.host.Survey(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	document, err := json.Marshal(facts.Snapshot())
+	return &pb.SnapshotReply{Document: document}, err
+}

@@ -32,3 +32,12 @@ testbed: build testbed-kernel
 
 testbed-kernel:
 	test -e "$(KERNEL)/vmlinuz" || utils/testbed/fetch-kernel "$(KERNEL)"
+
+ROUNDS ?= 50
+SEED ?= 1
+
+.PHONY: soak-system
+
+# Killed leaders, cut-off replicas and kill -9 in the middle of joins. It needs root.
+soak-system:
+	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run TestRanksSurviveFaults ./src/control/e2e -rounds $(ROUNDS) -seed $(SEED)

@@ -40,7 +40,7 @@ func main() {
 		Use:     "dmg",
 		Short:   "Ask and steer many servers at once",
 		Example: "  dmg -l 'node[01-16]' network scan -p ucx+all\n  dmg network check",
-	}, a.networkCommand(), a.configCommand())
+	}, a.networkCommand(), a.systemCommand(), a.configCommand(), a.serverVersionCommand())
 	flags := root.PersistentFlags()
 	flags.StringArrayVarP(&a.hostLists, "host-list", "l", nil, "the `HOSTS` to ask, such as node[01-16]:10001 (default: the config's hostlist)")
 	flags.StringVarP(&a.configPath, "config-path", "o", "", "the config file (default ~/.daos_control.yml, then /etc/daos/daos_control.yml)")

@@ -74,7 +74,7 @@ func (r *replica) Stop(ctx context.Context, req *mgmtpb.SystemStopReq) (*mgmtpb.
 
 func (r *replica) Exclude(ctx context.Context, req *mgmtpb.SystemExcludeReq) (*mgmtpb.SystemResults, error) {
 	if req.Ranks == "" && req.Hosts == "" {
-		return nil, fault("no ranks or hosts are named", "give --ranks or --rank-hosts")
+		return nil, fault(codeRequest, "no ranks or hosts are named", "give --ranks or --rank-hosts")
 	}
 	a := action{
 		name:    "set admin-excluded state",

@@ -26,11 +26,11 @@ type choice struct {
 
 func (r *replica) choose(ctx context.Context, req selector) (c choice, err error) {
 	if req.GetRanks() != "" && req.GetHosts() != "" {
-		return c, fault("both ranks and hosts are named", "give only one of --ranks and --rank-hosts")
+		return c, fault(codeRequest, "both ranks and hosts are named", "give only one of --ranks and --rank-hosts")
 	}
 	named, err := system.ParseRanks(req.GetRanks())
 	if err != nil {
-		return c, fault(err.Error(), "correct --ranks")
+		return c, fault(codeRequest, err.Error(), "correct --ranks")
 	}
 	if c.office, err = r.confirm(ctx); err != nil {
 		return c, err
@@ -57,7 +57,7 @@ func (r *replica) ranksOn(ctx context.Context, list string) (ranks []system.Rank
 	const anyPort = "1" // what hostlist fills in; no server listens there
 	wanted, err := hostlist.Expand([]string{list}, 1)
 	if err != nil {
-		return nil, "", fault(err.Error(), "correct --rank-hosts")
+		return nil, "", fault(codeRequest, err.Error(), "correct --rank-hosts")
 	}
 	type key struct{ host, port string }
 	known := map[key][]system.Rank{}

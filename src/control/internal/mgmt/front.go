@@ -8,11 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -29,7 +30,7 @@ func (f front) SystemQuery(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mg
 
 func (f front) SystemStart(ctx context.Context, req *mgmtpb.SystemStartReq) (*mgmtpb.SystemResults, error) {
 	if req.CheckMode {
-		return nil, fault("Railyard keeps no storage, so it has no check mode", "use dmg system start")
+		return nil, fault(codeRequest, "Railyard keeps no storage, so it has no check mode", "use dmg system start")
 	}
 	return forward(ctx, f, req, pb.ReplicaClient.Start)
 }
@@ -74,13 +75,13 @@ func forward[Req interface{ GetSys() string }, Resp any](ctx context.Context, f 
 		if err != nil {
 			return nil, asFault(err)
 		}
-		resp, err := call(leader, ctx, req, grpc.MaxCallRecvMsgSize(maxMessage))
+		resp, err := call(leader, ctx, req, grpc.MaxCallRecvMsgSize(wire.MaxMessage))
 		switch status.Code(err) {
 		case codes.OK:
 			return resp, nil
 		case codes.Unavailable, codes.DeadlineExceeded:
 			if !sleep(ctx, pause) {
-				return nil, fault("the leader did not answer in time; the system may have no quorum", quorumFix)
+				return nil, fault(codeNoQuorum, "the leader did not answer in time; the system may have no quorum", quorumFix)
 			}
 		default:
 			return nil, err
@@ -88,10 +89,7 @@ func forward[Req interface{ GetSys() string }, Resp any](ctx context.Context, f 
 	}
 }
 
-const (
-	maxMessage = 16 << 20
-	quorumFix  = "bring back a majority of mgmt_svc_replicas; running engines are not affected"
-)
+const quorumFix = "bring back a majority of mgmt_svc_replicas; running engines are not affected"
 
 // answerInTime ends a little before the caller gives up, so that it learns the cause rather than a timeout.
 func answerInTime(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -110,25 +108,22 @@ func (f front) checkSystem(sys string) error {
 	if _, err := fmt.Sscanf(rest, "-%d.%d.%d", &major, &minor, &patch); sys == "" || ours && (rest == "" || err == nil) {
 		return nil
 	}
-	return fault(fmt.Sprintf("this server belongs to the system %q, not to %.80q", f.cfg.System, sys), "correct name in daos_control.yml")
+	return fault(codeRequest, fmt.Sprintf("this server belongs to the system %q, not to %.80q", f.cfg.System, sys), "correct name in daos_control.yml")
 }
 
 func asFault(err error) error {
 	if errors.As(err, &noQuorum{}) {
-		return fault(err.Error(), quorumFix)
+		return fault(codeNoQuorum, err.Error(), quorumFix)
 	}
 	return err
 }
 
-// fault is an error in the form that stock dmg prints with its resolution.
-func fault(description, resolution string) error {
-	plain := status.New(codes.Internal, description+" (fix: "+resolution+")")
-	detailed, err := plain.WithDetails(&errdetails.ErrorInfo{
-		Reason: "proto.fault.Fault", Domain: "system",
-		Metadata: map[string]string{"Domain": "system", "Code": "0", "Description": description, "Reason": "", "Resolution": resolution},
-	})
-	if err != nil {
-		return plain.Err()
-	}
-	return detailed.Err()
+// The kinds of fault that a management call can end in.
+const (
+	codeRequest  finding.Code = "system-request"
+	codeNoQuorum finding.Code = "system-no-quorum"
+)
+
+func fault(code finding.Code, cause, fix string) error {
+	return wire.Fault(finding.New(finding.Error, code, "%s", cause).WithFix("%s", fix))
 }

@@ -78,7 +78,9 @@ func (n *node) config(t *testing.T) string {
 	return testbed.WriteFile(t, "daos_server.yml", text)
 }
 
-func (n *node) start(t *testing.T) { n.Process = n.Start(t, testbed.Server(t), "start", "-o", n.config(t)) }
+func (n *node) start(t *testing.T) {
+	n.Process = n.Start(t, testbed.Server(t), "start", "-o", n.config(t))
+}
 
 func (n *node) stop(t *testing.T, signal syscall.Signal) {
 	t.Helper()

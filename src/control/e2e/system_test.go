@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -93,6 +94,7 @@ engines: [{fabric_iface: eth0, fabric_iface_port: 3%[1]d416, command: [/bin/slee
 type lone struct {
 	*testbed.Host
 	dir, addr string
+	iface     string // lo if empty
 }
 
 func freePort(t testing.TB) int {
@@ -115,8 +117,8 @@ socket_dir: %s
 control_metadata: {path: %s}
 provider: builtin+tcp
 engines:
-  - {fabric_iface: lo, fabric_iface_port: 31416, command: [/bin/sleep, infinity]}
-  - {fabric_iface: lo, fabric_iface_port: 32416, command: [/bin/sleep, infinity]}`, name, port, shortDir(t), l.dir))}
+  - {fabric_iface: %s, fabric_iface_port: 31416, command: [/bin/sleep, infinity]}
+  - {fabric_iface: %[5]s, fabric_iface_port: 32416, command: [/bin/sleep, infinity]}`, name, port, shortDir(t), l.dir, cmp.Or(l.iface, "lo")))}
 }
 
 func (l *lone) dmg(t *testing.T, args ...string) testbed.Result {
@@ -181,6 +183,33 @@ func TestSystemCommands(t *testing.T) {
 			t.Errorf("systemd was told %q, not %s: %v", message[:n], want, err)
 		}
 	}
+}
+
+func TestStartPlansAfresh(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	l := &lone{Host: network.Host(t, "moved"), dir: t.TempDir(), iface: "eth0"}
+	network.Plug(t, l.Host, "eth0", "switch", "10.0.0.1/24")
+	l.start(t)
+	expectOutput(t, l.dmg(t, "system", "stop", "-r", "1"), 0)
+	l.Must(t, "ip", "address", "flush", "dev", "eth0")
+	expectOutput(t, l.dmg(t, "system", "start", "-r", "1"), 1, "eth0", "address")
+
+	// The address family is part of the contract.
+	l.Must(t, "ip", "address", "add", "fd00::1/64", "dev", "eth0")
+	expectOutput(t, l.dmg(t, "system", "start"), 1, "0 start OK", "has changed from", "stop all of its ranks")
+	expectOutput(t, l.dmg(t, "system", "stop"), 0)
+	expectOutput(t, l.dmg(t, "system", "start"), 0, "[0-1] start OK")
+	expectOutput(t, l.dmg(t, "-j", "system", "query"), 0, "builtin+tcp://[fd00::1]:31416", "builtin+tcp://[fd00::1]:32416")
+	expectOutput(t, l.dmg(t, "network", "plan"), 0, "D_ADDR_FORMAT ipv6")
+}
+
+func TestServersOnOtherPortsNeedNoFolder(t *testing.T) {
+	host := testbed.NewNetwork(t).Host(t, "crowded")
+	host.Must(t, "mount", "-t", "tmpfs", "tmpfs", "/var/lib")
+	for _, port := range []string{"10001", "10002"} {
+		host.Start(t, testbed.Server(t), "start", "-i", "-p", port, "-o", testbed.WriteFile(t, "daos_server.yml", "name: daos_server")).WaitForOutput(t, "joined the system")
+	}
+	host.Must(t, "test", "-d", "/var/lib/railyard/record", "-a", "-d", "/var/lib/railyard/port-10002/record")
 }
 
 func TestUnusableRecord(t *testing.T) {

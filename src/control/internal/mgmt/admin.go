@@ -106,17 +106,18 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 
 	ctx, cancel := answerInTime(ctx)
 	defer cancel()
-	for waiting := slices.Clone(chosen.ranks); ; {
+	for {
+		var waiting bool
 		r.store.View(func(record *system.Record) {
-			waiting = slices.DeleteFunc(waiting, func(rank system.Rank) bool {
+			waiting = slices.ContainsFunc(chosen.ranks, func(rank system.Rank) bool {
 				_, underWay := a.outcome(record, record.Member(rank))
-				return !underWay
+				return underWay
 			})
 		})
 		if chosen.office.ctx.Err() != nil {
 			return nil, errNotLeading
 		}
-		if len(waiting) == 0 || !sleep(ctx, 5*time.Millisecond) {
+		if !waiting || !sleep(ctx, 5*time.Millisecond) {
 			break
 		}
 	}

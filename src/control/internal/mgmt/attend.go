@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -31,7 +30,7 @@ func (s *Service) attend(ctx context.Context) error {
 		if err == nil || errors.Is(err, errLateReplica) {
 			return err
 		}
-		if _, leaving := s.engines.report(); leaving && !a.joined {
+		if s.engines.report().Leaving && !a.joined {
 			return nil
 		}
 		if ctx.Err() == nil {
@@ -111,7 +110,7 @@ func (a *attendance) link(ctx context.Context, leader pb.ReplicaClient) error {
 		} else {
 			a.say("")
 		}
-		a.engines.obey(answer.Orders)
+		a.engines.obey(answer)
 	}
 }
 
@@ -132,14 +131,8 @@ func (a *attendance) speak(ctx context.Context, stream pb.Replica_JoinClient) {
 }
 
 func (a *attendance) report() *pb.ServerReport {
-	report := &pb.ServerReport{
-		System: a.cfg.System, Server: a.place.addr, Hostname: wireText(a.cfg.Hostname),
-		Replica: a.place.name, Instance: a.instance, Contract: map[string]string{},
-	}
-	for field, value := range a.cfg.Contract {
-		report.Contract[string(field)] = strings.ToValidUTF8(value, "?")
-	}
-	report.Engines, report.Leaving = a.engines.report()
+	report := a.engines.report()
+	report.System, report.Server, report.Hostname, report.Replica = a.cfg.System, a.place.addr, wireText(a.cfg.Hostname), a.place.name
 	return report
 }
 

@@ -2,9 +2,11 @@ package mgmt
 
 import (
 	"context"
+	"crypto/rand"
 	"strings"
 	"sync"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -32,10 +34,12 @@ type Status struct {
 type engines struct {
 	changed chan struct{} // holds a token while there is something to report
 
-	mu      sync.Mutex
-	slots   []slot
-	closing bool // no order counts any more
-	closed  bool // and all engines are gone
+	mu       sync.Mutex
+	slots    []slot
+	contract contract.Contract
+	instance string // names this join, so that leave given to an earlier one does not count
+	closing  bool   // no order counts any more
+	closed   bool   // and all engines are gone
 }
 
 type slot struct {
@@ -47,8 +51,8 @@ type slot struct {
 	gone   chan struct{} // closed once no launch so far is running
 }
 
-func newEngines(list []Engine) *engines {
-	e := &engines{changed: make(chan struct{}, 1)}
+func newEngines(list []Engine, c contract.Contract) *engines {
+	e := &engines{changed: make(chan struct{}, 1), contract: c, instance: rand.Text()}
 	for _, engine := range list {
 		gone := make(chan struct{})
 		close(gone)
@@ -57,10 +61,13 @@ func newEngines(list []Engine) *engines {
 	return e
 }
 
-func (e *engines) obey(orders []*pb.EngineOrder) {
+func (e *engines) obey(answer *pb.JoinResponse) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for i, order := range orders[:min(len(orders), len(e.slots))] {
+	if answer.Instance != e.instance || len(answer.Orders) != len(e.slots) {
+		return
+	}
+	for i, order := range answer.Orders {
 		s := &e.slots[i]
 		isNew := order.Launch != s.launch
 		if isNew || !order.Run {
@@ -109,6 +116,16 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 	}()
 }
 
+func (e *engines) rejoin(c contract.Contract) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.contract, e.instance = c, rand.Text()
+	for _, s := range e.slots {
+		s.stop()
+	}
+	e.notify()
+}
+
 func (e *engines) notify() {
 	select {
 	case e.changed <- struct{}{}:
@@ -135,16 +152,21 @@ func (e *engines) shutDown() {
 	e.notify()
 }
 
-func (e *engines) report() (reports []*pb.EngineReport, leaving bool) {
+// report is a server's report, less what says which server it is.
+func (e *engines) report() *pb.ServerReport {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	report := &pb.ServerReport{Instance: e.instance, Contract: map[string]string{}, Leaving: e.closed}
+	for field, value := range e.contract {
+		report.Contract[string(field)] = strings.ToValidUTF8(value, "?")
+	}
 	for _, s := range e.slots {
-		reports = append(reports, &pb.EngineReport{
+		report.Engines = append(report.Engines, &pb.EngineReport{
 			Interface: wireText(s.Interface), State: string(s.state), Reason: wireText(s.status.Reason),
 			Restarts: uint32(s.status.Restarts), Uri: wireText(s.status.URI), Address: s.status.Address, Launch: s.launch,
 		})
 	}
-	return reports, e.closed
+	return report
 }
 
 // wireText makes text fit for a report. A reason may quote an engine's output, and protobuf refuses broken UTF-8.

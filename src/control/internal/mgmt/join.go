@@ -77,7 +77,7 @@ func (r *replica) Join(stream pb.Replica_JoinServer) error {
 			last = report
 		}
 		stirred = r.store.Stirred()
-		if err := stream.Send(r.orders(last.Server)); err != nil {
+		if err := stream.Send(r.orders(last.Host)); err != nil {
 			return err
 		}
 	}
@@ -94,11 +94,11 @@ func (r *replica) record(ctx context.Context, report, last *system.Report) error
 	return storeError(r.store.Apply(ctx, system.Command{Report: report}))
 }
 
-func (r *replica) orders(addr string) *pb.JoinResponse {
-	answer := &pb.JoinResponse{}
+func (r *replica) orders(h system.Host) *pb.JoinResponse {
+	answer := &pb.JoinResponse{Instance: h.Instance}
 	r.store.View(func(record *system.Record) {
 		var orders []system.Order
-		orders, answer.Obstacle = record.Orders(addr)
+		orders, answer.Obstacle = record.Orders(h.Server)
 		for _, o := range orders {
 			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: o.Rank, Launch: o.Launch, Run: o.Run})
 		}
@@ -115,7 +115,7 @@ func (r *replica) readReport(wire *pb.ServerReport, last *system.Report) (*syste
 		return nil, err
 	}
 	report, err := parseReport(wire)
-	if err == nil && last != nil && (!reflect.DeepEqual(report.Host, last.Host) || len(report.Engines) != len(last.Engines)) {
+	if err == nil && last != nil && report.Server != last.Server {
 		err = errors.New("it describes another server than the first one did")
 	}
 	if err != nil {

@@ -5,7 +5,6 @@ package mgmt
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/netip"
 	"os"
@@ -44,7 +43,6 @@ type Config struct {
 // Service is one server's part in the system.
 type Service struct {
 	cfg      Config
-	instance string
 	place    place
 	lock     *os.File
 	replicas *replicas
@@ -58,7 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, instance: rand.Text(), place: place, engines: newEngines(cfg.Engines)}
+	s := &Service{cfg: cfg, place: place, engines: newEngines(cfg.Engines, cfg.Contract)}
 	if s.lock, err = store.Lock(cfg.StateDir); err != nil {
 		return nil, err
 	}
@@ -118,6 +116,9 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Rejoin stops all engines and joins with another contract, as if the server had been restarted.
+func (s *Service) Rejoin(c contract.Contract) { s.engines.rejoin(c) }
 
 // Close frees the state folder. Call it after Run has returned.
 func (s *Service) Close() error {

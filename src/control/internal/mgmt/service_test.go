@@ -136,7 +136,7 @@ func TestSilenceCostsOneWrite(t *testing.T) {
 		stream := must(leader.Join(t.Context()))
 		must(0, stream.Send(&pb.JoinRequest{Report: &pb.ServerReport{
 			System: "daos_server", Server: "127.0.0.2:1", Hostname: "hung", Instance: instance,
-			Contract: (&attendance{Service: n.service}).report().Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
+			Contract: n.service.engines.report().Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
 		}}))
 		_, err := stream.Recv()
 		return err

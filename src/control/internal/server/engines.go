@@ -26,9 +26,10 @@ const maxSocketPath = 107
 // engine runs one planned engine whenever the system says so.
 type engine struct {
 	plan.Engine
-	server  *server
-	log     *logrus.Entry
-	sockets string // the path of its sockets, less their ending
+	server   *server
+	log      *logrus.Entry
+	sockets  string // the path of its sockets, less their ending
+	launched bool
 }
 
 func (s *server) engines() ([]mgmt.Engine, error) {
@@ -67,7 +68,22 @@ func (s *server) missingCommands() (findings finding.List) {
 
 func (e *engine) builtin() bool { return len(e.Config.Command) == 0 }
 
+// run supervises a copy of the engine that has a fresh plan.
 func (e *engine) run(ctx context.Context, rank system.Rank, report func(mgmt.Status)) error {
+	planned, done, err := e.replan(ctx)
+	if err != nil {
+		if err = ignoreCancel(ctx, err); err != nil {
+			e.log.WithField("reason", err).Error("engine not started")
+		}
+		return err
+	}
+	defer done()
+	fresh := *e
+	fresh.Engine = planned
+	return fresh.supervise(ctx, rank, report)
+}
+
+func (e *engine) supervise(ctx context.Context, rank system.Rank, report func(mgmt.Status)) error {
 	program := supervisor.Program{
 		Command: e.Config.Command, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
 		CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),

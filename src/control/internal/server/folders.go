@@ -39,6 +39,15 @@ func stateDir(cfg *config.Server) (string, error) {
 	return ownFolder(parent, "control_metadata.path")
 }
 
+// recordDir lets servers on other ports run beside the usual one without a control_metadata.path each.
+func recordDir(cfg *config.Server) (string, error) {
+	dir, err := stateDir(cfg)
+	if cfg.MetadataPath == "" && cfg.Port != config.DefaultPort {
+		dir = filepath.Join(dir, fmt.Sprint("port-", cfg.Port))
+	}
+	return dir, err
+}
+
 // socketDir leaves stock DAOS's default to those who may write there.
 func socketDir(cfg *config.Server) (string, error) {
 	parent := cfg.SocketDir

@@ -25,7 +25,7 @@ func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (
 
 // Plan gives what the engines were started with. Check tells whether it still fits the host.
 func (n network) Plan(context.Context, *pb.PlanRequest) (*pb.PlanReply, error) {
-	return inspect.PlanReply(n.plan), nil
+	return inspect.PlanReply(*n.launches.inUse.Load()), nil
 }
 
 func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {

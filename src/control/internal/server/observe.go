@@ -25,7 +25,7 @@ func (s *server) check(ctx context.Context) (check.Report, error) {
 		return check.Report{}, err
 	}
 	report := check.Run(s.cfg, now)
-	report.Findings.Add(check.Outdated(s.plan, now)...)
+	report.Findings.Add(check.Outdated(*s.launches.inUse.Load(), now)...)
 	return s.record(report), nil
 }
 

@@ -34,13 +34,14 @@ import (
 const linkPoll = 250 * time.Millisecond
 
 type server struct {
-	cfg     *config.Server
-	log     *logrus.Logger
-	host    inspect.Host
-	id      *security.Identity // nil without TLS
-	plan    plan.Plan
-	metrics *metrics.Metrics
-	system  *mgmt.Service
+	cfg      *config.Server
+	log      *logrus.Logger
+	host     inspect.Host
+	id       *security.Identity // nil without TLS
+	plan     plan.Plan          // as made at start-up
+	launches *launches
+	metrics  *metrics.Metrics
+	system   *mgmt.Service
 }
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
@@ -61,7 +62,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	if err := s.openLog(); err != nil {
 		return err
 	}
-	s.metrics = metrics.New()
+	s.metrics, s.launches = metrics.New(), newLaunches(s.plan)
 	s.logFindings(notes)
 	s.logFindings(s.record(check.Run(cfg, s.plan)).Findings)
 
@@ -74,7 +75,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	if err != nil {
 		return err
 	}
-	stateDir, err := stateDir(cfg)
+	stateDir, err := recordDir(cfg)
 	if err != nil {
 		return err
 	}

@@ -187,7 +187,7 @@ type ServerReport struct {
 	Server        string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"` // control address and port
 	Hostname      string                 `protobuf:"bytes,3,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	Replica       string                 `protobuf:"bytes,4,opt,name=replica,proto3" json:"replica,omitempty"`
-	Instance      string                 `protobuf:"bytes,5,opt,name=instance,proto3" json:"instance,omitempty"`
+	Instance      string                 `protobuf:"bytes,5,opt,name=instance,proto3" json:"instance,omitempty"` // differs for each join
 	Contract      map[string]string      `protobuf:"bytes,6,rep,name=contract,proto3" json:"contract,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Engines       []*EngineReport        `protobuf:"bytes,7,rep,name=engines,proto3" json:"engines,omitempty"`
 	Leaving       bool                   `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
@@ -377,6 +377,7 @@ type JoinResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Orders        []*EngineOrder         `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`     // by engine index
 	Obstacle      string                 `protobuf:"bytes,2,opt,name=obstacle,proto3" json:"obstacle,omitempty"` // why no engine may start
+	Instance      string                 `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"` // of the report that this answers
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +422,13 @@ func (x *JoinResponse) GetOrders() []*EngineOrder {
 func (x *JoinResponse) GetObstacle() string {
 	if x != nil {
 		return x.Obstacle
+	}
+	return ""
+}
+
+func (x *JoinResponse) GetInstance() string {
+	if x != nil {
+		return x.Instance
 	}
 	return ""
 }
@@ -518,10 +526,11 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\brestarts\x18\x04 \x01(\rR\brestarts\x12\x10\n" +
 	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
-	"\x06launch\x18\a \x01(\x04R\x06launch\"\\\n" +
+	"\x06launch\x18\a \x01(\x04R\x06launch\"x\n" +
 	"\fJoinResponse\x120\n" +
 	"\x06orders\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\x06orders\x12\x1a\n" +
-	"\bobstacle\x18\x02 \x01(\tR\bobstacle\"K\n" +
+	"\bobstacle\x18\x02 \x01(\tR\bobstacle\x12\x1a\n" +
+	"\binstance\x18\x03 \x01(\tR\binstance\"K\n" +
 	"\vEngineOrder\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x16\n" +
 	"\x06launch\x18\x02 \x01(\x04R\x06launch\x12\x10\n" +

@@ -15,9 +15,11 @@ import (
 
 // cluster is five namespace hosts under TLS. The first three are the replicas, and dmg has a host of its own.
 type cluster struct {
-	nodes   []*node
-	admin   *testbed.Host
-	control string // dmg's config
+	nodes     []*node
+	admin     *testbed.Host
+	control   string // dmg's config
+	network   *testbed.Network
+	transport string // of a server
 }
 
 // node is a server whose two engines only note their rank and sleep.
@@ -54,12 +56,12 @@ func certificates(t testing.TB) (dir string, transport func(role string) string)
 func newCluster(t *testing.T, settings string) *cluster {
 	network := testbed.NewNetwork(t)
 	_, transport := certificates(t)
-	c := &cluster{admin: network.Host(t, "admin"), control: testbed.WriteFile(t, "daos_control.yml", transport("admin")+"hostlist: ['10.0.0.[1-5]']\n")}
+	c := &cluster{network: network, transport: transport("server"), admin: network.Host(t, "admin"), control: testbed.WriteFile(t, "daos_control.yml", transport("admin")+"hostlist: ['10.0.0.[1-5]']\n")}
 	network.Plug(t, c.admin, "eth0", "switch", "10.0.0.100/24")
 	for i := 1; i <= 5; i++ {
 		n := &node{
 			Host: network.Host(t, fmt.Sprint("node", i)), ip: fmt.Sprint("10.0.0.", i), port: controlPort, dir: shortDir(t),
-			common: transport("server") + "mgmt_svc_replicas: ['10.0.0.1:10001', '10.0.0.2:10001', '10.0.0.3:10001']\n", settings: settings,
+			common: c.transport + "mgmt_svc_replicas: ['10.0.0.1:10001', '10.0.0.2:10001', '10.0.0.3:10001']\n", settings: settings,
 		}
 		network.Plug(t, n.Host, "eth0", "switch", n.ip+"/24")
 		c.nodes = append(c.nodes, n)

@@ -71,6 +71,31 @@ func TestHostsMustAgree(t *testing.T) {
 	c.await(t, "adminexcluded", odd)
 }
 
+// The control network is IPv6, beside the fabric. Replicas are listed by name, and each host's own name is loopback, as on Debian.
+func TestControlAddresses(t *testing.T) {
+	c := newCluster(t, "provider: builtin+tcp")
+	for i, n := range c.nodes {
+		n.ip = fmt.Sprintf("[fd00::%d]", i+1)
+		c.network.Plug(t, n.Host, "ctl0", "control", fmt.Sprintf("fd00::%d/64", i+1))
+		hosts := strings.Replace("fd00::1 node1\nfd00::2 node2\nfd00::3 node3\n", fmt.Sprint("fd00::", i+1), "127.0.1.1", 1)
+		n.Must(t, "mount", "--bind", testbed.WriteFile(t, "hosts", hosts), "/etc/hosts")
+		n.common = c.transport + "mgmt_svc_replicas: [node3, node1, node2]\n"
+		switch i {
+		case 0:
+			n.ip = n.Name
+		case 1, 2, 3:
+			n.common += "control_iface: ctl0\n"
+		}
+		n.start(t)
+	}
+	c.await(t, "joined", c.nodes...)
+	c.nodes[0].stop(t, syscall.SIGTERM) // the next leader has control_iface
+	expectOutput(t, c.dmg(t, "system", "leader-query"), 0, "Replica Set: node1:10001, node2:10001, node3:10001 Unresponsive Replicas: node1:10001")
+	for _, n := range c.nodes[1:3] {
+		expectOutput(t, n.Run(t, testbed.Dmg(t), "-o", c.control, "-l", n.addr(), "system", "query", "--not-ok"), 0, "Stopped")
+	}
+}
+
 // Only an RDMA port has a traffic class.
 func TestTrafficClassMustAgree(t *testing.T) {
 	testbed.SystemLibraries(t)
@@ -122,7 +147,7 @@ engines:
 }
 
 func (l *lone) dmg(t *testing.T, args ...string) testbed.Result {
-	return l.Run(t, append([]string{testbed.Dmg(t), "-i", "-l", l.addr}, args...)...)
+	return l.Run(t, slices.Concat([]string{testbed.Dmg(t), "-i"}, args, []string{"-l", l.addr})...)
 }
 
 func (l *lone) start(t *testing.T) *testbed.Process {
@@ -163,6 +188,7 @@ func TestSystemCommands(t *testing.T) {
 		{"system start", 0, "[0-1] start OK"},
 		{"system leader-query", 0, "Current Leader: " + l.addr + " Replica Set: " + l.addr},
 		{"-j system leader-query", 0, `"down_replicas": []`},
+		{fmt.Sprintf("-l 127.0.0.1:%d system query", freePort(t)), 0, "[0-1] Joined"},
 		{"server-version", 0, "daos_server version "},
 		{"system exclude", 2, "rank-hosts"},
 		{"system stop -r 0 --rank-hosts a", 2, "rank-hosts"},

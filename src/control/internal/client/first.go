@@ -29,13 +29,14 @@ func First[R any](ctx context.Context, c *Client, hosts []string, call func(cont
 	var fault, firstErr error
 	for asked, ended := 0, 0; ; {
 		if asked < len(hosts) && fault == nil && (asked == 0 || ctx.Err() == nil) {
-			go func(o outcome) {
+			o := outcome{index: asked}
+			go func() {
 				o.err = c.Call(ctx, hosts[o.index], func(ctx context.Context, conn *grpc.ClientConn) (err error) {
 					o.reply, err = call(ctx, conn)
 					return err
 				})
 				outcomes <- o
-			}(outcome{index: asked})
+			}()
 			asked++
 		}
 		if ended == asked {

@@ -30,9 +30,6 @@ func (s *Service) attend(ctx context.Context) error {
 		if err == nil || errors.Is(err, errLateReplica) {
 			return err
 		}
-		if s.engines.report().Leaving && !a.joined {
-			return nil
-		}
 		if ctx.Err() == nil {
 			a.say("no link to the system, trying again: " + status.Convert(err).Message())
 		}
@@ -44,9 +41,8 @@ func (s *Service) attend(ctx context.Context) error {
 // attendance is what a server remembers from one link to the next.
 type attendance struct {
 	*Service
-	place  place
-	joined bool
-	said   string
+	place place
+	said  string
 }
 
 // say logs each trouble once, and its end.
@@ -63,11 +59,13 @@ func (a *attendance) say(trouble string) {
 
 func (a *attendance) connect(ctx context.Context) error {
 	leader, _, err := a.replicas.findLeader(ctx)
-	if !a.joined && a.place.name == "" {
+	if !a.joined.Load() && a.place.name == "" {
 		// At boot, names and addresses may have come since the server started.
 		now, err := locate(ctx, a.cfg)
 		switch a.place = now; {
-		case err != nil || now.name != "":
+		case err != nil:
+			return err
+		case now.name != "":
 			return errLateReplica
 		case now.lost != nil:
 			return now.lost
@@ -104,7 +102,7 @@ func (a *attendance) link(ctx context.Context, leader pb.ReplicaClient) error {
 			return linkEnd(ctx, err)
 		}
 		quiet.Reset(patience)
-		a.joined = true
+		a.joined.Store(true)
 		if answer.Obstacle != "" {
 			a.say("no engine may start: " + answer.Obstacle)
 		} else {

@@ -19,6 +19,7 @@ import (
 // place is where a server stands among the replicas.
 type place struct {
 	replicas []string // where to reach them, in order
+	entry    string   // which of them it is, if any
 	name     string   // its own name in the record; empty if it is no replica
 	addr     string   // its control address and port; empty while no replica has a route
 	lost     error    // why addr is empty
@@ -37,7 +38,7 @@ func (p place) names() []string {
 func locate(ctx context.Context, cfg Config) (place, error) {
 	if len(cfg.Replicas) == 0 {
 		addr := netip.AddrPortFrom(cmp.Or(cfg.ControlAddr, netip.AddrFrom4([4]byte{127, 0, 0, 1})), cfg.Port).String()
-		return place{replicas: []string{addr}, name: store.Sole, addr: addr}, nil
+		return place{replicas: []string{addr}, entry: addr, name: store.Sole, addr: addr}, nil
 	}
 	entries := resolve(ctx, cfg.Replicas)
 	local, err := localAddrs()
@@ -59,7 +60,7 @@ func locate(ctx context.Context, cfg Config) (place, error) {
 		if p.addr, err = e.ownAddr(own, cfg); err != nil {
 			return p, err
 		}
-		p.name = e.text
+		p.entry, p.name = e.text, e.text
 	}
 	switch {
 	case p.name == "":
@@ -78,7 +79,7 @@ type entry struct {
 }
 
 func resolve(ctx context.Context, replicas []string) []entry {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	entries := make([]entry, len(replicas))
 	var lookups sync.WaitGroup

@@ -130,10 +130,9 @@ func (r *replica) FindLeader(ctx context.Context, req *pb.FindLeaderRequest) (*p
 	o, _ := r.current()
 	answer := &pb.FindLeaderResponse{Leading: o != nil, Leader: r.store.Status().Leader, Replicas: r.place.replicas}
 	if answer.Leading {
-		answer.Leader = r.place.name
-	}
-	if answer.Leader == store.Sole {
-		answer.Leader = r.place.replicas[0]
+		answer.Leader = r.place.entry
+	} else if answer.Leader == r.place.name {
+		answer.Leader = "" // elected, but its record is not up to date yet
 	}
 	return answer, nil
 }

@@ -23,7 +23,7 @@ const electionWait = 5 * time.Second
 // replicas is how a server reaches the replicas, itself included.
 type replicas struct {
 	system string
-	addrs  []string
+	place  place
 	dial   []grpc.DialOption
 
 	mu    sync.Mutex
@@ -31,6 +31,9 @@ type replicas struct {
 }
 
 func (r *replicas) client(addr string) (pb.ReplicaClient, error) {
+	if addr == r.place.entry {
+		addr = r.place.addr // its own name may resolve to an address that it does not listen on
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.conns[addr] == nil {
@@ -74,9 +77,9 @@ func (r *replicas) findLeader(ctx context.Context) (pb.ReplicaClient, *pb.FindLe
 		answer   *pb.FindLeaderResponse
 		found    sync.Once
 		searches sync.WaitGroup
-		troubles = make([]string, len(r.addrs))
+		troubles = make([]string, len(r.place.replicas))
 	)
-	for i, addr := range r.addrs {
+	for i, addr := range r.place.replicas {
 		searches.Go(func() {
 			trouble := "no answer"
 			for target := addr; ; {
@@ -85,7 +88,7 @@ func (r *replicas) findLeader(ctx context.Context) (pb.ReplicaClient, *pb.FindLe
 				case err == nil && reply.Leading:
 					found.Do(func() { leader, answer = target, reply })
 					cancel()
-				case err == nil && target == addr && reply.Leader != "" && !slices.Contains(r.addrs, reply.Leader):
+				case err == nil && target == addr && reply.Leader != "" && !slices.Contains(r.place.replicas, reply.Leader):
 					target = reply.Leader // this server's list lacks the leader, or spells it differently
 					continue
 				case err == nil:

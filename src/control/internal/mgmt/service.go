@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -48,6 +49,7 @@ type Service struct {
 	replicas *replicas
 	replica  *replica // nil unless this server is one
 	engines  *engines
+	joined   atomic.Bool // a leader has answered
 }
 
 // Open locks the state folder and, on a replica, opens the record.
@@ -69,7 +71,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 		}),
 		// A connection that was cut is dropped rather than left to TCP's ever slower retries.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: patience}))
-	s.replicas = &replicas{system: cfg.System, addrs: place.replicas, dial: dial, conns: map[string]*grpc.ClientConn{}}
+	s.replicas = &replicas{system: cfg.System, place: place, dial: dial, conns: map[string]*grpc.ClientConn{}}
 	if place.name != "" {
 		record, err := store.Open(store.Config{Dir: cfg.StateDir, System: cfg.System, Replicas: place.names(), Self: place.name, Dial: dial, Log: cfg.Log})
 		if err != nil {
@@ -109,6 +111,9 @@ func (s *Service) Run(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	s.engines.shutDown()
+	if !s.joined.Load() {
+		return nil
+	}
 	select {
 	case <-left:
 	case <-time.After(farewell):

@@ -30,6 +30,7 @@ func TestSoftRoCE(t *testing.T) {
 		{"libfabric", g.testLibfabric},
 		{"registration", g.testRegistration},
 		{"binding", g.testBinding},
+		{"traffic", g.testTraffic},
 		{"port down", g.testPortDown},
 	} {
 		t.Run(test.name, func(t *testing.T) { testbed.EachLibraries(t, test.run) })

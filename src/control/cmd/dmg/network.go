@@ -22,7 +22,7 @@ func (a *app) networkCommand() *cobra.Command {
 	return cli.Group(&cobra.Command{
 		Use: "network", Aliases: []string{"net"}, Short: "Look at the fabric of many hosts",
 		Example: "  dmg -l 'node[01-16]' network scan\n  dmg network check",
-	}, a.scanCommand(), a.planCommand(), a.checkCommand())
+	}, a.scanCommand(), a.planCommand(), a.checkCommand(), a.testCommand())
 }
 
 func (a *app) scanCommand() *cobra.Command {

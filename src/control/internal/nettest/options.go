@@ -5,6 +5,8 @@ package nettest
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -24,6 +26,17 @@ type Options struct {
 
 // Defaults let a healthy pair finish well within a second.
 var Defaults = Options{Size: 1 << 20, Duration: 200 * time.Millisecond, PairTimeout: 5 * time.Second}
+
+// ParseSize reads a number of bytes, such as 4096, 64K or 1MiB. K and M count in 1024s.
+func ParseSize(text string) (int, error) {
+	digits := strings.TrimRight(text, "KMiBkmIb")
+	shift, known := map[string]int{"": 0, "b": 0, "k": 10, "kb": 10, "kib": 10, "m": 20, "mb": 20, "mib": 20}[strings.ToLower(text[len(digits):])]
+	count, err := strconv.ParseUint(digits, 10, 32)
+	if err != nil || !known {
+		return 0, fmt.Errorf("--size must be a size such as 4096, 64KiB or 1MiB, up to %dMiB", MaxSize>>20)
+	}
+	return int(count) << shift, nil
+}
 
 // Check refuses options past the limits.
 func (o Options) Check() error {

@@ -34,6 +34,10 @@ var rules = map[string][]Role{
 	"/railyard.v1.Network/Check":    {Admin},
 	"/railyard.v1.Network/Snapshot": {Admin},
 
+	"/railyard.v1.Traffic/Test":         {Admin},
+	"/railyard.v1.TrafficPeer/Meet":     {Server},
+	"/railyard.v1.TrafficPeer/Describe": {Server},
+
 	"/mgmt.MgmtSvc/SystemQuery":   {Admin},
 	"/mgmt.MgmtSvc/SystemStart":   {Admin},
 	"/mgmt.MgmtSvc/SystemStop":    {Admin},

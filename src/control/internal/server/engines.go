@@ -91,6 +91,7 @@ func (e *engine) supervise(ctx context.Context, rank system.Rank, report func(mg
 	if e.builtin() {
 		program.Command = []string{"/proc/self/exe", "engine"}
 		program.Env = append(program.Env, "RAILYARD_SOCKET="+e.socket())
+		e.server.traffic.AddEngine(rank, e.socket())
 	}
 	if e.builtin() || e.Config.Notify {
 		program.NotifySocket = e.sockets + ".ready"

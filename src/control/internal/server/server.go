@@ -25,6 +25,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
+	"github.com/railyard-hpc/railyard/src/control/internal/traffic"
 	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -42,6 +43,7 @@ type server struct {
 	launches *launches
 	metrics  *metrics.Metrics
 	system   *mgmt.Service
+	traffic  traffic.Service
 }
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
@@ -162,6 +164,8 @@ func (s *server) newGRPC() *grpc.Server {
 	ctl.RegisterCtlSvcServer(rpc, network{server: s})
 	pb.RegisterNetworkServer(rpc, network{server: s})
 	s.system.Register(rpc)
+	s.traffic = traffic.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
+	s.traffic.Register(rpc)
 	return rpc
 }
 

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+func (a *app) testCommand() *cobra.Command {
+	var (
+		request    pb.TestRequest
+		options    = nettest.Defaults
+		size, path string
+		verbose    bool
+	)
+	cmd := a.command(&cobra.Command{
+		Use: "test", Short: "Send verified traffic between the engines, and name the rank, host or rail that fails",
+		Example: "  dmg network test\n  dmg network test --all-pairs --report fabric.html\n  dmg network test --ranks 3,17 --size 4MiB --duration 2s",
+	}, func(ctx context.Context, c cluster) (render.Result, error) {
+		var err error
+		if options.Size, err = nettest.ParseSize(size); err == nil {
+			err = options.Check()
+		}
+		if err != nil {
+			return nil, cli.Usagef("%w", err)
+		}
+		request.Size, request.Duration, request.PairTimeout = uint32(options.Size), durationpb.New(options.Duration), durationpb.New(options.PairTimeout)
+		_, host, err := askAny(ctx, c, mgmtpb.MgmtSvcClient.SystemQuery, &mgmtpb.SystemQueryReq{Sys: c.Name, Ranks: "0"})
+		if err != nil {
+			return nil, err
+		}
+		var report *os.File
+		if path != "" { // before the test, whose result would otherwise be lost
+			if report, err = os.Create(path); err != nil {
+				return nil, fmt.Errorf("cannot write the report: %w", err)
+			}
+		}
+
+		result := render.Traffic{Result: nettest.Result{Size: options.Size}, Verbose: verbose}
+		err = follow(ctx, c, host, &request, &result.Result)
+		result.Conclude()
+		if report != nil {
+			err = errors.Join(err, result.WriteReport(report), report.Close())
+		}
+		switch {
+		case len(result.Pairs) == 0:
+			return nil, err
+		case err != nil:
+			return result, fmt.Errorf("after %s: %w", render.Count(len(result.Pairs), "pair"), err)
+		}
+		return result, result.Err()
+	})
+	rankFlags(cmd, &request.Ranks, &request.RankHosts)
+	flags := cmd.Flags()
+	flags.BoolVar(&request.AllPairs, "all-pairs", false, fmt.Sprintf("pair every two ranks, of at most %d, instead of a few peers for each", nettest.MaxAllPairsRanks))
+	flags.StringVarP(&size, "size", "s", fmt.Sprintf("%dMiB", options.Size>>20), fmt.Sprintf("the `BYTES` of a message, up to %dMiB", nettest.MaxSize>>20))
+	flags.DurationVar(&options.Duration, "duration", options.Duration, "how long each pair exchanges traffic")
+	flags.DurationVar(&options.PairTimeout, "pair-timeout", options.PairTimeout, "when to give up on a pair")
+	flags.StringVar(&path, "report", "", "also write a heat map to this HTML `FILE`")
+	flags.BoolVarP(&verbose, "verbose", "v", false, "list every pair")
+	return cmd
+}
+
+// follow has one server conduct the test, and gathers its pairs with a progress bar.
+func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest, result *nettest.Result) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	patience := c.Timeout + request.PairTimeout.AsDuration() // for each reply, however long the whole test takes
+	silent := fmt.Errorf("%s, which conducts the test, was silent for %v; name another host with -l", host, patience)
+	watchdog := time.AfterFunc(patience, func() { cancel(silent) })
+	defer watchdog.Stop()
+	explain := func(err error) error {
+		if errors.Is(context.Cause(ctx), silent) {
+			return silent
+		}
+		return c.Explain(ctx, err)
+	}
+
+	conn, err := c.Connect(ctx, host)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	replies, err := pb.NewTrafficClient(conn).Test(ctx, request)
+	if err != nil {
+		return explain(err)
+	}
+	start, err := replies.Recv()
+	if err != nil {
+		return explain(err)
+	}
+	result.Provider, result.Ranks = start.Provider, wire.TestRanksIn(start.Ranks)
+	step, finish := cli.Progress("Testing pairs", int(start.PairCount))
+	defer finish()
+	for range start.PairCount {
+		watchdog.Reset(patience)
+		reply, err := replies.Recv()
+		if errors.Is(err, io.EOF) || err == nil && reply.Pair == nil {
+			return fmt.Errorf("%s ended the test early; see its log", host)
+		} else if err != nil {
+			return explain(err)
+		}
+		result.Pairs = append(result.Pairs, wire.TestPairIn(reply.Pair))
+		step()
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+func TestTrafficOnEveryProvider(t *testing.T) {
+	for family, addressFormat := range map[string]string{"ipv4": "10.0.0.%d/24", "ipv6": "fd00::%d/64"} {
+		t.Run(family, func(t *testing.T) {
+			eachProvider(t, func(t *testing.T, libs testbed.Libraries, provider string) {
+				r := newRig(t, addressFormat)
+				r.start(t, libs, provider, "")
+				result := r.pass(t, "--all-pairs")
+				if len(result.Pairs) != 6 || result.Provider != provider {
+					t.Fatalf("%+v", result)
+				}
+				local := result.Pairs[0] // ranks 0 and 1
+				for _, p := range result.Pairs {
+					want := nettest.Full
+					if strings.HasPrefix(provider, "ucx") && p.From+p.To > 1 {
+						want = nettest.NetOnly
+					}
+					onFabric := len(p.Transports) == 1 && strings.HasSuffix(p.Transports[0], "/eth0")
+					if !p.OK || p.LatencyUS <= 0 || p.BandwidthMBs <= 0 || p.Address != want || p.From+p.To > 1 && !onFabric {
+						t.Errorf("%+v", p)
+					}
+					if provider == "ucx+all" && want == nettest.NetOnly && 2*p.AddressBytes >= local.AddressBytes {
+						t.Errorf("the net-only address has %d bytes, and the full one %d", p.AddressBytes, local.AddressBytes)
+					}
+				}
+				if provider == "ucx+all" && !slices.ContainsFunc(local.Transports, func(lane string) bool { return strings.HasSuffix(lane, "/memory") }) {
+					t.Errorf("one host's ranks do not share memory: %+v", local)
+				}
+			}, "ucx+all", "ucx+tcp", "ofi+tcp;ofi_rxm", "ofi+tcp")
+		})
+	}
+}
+
+func TestTrafficWithFullAddresses(t *testing.T) {
+	r := newRig(t, "10.0.0.%d/24")
+	r.start(t, testbed.SystemLibraries(t), "ucx+all", "fabric: {net_only_addresses: false}")
+	pairs := r.pass(t).Pairs
+	for _, p := range pairs {
+		if p.Address != nettest.Full || p.AddressBytes != pairs[0].AddressBytes {
+			t.Errorf("%+v", p)
+		}
+	}
+}
+
+func TestTrafficCommand(t *testing.T) {
+	r := newRig(t, "10.0.0.%d/24")
+	r.start(t, testbed.Libraries{}, "builtin+tcp", "")
+	test := func(args ...string) testbed.Result {
+		return r.dmg(t, append([]string{"network", "test", "--duration", "10ms"}, args...)...)
+	}
+	report := filepath.Join(t.TempDir(), "report.html")
+	expectOutput(t, test("--ranks", "1-2", "--size", "4K", "-v", "--report", report), 0,
+		"1 full tcp/eth0", "1 (node1, eth0) 2 (node2, eth0) ok:", "Tested 1 pair of 2 ranks over builtin+tcp, with messages of 4096 bytes: 1 passed, 0 failed.")
+	if page, _ := os.ReadFile(report); !strings.Contains(string(page), `"host":"node2"`) {
+		t.Errorf("the report lacks the hosts:\n%s", page)
+	}
+	expectOutput(t, test("--rank-hosts", "node1"), 0, "1 full tcp/lo")
+	expectOutput(t, test("--size", "17MiB"), 2, "--size must be between 1 and 16MiB")
+	expectOutput(t, test("--duration", "1h"), 2, "--duration must be at most")
+	expectOutput(t, test("--ranks", "0,9"), 1, "9 is not in the system")
+	expectOutput(t, test("--ranks", "0"), 1, "needs two running built-in engines")
+	expectOutput(t, test("--report", filepath.Join(report, "below")), 1, "cannot write the report")
+
+	// Two admins at once take turns on the engines.
+	other := r.hosts[0].Start(t, r.command(t, "network", "test", "--all-pairs", "--duration", "20ms")...)
+	r.pass(t)
+	expectOutput(t, other.Wait(t), 0, "6 passed")
+
+	expectOutput(t, r.dmg(t, "system", "stop", "--ranks", "3"), 0)
+	expectOutput(t, test(), 0, "3 passed", "Not tested, as stopped: node3, eth0 (rank 3).")
+	expectOutput(t, test("--ranks", "0-3"), 1, "not every rank could be tested")
+
+	r.servers[1].Signal(t, syscall.SIGKILL)
+	if result := test(); result.Status != 1 || !strings.Contains(result.Stdout, "node2, eth0 (rank 2)") {
+		t.Errorf("a dead server is not named: %v", result)
+	}
+}
+
+func (g cabledGuests) testTraffic(t *testing.T, libs testbed.Libraries) {
+	for provider, rails := range map[string][]string{"ucx+all": {"rxe0", "rxe1"}, "ofi+verbs": {"rxe0"}} {
+		t.Run(provider, func(t *testing.T) {
+			r := &rig{hosts: []*testbed.Host{g.client.Host, g.server.Host}, replica: "10.0.2.1", engines: [][]string{{"eth0"}, {"eth0"}}}
+			r.start(t, libs, provider, "control_iface: bond0")
+			before := map[string]int{}
+			for _, rail := range rails {
+				before[rail] = g.client.SentPackets(t, rail)
+			}
+			r.pass(t)
+			pair := r.pass(t).Pairs[0] // after the endpoints were closed once
+			for _, rail := range rails {
+				// Acknowledgements alone would not come near a quarter of the payloads' packets.
+				sent := g.client.SentPackets(t, rail) - before[rail]
+				if sent < 1024 || !strings.Contains(strings.Join(pair.Transports, ","), rail) {
+					t.Errorf("%s sent %d packets for %+v", rail, sent, pair)
+				}
+				t.Logf("%s sent %d packets for %+v", rail, sent, pair)
+			}
+			for _, server := range slices.Backward(r.servers) {
+				server.Signal(t, syscall.SIGTERM)
+				expectOutput(t, server.Wait(t), 0)
+			}
+		})
+	}
+}

@@ -1,0 +1,113 @@
+package nettest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Rank is an engine that was asked for.
+type Rank struct {
+	Rank      uint32 `json:"rank"`
+	Host      string `json:"host"`
+	Interface string `json:"interface"`
+	Untested  string `json:"untested,omitempty"` // why it takes no part
+	Faulty    bool   `json:"faulty,omitempty"`   // and that this is not the admin's choice
+}
+
+// Address is the form of a peer's address.
+type Address string
+
+// Only UCX has a net-only address.
+const (
+	Full    Address = "full"
+	NetOnly Address = "net-only"
+)
+
+// Pair is how two ranks fared. Payloads go from From to To.
+type Pair struct {
+	From         uint32   `json:"from"`
+	To           uint32   `json:"to"`
+	OK           bool     `json:"ok"`
+	Error        string   `json:"error"`
+	LatencyUS    float64  `json:"latency_us"`
+	BandwidthMBs float64  `json:"bandwidth_mb_s"`
+	Address      Address  `json:"address"` // To's, as From got it
+	AddressBytes int      `json:"address_bytes"`
+	Transports   []string `json:"transports"`          // From's
+	Lost         *uint32  `json:"lost_rank,omitempty"` // whose engine or server failed, if not the fabric
+	Slow         bool     `json:"slow,omitempty"`
+}
+
+// Result is a whole test.
+type Result struct {
+	Provider string   `json:"provider"`
+	Size     int      `json:"size"`
+	Ranks    []Rank   `json:"ranks"`
+	Pairs    []Pair   `json:"pairs"`
+	Verdict  []string `json:"verdict"` // sentences on what went wrong, if anything did
+}
+
+// Conclude sorts the pairs, marks the slow ones and fills in the verdict.
+func (r *Result) Conclude() {
+	slices.SortFunc(r.Pairs, func(a, b Pair) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	ranks := index(r.Ranks)
+	for _, local := range []bool{true, false} {
+		r.markSlow(func(p Pair) bool { return p.OK && ranks.local(p) == local })
+	}
+	r.Verdict = r.verdict(ranks)
+}
+
+// Failed counts the pairs that failed.
+func (r *Result) Failed() (count int) {
+	for _, p := range r.Pairs {
+		if !p.OK {
+			count++
+		}
+	}
+	return count
+}
+
+// Err tells if a pair failed or a rank that should run does not. Slow pairs pass.
+func (r *Result) Err() error {
+	if failed := r.Failed(); failed > 0 {
+		return fmt.Errorf("%d of %d pairs failed", failed, len(r.Pairs))
+	}
+	if slices.ContainsFunc(r.Ranks, func(rank Rank) bool { return rank.Faulty }) {
+		return errors.New("not every rank could be tested")
+	}
+	return nil
+}
+
+// markSlow compares like pairs with their better quarter, as one bad host of
+// three already spoils the median. The share catches the loss of one rail of two.
+func (r *Result) markSlow(alike func(Pair) bool) {
+	const bandwidthShare, latencyFactor = 0.6, 3
+	var bandwidths, latencies []float64
+	for _, p := range r.Pairs {
+		if alike(p) {
+			bandwidths, latencies = append(bandwidths, p.BandwidthMBs), append(latencies, p.LatencyUS)
+		}
+	}
+	slices.Sort(bandwidths)
+	slices.Sort(latencies)
+	for i, p := range r.Pairs {
+		if alike(p) {
+			r.Pairs[i].Slow = p.BandwidthMBs < bandwidthShare*bandwidths[len(bandwidths)*3/4] ||
+				p.LatencyUS > latencyFactor*latencies[len(latencies)/4]
+		}
+	}
+}
+
+type rankIndex map[uint32]Rank
+
+func index(ranks []Rank) rankIndex {
+	byRank := rankIndex{}
+	for _, r := range ranks {
+		byRank[r.Rank] = r
+	}
+	return byRank
+}
+
+func (ranks rankIndex) local(p Pair) bool { return ranks[p.From].Host == ranks[p.To].Host }

@@ -1,0 +1,42 @@
+package wire
+
+import (
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// TestRanks puts the ranks of a network test on the wire.
+func TestRanks(ranks []nettest.Rank) (out []*pb.TestRank) {
+	for _, r := range ranks {
+		out = append(out, &pb.TestRank{Rank: r.Rank, Host: r.Host, Interface: r.Interface, Untested: r.Untested, Faulty: r.Faulty})
+	}
+	return out
+}
+
+// TestRanksIn is the reverse of TestRanks.
+func TestRanksIn(ranks []*pb.TestRank) (in []nettest.Rank) {
+	for _, r := range ranks {
+		in = append(in, nettest.Rank{Rank: r.GetRank(), Host: r.GetHost(), Interface: r.GetInterface(), Untested: r.GetUntested(), Faulty: r.GetFaulty()})
+	}
+	return in
+}
+
+// TestPair puts the outcome of a pair on the wire.
+func TestPair(p nettest.Pair) *pb.TestPair {
+	return &pb.TestPair{
+		From: p.From, To: p.To, Error: p.Error, LostRank: p.Lost, LatencyUs: p.LatencyUS, BandwidthMbS: p.BandwidthMBs,
+		NetOnly: p.Address == nettest.NetOnly, AddressBytes: uint32(p.AddressBytes), Transports: p.Transports,
+	}
+}
+
+// TestPairIn is the reverse of TestPair.
+func TestPairIn(p *pb.TestPair) nettest.Pair {
+	in := nettest.Pair{
+		From: p.From, To: p.To, OK: p.Error == "", Error: p.Error, Lost: p.LostRank, LatencyUS: p.LatencyUs, BandwidthMBs: p.BandwidthMbS,
+		Address: nettest.Full, AddressBytes: int(p.AddressBytes), Transports: append([]string{}, p.Transports...),
+	}
+	if p.NetOnly {
+		in.Address = nettest.NetOnly
+	}
+	return in
+}

@@ -30,6 +30,8 @@ var wantRoles = map[string]string{
 	"/grpc.health.v1.Health/":     "admin agent server",
 	"/ctl.CtlSvc/":                "admin",
 	"/railyard.v1.Network/":       "admin",
+	"/railyard.v1.Traffic/":       "admin",
+	"/railyard.v1.TrafficPeer/":   "server",
 	"/mgmt.MgmtSvc/":              "admin",
 	"/mgmt.MgmtSvc/GetAttachInfo": "admin agent",
 	"/railyard.v1.Replica/":       "server",

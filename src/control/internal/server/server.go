@@ -154,7 +154,7 @@ func (s *server) newGRPC() *grpc.Server {
 	rpc := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(s.metrics.Intercept), // first, so that it counts denied calls too
 		grpc.MaxRecvMsgSize(wire.MaxMessage), grpc.MaxConcurrentStreams(1024),
-		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(8<<10), // a leader has a connection to every server
+		grpc.ReadBufferSize(4 << 10), grpc.WriteBufferSize(8 << 10), // a leader has a connection to every server
 		// A peer that stalls, idles or vanishes must not hold a descriptor for ever.
 		grpc.ConnectionTimeout(20 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),

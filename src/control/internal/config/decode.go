@@ -179,8 +179,8 @@ func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
 	}
 	name := strings.TrimPrefix(e.key, prefix)
 	// "key:value" without a space is one word, which may be a secret.
-	if before, _, joined := strings.Cut(name, ":"); joined {
-		d.fail(entry{before, nil, e.at}, CodeSyntax, "no space follows the colon after %.60q", before).fix("write `%.60s: value`", before)
+	if i := strings.IndexAny(name, ":="); i >= 0 {
+		d.fail(entry{name[:i], nil, e.at}, CodeSyntax, "no colon and space follow %.60q", name[:i]).fix("write `%.60s: value`", name[:i])
 		return
 	}
 	var known []string

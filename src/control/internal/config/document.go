@@ -55,6 +55,8 @@ func (d *decoder) syntaxError(err error, data []byte) {
 			fix = "save the file as UTF-8 text"
 		} else if at.Line > 0 && at.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[at.Line-1], " "), []byte("\t")) {
 			fix = "indent with spaces, not tabs"
+		} else if strings.Contains(cause, "unknown anchor") { // its name may be a secret that starts with a star
+			cause, fix = "an alias has no anchor", "put quotes around a value that starts with *"
 		} else if strings.Contains(cause, "expected ',' or ']'") {
 			fix = "close the list with ], and put quotes around a host range in it: ['node[1-3]']"
 		}

@@ -127,7 +127,7 @@ func providerName(s string) (string, error) {
 func variableName(s string) (string, error) {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 	if s == "" || !strings.Contains(letters, s[:1]) || strings.Trim(s, letters+"0123456789") != "" {
-		name, _, _ := strings.Cut(strings.ReplaceAll(s, ":", "="), "=") // the rest may be a secret
+		name := s[:len(s)-len(strings.TrimLeft(s, letters+"0123456789"))] // the rest may be a secret
 		return "", new(finding.New(finding.Error, CodeValue, "the entry that starts %.40q is not a variable's name", name).WithFix("use letters, digits and _ only"))
 	}
 	return s, nil

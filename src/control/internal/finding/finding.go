@@ -109,6 +109,6 @@ func (l *List) AddError(err error) {
 	if f, ok := errors.AsType[Finding](err); ok {
 		l.Add(f)
 	} else if err != nil {
-		l.Add(New(Error, "error", "%v", err))
+		l.Add(New(Error, "start-failed", "%v", err))
 	}
 }

@@ -91,18 +91,18 @@ func (c *choice) candidates() []candidate {
 			found = append(found, e)
 		}
 	}
-	// Of equals, a bond comes before its members, and a card before its VLANs and virtual functions.
-	layers := func(e candidate) int {
-		switch {
-		case e.Link.Kind == "bond":
-			return 0
-		case e.Link.Lower == nil && e.Link.Hardware.PhysicalFunction == "":
-			return 1
+	// Of equals, one that an engine can be pinned beside comes first, and a card before its VLANs and virtual functions.
+	drawbacks := func(e candidate) (n int) {
+		if e.node == nil {
+			n += 2
 		}
-		return 2
+		if e.Link.Lower != nil && e.Link.Kind != "bond" || e.Link.Hardware.PhysicalFunction != "" {
+			n++
+		}
+		return n
 	}
 	slices.SortStableFunc(found, func(a, b candidate) int {
-		return cmp.Or(a.makeshift-b.makeshift, cmp.Compare(b.gbps, a.gbps), layers(a)-layers(b))
+		return cmp.Or(a.makeshift-b.makeshift, cmp.Compare(b.gbps, a.gbps), drawbacks(a)-drawbacks(b))
 	})
 	return found
 }
@@ -147,7 +147,7 @@ func (c *choice) pickEngines(candidates []candidate) {
 
 // plan tries the file as it would be written on every host.
 func (c *choice) plan() bool {
-	cfg, findings := config.ParseServer(config.Source{Path: "generated", Data: []byte(c.write(false)), FileOnly: true})
+	cfg, findings := config.ParseServer(config.Source{Data: []byte(c.write(false)), FileOnly: true})
 	c.plans = nil
 	for _, h := range c.hosts {
 		p := plan.Build(cfg, h.Facts, nil)

@@ -90,8 +90,10 @@ func (c *choice) whyProvider() string {
 
 func (e candidate) why() string {
 	why := "the fastest interface"
-	if e.makeshift > 0 {
-		why = "no card with an address is usable"
+	if e.Link.Kind == provider.BarePort && e.makeshift > 0 {
+		why = "an RDMA port: none has an IP interface"
+	} else if e.makeshift > 0 {
+		why = "a virtual interface: no card is usable"
 	} else if e.node != nil {
 		why += fmt.Sprint(" of NUMA node ", *e.node)
 	}

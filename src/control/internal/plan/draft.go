@@ -45,7 +45,7 @@ func (e *draft) decide() contract.Contract {
 	for _, s := range settings {
 		given, isGiven := e.given[s.name]
 		planned := s.plan(e)
-		if planned.Value != "" && (!isGiven || given.Origin == FromUCXConf) {
+		if planned.Value != "" && (!isGiven || given.Origin == FromUCXConf && given.Value != planned.Value) {
 			env[s.name] = planned
 		}
 		if v := env[s.name]; s.explain != nil && s.explain(v.Value) != "" {

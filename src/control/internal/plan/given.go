@@ -119,10 +119,10 @@ func (e *draft) adoptUCXConf() {
 func (e *draft) reportUCXConf(env map[string]Variable) {
 	for _, name := range slices.Sorted(maps.Keys(e.given)) {
 		given := e.given[name]
-		if given.Origin != FromUCXConf || env[name].Origin != FromUCXConf && env[name].Value == given.Value {
+		if given.Origin != FromUCXConf {
 			continue
 		}
-		outcome := "which peers must match"
+		outcome := "so the plan takes it over"
 		if env[name].Origin != FromUCXConf {
 			outcome = "but the plan's " + env[name].Value + " wins"
 		}

@@ -74,6 +74,7 @@ func (e *draft) givenDevices() []string {
 }
 
 // checkRails lets no rail go missing in silence: it would cost half the bandwidth.
+// One that another engine sits on is that engine's error.
 func (e *draft) checkRails() {
 	f, named := e.Fabric, e.cfg.Fabric.Rails
 	if len(named) > 0 && !f.Multirail() {
@@ -84,7 +85,8 @@ func (e *draft) checkRails() {
 	misfits := map[*host.Port]provider.Misfit{}
 	e.Host.JudgeRails(f, e.options(), func(port *host.Port, misfit provider.Misfit) {
 		misfits[port] = misfit
-		if len(named) == 0 && (misfit == provider.MisfitWaiting || misfit == provider.MisfitDown && e.isCabled(port)) {
+		planned := slices.ContainsFunc(e.cfg.Engines, func(other config.Engine) bool { return e.Host.Interface(other.Iface.V).Port == port.ID })
+		if len(named) == 0 && !planned && (misfit == provider.MisfitWaiting || misfit == provider.MisfitDown && e.isCabled(port)) {
 			bad := provider.PortProblem(port)
 			e.warn(CodeRailNotReady, e.Config.Iface.At, "%s lacks a rail: %s", f.Link.Name, bad.Message).fix("%s", bad.Fix)
 		}

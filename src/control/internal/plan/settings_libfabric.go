@@ -2,6 +2,8 @@ package plan
 
 import (
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/provider"
@@ -13,14 +15,22 @@ var libfabricSettings = []setting{
 	{
 		name: "FI_PROVIDER", applies: usesLibfabric,
 		derive: func(e *draft) (string, string) { return e.provider.Selector(), "the provider's name in libfabric" },
+		check: func(e *draft, v Variable) {
+			core, _, _ := strings.Cut(e.provider.Selector(), ";")
+			list, negated := strings.CutPrefix(strings.ToLower(v.Value), "^")
+			names := strings.Split(list, ",")
+			if usesLibfabric(e) && (slices.Contains(names, core) || slices.Contains(names, e.provider.Selector())) == negated {
+				e.fail(CodeContradiction, v.At, "FI_PROVIDER=%s contradicts provider at %s", v.Value, e.Config.Provider.At).fix("remove it")
+			}
+		},
 	},
 	{
-		name:    "FI_TCP_IFACE",
+		name: "FI_TCP_IFACE", check: keepsInterface(provider.TCP),
 		applies: func(e *draft) bool { return usesLibfabric(e) && e.Fabric.Component == provider.TCP },
 		derive:  func(e *draft) (string, string) { return e.Fabric.Devices[0], "keeps libfabric off other interfaces" },
 	},
 	{
-		name: "FI_VERBS_IFACE", applies: usesLibfabricVerbs,
+		name: "FI_VERBS_IFACE", applies: usesLibfabricVerbs, check: keepsInterface(provider.IB),
 		derive: func(e *draft) (string, string) { return e.Fabric.Link.Name, "keeps libfabric off other interfaces" },
 	},
 	{
@@ -51,6 +61,16 @@ var libfabricSettings = []setting{
 		},
 		check: checkUnsolicitedWriteRecv,
 	},
+}
+
+// keepsInterface refuses a filter that would hide the engine's own interface. libfabric reads it as the start of a name.
+func keepsInterface(component provider.Component) func(*draft, Variable) {
+	return func(e *draft, v Variable) {
+		f := e.Fabric
+		if usesLibfabric(e) && f.Component == component && !strings.HasPrefix(f.Link.Name, v.Value) && v.Value != f.Devices[0] {
+			e.fail(CodeContradiction, v.At, "%s=%s contradicts fabric_iface at %s", v.Name, v.Value, e.Config.Iface.At).fix("remove it")
+		}
+	}
 }
 
 func usesEFA(e *draft) bool { return e.provider.Name == "ofi+efa" }

@@ -100,6 +100,9 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 	case link.State == host.LinkNoCarrier:
 		return h.noCarrier(link)
 	case h.AddressesKnown && len(link.Routable()) == 0:
+		if master := h.masters[link.Name]; master != "" {
+			return problem(CodeMember, "%s is a member of %s, and has no address of its own", link.Name, master).fix("fabric_iface: %s", finding.YAML(master))
+		}
 		lack := "no IP address"
 		if len(link.Addresses) > 0 {
 			lack = "only a link-local IP address"
@@ -170,7 +173,7 @@ func (h *Host) whyNoIB(f Fabric, device string) *finding.Finding {
 
 func (h *Host) lacks(f Fabric, component string) *finding.Finding {
 	library := f.Provider.Library()
-	bad := problem(CodeLibraryLacksPart, "%s %s has no %s module, which %s needs", library.Title(), h.Library(library).Version, component, f.Link.Name)
+	bad := problem(CodeLibraryLacksPart, "%s %s has no %s module, which %s needs here", library.Title(), h.Library(library).Version, component, f.Provider.Name)
 	if f.Component == TCP {
 		return bad.fix("install a build that has it")
 	}

@@ -82,13 +82,16 @@ func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric
 			f.Component = IB
 		}
 	}
-	if bad := firstOf(h.LibraryProblem(p.Library()), nameProblem(p, link)); bad != nil {
-		return f, bad
+	bad := firstOf(h.LibraryProblem(p.Library()), nameProblem(p, link))
+	if bad == nil && f.Component == TCP {
+		bad = h.resolveTCP(&f)
+	} else if bad == nil {
+		bad = h.resolveIB(&f, port, options)
 	}
-	if f.Component == TCP {
-		return f, h.resolveTCP(&f)
+	if bad != nil {
+		return Fabric{}, bad
 	}
-	return f, h.resolveIB(&f, port, options)
+	return f, nil
 }
 
 func firstOf(problems ...*finding.Finding) *finding.Finding {

@@ -21,6 +21,7 @@ type Host struct {
 	Links []host.Interface
 
 	links   map[string]int
+	masters map[string]string // the bond or bridge of each member
 	ports   map[host.PortID]*host.Port
 	offered map[offerKey][]host.Offer
 }
@@ -34,7 +35,7 @@ type offerKey struct {
 func On(facts *host.Facts, env []string) *Host {
 	h := &Host{
 		Facts: facts, Answer: facts.AnswerFor(env), Inferred: len(facts.Answers) == 0, Links: slices.Clone(facts.Interfaces),
-		links: map[string]int{}, ports: map[host.PortID]*host.Port{}, offered: map[offerKey][]host.Offer{},
+		links: map[string]int{}, masters: map[string]string{}, ports: map[host.PortID]*host.Port{}, offered: map[offerKey][]host.Offer{},
 	}
 	if h.Inferred {
 		h.Answer = infer(facts)
@@ -42,6 +43,11 @@ func On(facts *host.Facts, env []string) *Host {
 	tied := map[host.PortID]bool{}
 	for i, link := range h.Links {
 		h.links[link.Name], tied[link.Port] = i, true
+		for _, member := range link.Lower {
+			if link.Kind == "bond" || link.Kind == "bridge" {
+				h.masters[member] = link.Name
+			}
+		}
 	}
 	for i := range facts.Ports {
 		port := &facts.Ports[i]

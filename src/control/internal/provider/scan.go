@@ -69,7 +69,9 @@ func (h *Host) linkOmissions(omissions []Omission, link host.Interface, provider
 	var multirail bool
 	for _, p := range providers {
 		f, bad := h.Resolve(p, link, options)
-		if bad != nil {
+		if bad != nil && p.Component == IB && link.Port.Device == "" && len(providers) > 1 {
+			refused.add(reason(bad, p), "RDMA providers")
+		} else if bad != nil {
 			refused.add(reason(bad, p), p.Name)
 		} else if f.Multirail() && !multirail {
 			multirail = true
@@ -85,7 +87,7 @@ func (h *Host) linkOmissions(omissions []Omission, link host.Interface, provider
 
 // reason drops what would keep providers with one cause from sharing a line.
 func reason(bad *finding.Finding, p Provider) string {
-	if bad.Code == CodeUnavailable && bad.Fix != "" && p.Component == IB {
+	if bad.Code == CodeUnavailable && p.Component == IB {
 		return strings.TrimSuffix(bad.Message, ", so not "+p.Name)
 	}
 	return bad.Error()

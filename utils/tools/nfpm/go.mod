@@ -1,0 +1,3 @@
+module nfpm-tools
+
+go 1.26.8

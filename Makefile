@@ -1,7 +1,9 @@
 BUF := go tool -modfile=$(CURDIR)/utils/tools/buf/go.mod buf
-VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || git log -1 --format=v0.1.0-%h 2>/dev/null)
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || git log -1 --format="v0.1.0-$$(git rev-list --count HEAD 2>/dev/null).g%h" 2>/dev/null)
 LDFLAGS := -X github.com/railyard-hpc/railyard/src/control/internal/cli.version=$(VERSION)
 export CGO_ENABLED = 0
+export RAPID_SEED ?= 1
+export RAPID_NOFAILFILE ?= true
 
 .PHONY: run build test lint generate
 
@@ -41,3 +43,17 @@ SEED ?= 1
 # Killed leaders, cut-off replicas and kill -9 in the middle of joins. It needs root.
 soak-system:
 	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run TestRanksSurviveFaults ./src/control/e2e -rounds $(ROUNDS) -seed $(SEED)
+
+ARCHES ?= amd64 arm64
+FUZZTIME ?= 30s
+
+.PHONY: package fuzz
+
+package:
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' utils/packaging/build
+
+# go test fuzzes one target at a time.
+fuzz:
+	@grep -rEo --include='*_test.go' '^func Fuzz\w+' src | sed -E 's|/[^/]*:func | |' | sort | while read -r package target; do \
+		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$package || exit; \
+	done

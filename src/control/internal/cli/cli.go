@@ -99,6 +99,7 @@ func (a *App) Main(root *cobra.Command) {
 	root.AddCommand(a.versionCommand(root.Name()))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	addCompletion(root)
+	addManCommand(root)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	cmd, err := root.ExecuteContextC(ctx)

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+// faults runs a check and returns its errors and warnings, apart from limits that a namespace cannot set.
+func faults(t *testing.T, h *testbed.Host, command ...string) finding.List {
+	t.Helper()
+	var document struct {
+		Response struct{ Findings finding.List }
+	}
+	result := h.Run(t, append(command, "-j", "network", "check")...)
+	if err := json.Unmarshal([]byte(result.Stdout), &document); err != nil || document.Response.Findings == nil {
+		t.Fatal(err, result)
+	}
+	findings := document.Response.Findings
+	if (findings.Err() != nil) != (result.Status == 1) {
+		t.Fatal(result)
+	}
+	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return f.Severity == finding.Info || f.Code == "socket-buffers" || f.Code == "map-count"
+	})
+}
+
+// expectCodes returns the findings, which must have exactly these codes.
+func expectCodes(t *testing.T, findings finding.List, codes ...finding.Code) finding.List {
+	t.Helper()
+	if !slices.EqualFunc(findings, codes, func(f finding.Finding, code finding.Code) bool { return f.Code == code }) {
+		t.Fatalf("got %+v, want %s", []finding.Finding(findings), codes)
+	}
+	return findings
+}
+
+func TestPastingAFixClearsItsFinding(t *testing.T) {
+	const hostile = `$(>pwned);'x.1`
+	testbed.NeedTool(t, "sysctl")
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
+	network.Plug(t, h, "eth1", "switch", "10.0.1.1/24")
+	h.Sh(t, "sysctl -w net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.all.arp_ignore=0 net.ipv4.conf.all.accept_local=0")
+	h.Must(t, "ip", "link", "set", "dev", "eth1", "down", "name", hostile)
+	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("provider: builtin+tcp\nengines: [{fabric_iface: eth0}, {fabric_iface: %q}]", hostile))
+	check := func() finding.List { return faults(t, h, testbed.Server(t), "-o", file) }
+	paste := func(codes ...finding.Code) {
+		t.Helper()
+		for _, f := range expectCodes(t, check(), codes...) {
+			h.Sh(t, f.Fix+"\ntest ! -e pwned")
+		}
+		testbed.WaitFor(t, "the findings to clear", func() bool { return len(check()) == 0 })
+	}
+	paste("link-down")
+	h.Must(t, "ip", "address", "flush", "dev", hostile)
+	paste("no-address")
+	h.Must(t, "ip", "link", "set", "dev", hostile, "mtu", "1400")
+	paste("mtu-differs")
+	h.Must(t, "ip", "address", "flush", "dev", hostile)
+	h.Must(t, "ip", "address", "add", "10.0.0.2/24", "dev", hostile)
+	paste("subnet-sysctl", "subnet-route")
+}
+
+func TestDriftAcrossServers(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	var hosts []*testbed.Host
+	for i, timeout := range []string{"60", "60", "120"} {
+		h := network.Host(t, fmt.Sprint("node", i))
+		network.Plug(t, h, "eth0", "switch", fmt.Sprintf("10.0.0.%d/24", i+1))
+		engineConfig{Provider: "builtin+tcp", Iface: "eth0", Env: []string{"CRT_TIMEOUT=" + timeout}}.start(t, h)
+		hosts = append(hosts, h)
+	}
+	dmg := func(list string) []string { return []string{testbed.Dmg(t), "-i", "-l", list} }
+	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-3]"), "network", "plan")...), 1, "10.0.0.[1-2] ---", "10.0.0.3: CRT_TIMEOUT is 120, but 60 on 2 hosts")
+	expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-2]")...))
+
+	hosts[1].Sh(t, "ip link set dev eth0 mtu 1400")
+	findings := expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-3]")...), "contract-differs", "mtu-differs")
+	if findings[1].Hosts != "10.0.0.2" {
+		t.Fatal(findings[1].Hosts)
+	}
+	hosts[1].Sh(t, findings[1].Fix)
+	expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-2]")...))
+
+	generated := hosts[0].Must(t, append(dmg("10.0.0.[1-3]"), "config", "generate")...)
+	expectOutput(t, hosts[2].Run(t, testbed.Server(t), "network", "plan", "-o", testbed.WriteFile(t, "generated.yml", generated)), 0, "on eth0")
+	if !strings.Contains(generated, `"10.0.0.3:10001"`) {
+		t.Error(generated)
+	}
+	if result := hosts[0].Run(t, append(dmg("10.0.0.[1-2],10.0.0.3:1"), "config", "generate")...); result.Status != 1 || result.Stdout != "" {
+		t.Error("a config for only some of the hosts:", result)
+	}
+}
+
+func TestAStartWaitsForItsLinkAndLogsItsChanges(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
+	network.SetCarrier(t, h, "eth0", false)
+	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: "link_wait: 300ms"}
+	expectOutput(t, h.Run(t, testbed.Server(t), "start", "-o", config.write(t)), 1, "waiting for the fabric", "eth0 has no carrier")
+
+	config.Fabric = ""
+	server := h.Start(t, testbed.Server(t), "start", "-o", config.write(t))
+	server.WaitForOutput(t, "waiting for the fabric")
+	network.SetCarrier(t, h, "eth0", true)
+	server.WaitForOutput(t, "engine ready")
+	network.SetCarrier(t, h, "eth0", false)
+	server.WaitForOutput(t, `msg="a planned link is down" link=eth0`)
+	network.SetCarrier(t, h, "eth0", true)
+	server.WaitForOutput(t, `msg="a planned link has changed, and is up" link=eth0`)
+}
+
+func TestMetricsAndLogFiles(t *testing.T) {
+	port, logs := freePort(t), t.TempDir()
+	server, address := startOnLoopback(t, fmt.Sprintf(`transport_config: {allow_insecure: true}
+telemetry_port: %d
+control_log_file: %s/control.log
+control_log_json: true
+provider: builtin+tcp
+fabric_auth_key: s3cret
+engines:
+  - {fabric_iface: lo, log_file: %[2]s/engine.log, command: [/bin/sh, -c, 'echo key $D_PROVIDER_AUTH_KEY; test -e %[2]s/ran && exec /bin/sleep 600; : >%[2]s/ran']}
+`, port, logs))
+	server.WaitForOutput(t, "engine restarting")
+	for _, question := range []string{"plan", "check"} {
+		if out := testbed.Local(t).Must(t, testbed.Dmg(t), "-i", "-l", address, "-j", "network", question); strings.Contains(out, "s3cret") {
+			t.Error(out)
+		}
+	}
+	testbed.WaitFor(t, "every metric", func() bool {
+		reply := must(http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", port))) //nolint:bodyclose // must hides the Close below
+		defer reply.Body.Close()
+		page := string(must(io.ReadAll(reply.Body)))
+		return !slices.ContainsFunc([]string{
+			`railyard_link_up{link="lo"} 1`, `railyard_engine_state{engine="0",state="ready"} 1`, `railyard_engine_restarts_total{engine="0"} 1`,
+			`railyard_findings{code="setting-has-no-effect",severity="warning"} 1`, `railyard_raft_state{state="leader"} 1`,
+			`railyard_rpcs_total{code="OK",method="/railyard.v1.Network/Check"} 1`,
+		}, func(line string) bool { return !strings.Contains(page, line+"\n") })
+	})
+	server.Signal(t, syscall.SIGTERM)
+	expectOutput(t, server.Wait(t), 0)
+	written := testbed.Local(t).Sh(t, "cd "+logs+"; test ! -e control.log; test ! -e engine.log; grep -c key railyard/engine.log; cat railyard/*.log")
+	if strings.Contains(written, "s3cret") || !strings.Contains(written, `"code":"setting-has-no-effect"`) {
+		t.Error(written)
+	}
+}

@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+)
+
+func readPage(t *testing.T, name string) string {
+	return string(must(os.ReadFile(filepath.Join(testbed.Root(t), name))))
+}
+
+func eachPage(t *testing.T, visit func(path, text string)) {
+	for _, pattern := range []string{"*.md", "docs/*.md"} {
+		for _, path := range must(filepath.Glob(filepath.Join(testbed.Root(t), pattern))) {
+			visit(path, string(must(os.ReadFile(path))))
+		}
+	}
+}
+
+// blocks gives the fenced blocks of a language.
+func blocks(text, language string) (found []string) {
+	for _, match := range regexp.MustCompile("(?s)```(\\w*)\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		if match[1] == language {
+			found = append(found, match[2])
+		}
+	}
+	return found
+}
+
+// shell runs a script with the programs on its PATH, in the checkout.
+func shell(t *testing.T, script string) []string {
+	return []string{"sh", "-ec", fmt.Sprintf("PATH=%s:$PATH; cd %s\n%s", filepath.Dir(testbed.Server(t)), testbed.Root(t), script)}
+}
+
+var commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|`)((?:daos_server|dmg) [^`#>|\n]*)")
+
+// expectParses has the program check a command line without running it: with --help it still refuses unknown flags and bad values.
+func expectParses(t *testing.T, where, line string) {
+	t.Helper()
+	line = regexp.MustCompile(`\[-.*| \$\(.*| [A-Z]+\b`).ReplaceAllStringFunc(line, func(s string) string { return map[bool]string{true: " 1"}[s[0] == ' ' && s[1] != '$'] })
+	result := testbed.Local(t).Run(t, shell(t, "set -- "+line+`; program=$1; shift; exec $program --help "$@"`)...)
+	usage := regexp.MustCompile(`Usage:\n +(.*)`).FindStringSubmatch(result.Stdout)
+	if result.Status != 0 && !strings.Contains(result.Stderr, "flag needs an argument") {
+		t.Errorf("%s: %s: %s", where, line, result.Stderr)
+	} else if usage != nil {
+		// A word that is no command leaves the help of the group before it.
+		words := strings.Fields(regexp.MustCompile(` (-[lo]|--timeout) \S+| -[ijdb]\b`).ReplaceAllString(line, ""))
+		if known := len(strings.Fields(usage[1])) - 1; len(words) > known && words[known][0] != '-' {
+			t.Errorf("%s: %s: there is no command %s", where, line, words[known])
+		}
+	}
+}
+
+func TestTheManual(t *testing.T) {
+	makefile := readPage(t, "Makefile")
+	eachPage(t, func(path, text string) {
+		for _, match := range commandLine.FindAllStringSubmatch(text, -1) {
+			expectParses(t, path, match[1])
+		}
+		for _, match := range regexp.MustCompile("(?m)(?:^|`)make ([a-z-]+)").FindAllStringSubmatch(text, -1) {
+			if !strings.Contains(makefile, "\n"+match[1]+":") {
+				t.Errorf("%s: there is no %s", path, match[0])
+			}
+		}
+		for _, block := range blocks(text, "yaml") {
+			source := config.Source{Path: path, Data: []byte(block)}
+			_, findings := config.ParseServer(source)
+			if strings.Contains(block, "hostlist") {
+				_, findings = config.ParseControl(source)
+			}
+			if findings != nil {
+				t.Errorf("%v in\n%s", findings, block)
+			}
+		}
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !hasHeading(string(must(os.ReadFile(target))), link[2][1:]) {
+				t.Errorf("%s: the link %s leads nowhere", path, link[0])
+			}
+		}
+	})
+	for _, example := range must(filepath.Glob(filepath.Join(testbed.Root(t), "utils/examples/*.yml"))) {
+		expectOutput(t, testbed.Local(t).Run(t, testbed.Server(t), "config", "validate", "-o", example), 0, "is valid")
+	}
+}
+
+func hasHeading(page, anchor string) bool {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		if strings.NewReplacer(" ", "-", ".", "", ",", "", "`", "").Replace(strings.ToLower(heading[1])) == anchor {
+			return true
+		}
+	}
+	return false
+}
+
+func TestEveryHelpHasAnExample(t *testing.T) {
+	var visit func(command string)
+	visit = func(command string) {
+		help := testbed.Local(t).Must(t, shell(t, command+" --help")...)
+		_, examples, found := strings.Cut(help, "Examples:\n")
+		if !found {
+			t.Errorf("%s has no example", command)
+		}
+		examples, _, _ = strings.Cut(examples, "\n\n")
+		for _, match := range commandLine.FindAllStringSubmatch(examples, -1) {
+			expectParses(t, command+" --help", match[1])
+		}
+		_, list, _ := strings.Cut(help, "Available Commands:\n")
+		list, _, _ = strings.Cut(list, "\n\n")
+		for line := range strings.Lines(list) {
+			visit(command + " " + strings.Fields(line)[0])
+		}
+	}
+	visit("daos_server")
+	visit("dmg")
+}
+
+func TestTheREADMEShowsRealOutput(t *testing.T) {
+	command, shown, _ := strings.Cut(blocks(readPage(t, "README.md"), "")[0], "\n")
+	if out := testbed.Local(t).Must(t, shell(t, strings.TrimPrefix(command, "$ "))...); !strings.HasPrefix(out, strings.TrimSuffix(shown, "...\n")) {
+		t.Errorf("%s gives\n%s", command, out)
+	}
+}
+
+func TestTheDemo(t *testing.T) {
+	result := testbed.Local(t).Run(t, filepath.Join(testbed.Root(t), "utils/demo"), filepath.Dir(testbed.Server(t)))
+	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1", "network test")
+}
+
+// The README's commands run as they are written, each host with an /etc, a /run and a /var/lib of its own. Only scp is played by cp.
+func TestTheREADMEsCluster(t *testing.T) {
+	steps, network := blocks(readPage(t, "README.md"), "sh")[1:], testbed.NewNetwork(t)
+	var hosts []*testbed.Host
+	for i := 1; i <= 3; i++ {
+		h := network.Host(t, fmt.Sprint("node", i))
+		network.Plug(t, h, "eth0", "switch", fmt.Sprintf("10.0.0.%d/24", i))
+		h.Sh(t, `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; mkdir /run/upper /run/work
+			mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work /etc; rm -rf /etc/daos
+			printf '127.0.0.1 localhost\n10.0.0.1 node1\n10.0.0.2 node2\n10.0.0.3 node3\n' >/etc/hosts`)
+		hosts = append(hosts, h)
+	}
+	transit := t.TempDir()
+	hosts[0].Must(t, shell(t, `scp() { cp "$1" "$2" `+transit+"/${3%:*}; }\n"+steps[0])...)
+	for i, h := range hosts {
+		if i > 0 {
+			h.Must(t, "cp", "-rp", filepath.Join(transit, h.Name), "/etc/daos")
+		}
+		h.Start(t, shell(t, strings.Replace(steps[1], "daos_server start", "exec daos_server start", 1))...).WaitForOutput(t, "listening")
+	}
+	testbed.WaitFor(t, "all to join", func() bool {
+		return strings.Contains(hosts[0].Run(t, testbed.Dmg(t), "system", "query").Stdout, "[0-2] Joined")
+	})
+	expectOutput(t, hosts[0].Run(t, shell(t, steps[2])...), 0, "Checked 3 hosts: 0 errors")
+}

@@ -28,7 +28,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		first, _, _ := strings.Cut(strings.TrimPrefix(path, internal), "/")
 		return first
 	}
-	pure := order[:slices.Index(order, "native")]
+	pure := order[:slices.Index(order, "testbed")]
 	only := map[string]string{"unsafe": "native", "github.com/ebitengine/purego": "native", "github.com/spf13/viper": "config", "github.com/hashicorp/raft": "store"}
 	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./src/control/internal/...")) {
 		paths := strings.Fields(line)

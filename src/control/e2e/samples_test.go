@@ -18,8 +18,8 @@ func unpack(t *testing.T, archive, subdir string) string {
 	t.Helper()
 	dir := t.TempDir()
 	testbed.Local(t).Must(t, "sh", "-ec", `mkdir -p "$1"; tar -xf "$0" -C "$1"; chmod -R u+rwX "$1"`, testbed.Samples(t, "hosts", archive), filepath.Join(dir, subdir))
-	if nested, _ := filepath.Glob(filepath.Join(dir, "*", "sys")); nested != nil {
-		return filepath.Dir(nested[0])
+	if nested, _ := filepath.Glob(filepath.Join(dir, "*", "sys", "class")); nested != nil {
+		return filepath.Join(nested[0], "../..")
 	}
 	return dir
 }
@@ -54,7 +54,7 @@ func TestSampleHosts(t *testing.T) {
 				}
 			}
 			expectOutput(t, local.Run(t, testbed.Server(t), "network", "scan", "-v", "-p", "ucx+all", "--sysroot", root), 0, sample.verbose...)
-			expectOutput(t, local.Run(t, testbed.Server(t), "-j", "network", "check", "--sysroot", root), 0, `"findings": []`)
+			expectOutput(t, local.Run(t, testbed.Server(t), "network", "check", "--sysroot", root), 0, "0 errors, 0 warnings")
 		})
 	}
 }

@@ -96,9 +96,10 @@ func (a *App) Main(root *cobra.Command) {
 	a.Log = logrus.New()
 	a.Log.SetFormatter(&logrus.TextFormatter{DisableColors: true}) // with colours, logrus would not escape the message
 	root.PersistentFlags().BoolVarP(&a.JSON, "json", "j", false, "print one JSON document")
+	root.PersistentFlags().BoolP("help", "h", false, "show this help") // cobra adds its own too late for `--help network scan`
 	root.AddCommand(a.versionCommand(root.Name()))
 	root.SilenceErrors, root.SilenceUsage = true, true
-	addCompletion(root)
+	completeBuiltins(root)
 	addManCommand(root)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
@@ -163,7 +164,11 @@ func writeJSON(result render.Result, err error, status int) error {
 	return out.Encode(doc)
 }
 
-func addCompletion(root *cobra.Command) {
+// completeBuiltins holds cobra's own commands to our rules.
+func completeBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  " + root.Name() + " network scan --help"
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	Group(completion).Example = "  source <(" + root.Name() + " completion bash)"

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -152,5 +154,33 @@ engines:
 	written := testbed.Local(t).Sh(t, "cd "+logs+"; test ! -e control.log; test ! -e engine.log; grep -c key railyard/engine.log; cat railyard/*.log")
 	if strings.Contains(written, "s3cret") || !strings.Contains(written, `"code":"setting-has-no-effect"`) {
 		t.Error(written)
+	}
+}
+
+// A guest that has taken the check's advice is healthy, and the config that it generates carries traffic.
+func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
+	var servers []*testbed.Process
+	for _, guest := range []*testbed.Guest{g.client, g.server} {
+		h := guest.With(libs.Env()...)
+		text := h.Must(t, testbed.Server(t), "config", "generate", "-r", "10.0.2.1")
+		if !strings.Contains(text, "provider: ucx+all") || strings.Count(text, "pinned_numa_node") != 2 {
+			t.Fatal(text)
+		}
+		file := testbed.WriteFile(t, "generated.yml", text)
+		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(h.Must(t, testbed.Server(t), "network", "check", "-o", file), -1) {
+			h.Sh(t, fix[1])
+		}
+		expectOutput(t, h.Run(t, testbed.Server(t), "-j", "network", "check", "-o", file), 0, `"findings": []`)
+		servers = append(servers, guest.With("RAILYARD_CONTROL_METADATA_PATH=/run/"+rand.Text()).Start(t, testbed.Server(t), "start", "-i", "-o", file))
+	}
+	dmg := func(args ...string) testbed.Result {
+		return g.client.Run(t, append([]string{testbed.Dmg(t), "-i"}, args...)...)
+	}
+	testbed.WaitFor(t, "all to join", func() bool { return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined") })
+	expectOutput(t, dmg("-l", "10.0.2.[1-2]", "network", "check"), 0, "2 hosts: 0 errors, 0 warnings")
+	expectOutput(t, dmg("network", "test"), 0)
+	for _, server := range slices.Backward(servers) {
+		server.Signal(t, syscall.SIGTERM)
+		expectOutput(t, server.Wait(t), 0)
 	}
 }

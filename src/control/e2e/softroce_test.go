@@ -31,6 +31,7 @@ func TestSoftRoCE(t *testing.T) {
 		{"registration", g.testRegistration},
 		{"binding", g.testBinding},
 		{"traffic", g.testTraffic},
+		{"generated", g.testGenerated},
 		{"port down", g.testPortDown},
 	} {
 		t.Run(test.name, func(t *testing.T) { testbed.EachLibraries(t, test.run) })

@@ -66,7 +66,8 @@ func pcieDegraded(s subject, report reporter) {
 
 func pcieBottleneck(s subject, report reporter) {
 	hops := s.Host.Tuning.PCIe[s.Fabric.Link.Hardware.Card()]
-	if len(hops) == 0 || slices.ContainsFunc(hops, degraded) {
+	// A hypervisor's bus has no real speed.
+	if len(hops) == 0 || slices.ContainsFunc(hops, degraded) || hops[0].Best.Lanes == 0 || s.Fabric.Link.Hardware.Driver == "virtio_net" {
 		return
 	}
 	gbps := func(hop host.PCIeHop) float64 { return float64(hop.Now.Lanes) * hop.Now.GTs }

@@ -106,6 +106,8 @@ func TestEachErrorHasItsLineAndFix(t *testing.T) {
 		"mgmt_svc_replicas:\n- a\n- 'b[2-1]'":            "f:3: host list",
 		"mgmt_svc_replicas: [n[1-3]]":                    "quotes",
 		"fabric:\n\tmultirail: no":                       "not tabs",
+		"port:\u00a01\nname: a":                          "no-break space",
+		"fabric:\n\u00a0 port: 1":                        "f:2: the line has a no-break space",
 		"name: \xe9t\xe9":                                "UTF-8",
 		"port: 1\n---\nport: 2":                          "f:3: a second YAML document",
 		"telemetry_port: 10001":                          "control port",

@@ -141,6 +141,8 @@ func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]e
 		child := entry{prefix + cmp.Or(renamed[name], name), resolve(pair[1]), d.position(pair[0])}
 		first, repeated := found[child.key]
 		switch {
+		case strings.Contains(pair[0].Value, noBreakSpace): // as indentation, it would move the key in silence
+			d.fail(entry{name, nil, child.at}, CodeSyntax, "the line has a no-break space, as web pages leave").fix("type a plain space instead")
 		case name == "<<":
 			merged = append(merged, d.items(entry{"<<", child.node, child.at})...)
 		case schema[child.key] != nil && isNull(child.node):

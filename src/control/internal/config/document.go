@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 
 // maxBytes limits a file, also once its aliases are written out.
 const maxBytes = 1 << 20
+
+// noBreakSpace looks like a space, and YAML takes it for a letter.
+const noBreakSpace = "\u00a0"
 
 // parse returns the one YAML document of a file, or nil if it is empty or bad.
 func (d *decoder) parse(data []byte) *yaml.Node {
@@ -53,6 +57,8 @@ func (d *decoder) syntaxError(err error, data []byte) {
 		lines := bytes.Split(data, []byte("\n"))
 		if load.Stage == yaml.ReaderStage {
 			fix = "save the file as UTF-8 text"
+		} else if i := bytes.Index(data, []byte(noBreakSpace)); i >= 0 {
+			fix = fmt.Sprintf("type a plain space for each no-break space, which web pages leave; the first is on line %d", 1+bytes.Count(data[:i], []byte("\n")))
 		} else if at.Line > 0 && at.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[at.Line-1], " "), []byte("\t")) {
 			fix = "indent with spaces, not tabs"
 		} else if strings.Contains(cause, "unknown anchor") { // its name may be a secret that starts with a star

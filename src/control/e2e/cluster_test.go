@@ -29,7 +29,7 @@ type node struct {
 	ip, dir  string
 	port     int
 	common   string // the part of its config that says which system it is in
-	settings string // and the part that is in the contract
+	settings string // and the part that is in the contract; a last line "engine: KEY: VALUE" goes into each engine
 }
 
 func (n *node) addr() string { return fmt.Sprint(n.ip, ":", n.port) }
@@ -70,14 +70,15 @@ func newCluster(t *testing.T, settings string) *cluster {
 }
 
 func (n *node) config(t *testing.T) string {
-	text := n.common + fmt.Sprintf("port: %d\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n", n.port, n.dir)
-	top, engine, _ := strings.Cut(n.settings, "\nengine:")
-	text += top + "\nengines:\n"
-	for i := range 2 {
-		text += fmt.Sprintf("  - fabric_iface: eth0\n    fabric_iface_port: %d\n    command: [/bin/sh, -c, 'echo %d $RAILYARD_RANK $$ >>%s/launches; exec /bin/sleep infinity']\n   %s\n",
-			20000+200*(n.port-controlPort)+100*i, i, n.dir, engine)
+	top, inEngine, _ := strings.Cut(n.settings, "\nengine:")
+	engine := func(index int) string {
+		return fmt.Sprintf(`
+  - fabric_iface: eth0
+    command: [/bin/sh, -c, 'echo %d $RAILYARD_RANK $$ >>%s/launches; exec /bin/sleep infinity']
+   %s`, index, n.dir, inEngine)
 	}
-	return testbed.WriteFile(t, "daos_server.yml", text)
+	return testbed.WriteFile(t, "daos_server.yml",
+		n.common+top+fmt.Sprintf("\nport: %d\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nengines:", n.port, n.dir)+engine(0)+engine(1))
 }
 
 func (n *node) start(t *testing.T) {

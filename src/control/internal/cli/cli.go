@@ -134,7 +134,7 @@ func (a *App) finish(cmd *cobra.Command, err error) int {
 	} else if findings != nil {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), render.Count(len(findings), "error"))
 	} else if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), render.Printable(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), finding.Printable(err.Error()))
 	}
 	return status
 }

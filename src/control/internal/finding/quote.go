@@ -3,6 +3,8 @@ package finding
 import (
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"al.essio.dev/pkg/shellescape"
 )
@@ -17,4 +19,21 @@ func YAML(word string) string {
 		return word
 	}
 	return strconv.Quote(word) // Go's escapes are also YAML's
+}
+
+// Printable writes control characters, and those that reorder text, as escapes.
+func Printable(text string) string {
+	unsafe := func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError }
+	if !strings.ContainsFunc(text, unsafe) {
+		return text
+	}
+	var safe strings.Builder
+	for _, r := range text {
+		if unsafe(r) {
+			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
 }

@@ -8,11 +8,10 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 )
 
@@ -32,28 +31,13 @@ func Write(w io.Writer, result Result) error {
 	return page.out.Flush()
 }
 
-// Printable writes control characters, and those that reorder text, as escapes.
-func Printable(text string) string {
-	unsafe := func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError }
-	if !strings.ContainsFunc(text, unsafe) {
-		return text
-	}
-	var safe strings.Builder
-	for _, r := range text {
-		if unsafe(r) {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
-}
-
 // Indented is the same page, one level in.
 func (p *Page) Indented() *Page { return &Page{p.out, p.indent + "    "} }
 
 // Line writes one line.
-func (p *Page) Line(format string, args ...any) { p.line(Printable(fmt.Sprintf(format, args...))) }
+func (p *Page) Line(format string, args ...any) {
+	p.line(finding.Printable(fmt.Sprintf(format, args...)))
+}
 
 // Blank writes an empty line.
 func (p *Page) Blank() { p.line("") }
@@ -68,7 +52,7 @@ func (p *Page) line(text string) {
 
 // Heading writes a title between two rules, as stock DAOS does.
 func (p *Page) Heading(title string) {
-	title = Printable(title)
+	title = finding.Printable(title)
 	rule := strings.Repeat("-", min(utf8.RuneCountInString(title), 100))
 	for _, line := range []string{rule, title, rule, ""} {
 		p.line(line)
@@ -87,7 +71,7 @@ func (p *Page) Table(header []string, rows [][]string) {
 	rows = append([][]string{header, rules}, rows...)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = Printable(cmp.Or(row[i], "-"))
+			row[i] = finding.Printable(cmp.Or(row[i], "-"))
 			if width := utf8.RuneCountInString(row[i]); width <= maxColumn {
 				widths[i] = max(widths[i], width)
 			}

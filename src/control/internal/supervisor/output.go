@@ -3,11 +3,11 @@ package supervisor
 import (
 	"bufio"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
 const (
@@ -31,7 +31,7 @@ func logOutput(output io.Reader, log *logrus.Entry, secret string) (last []strin
 		if cut {
 			line = line[:max(0, len(line)-len(secret))] + "..." // the cut may have split the secret
 		}
-		if line = printable(line); strings.TrimSpace(line) != "" {
+		if line = finding.Printable(strings.ReplaceAll(line, "\t", " ")); strings.TrimSpace(line) != "" {
 			log.Info(line)
 			last = append(last[max(0, len(last)-quotedLines+1):], shorten(line))
 		}
@@ -39,22 +39,6 @@ func logOutput(output io.Reader, log *logrus.Entry, secret string) (last []strin
 			_, cut, _ = reader.ReadLine()
 		}
 	}
-}
-
-// printable spells out the characters that a terminal would act on.
-func printable(line string) string {
-	var b strings.Builder
-	for _, r := range line {
-		switch {
-		case r == '\t':
-			b.WriteByte(' ')
-		case unicode.IsGraphic(r):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }
 
 func shorten(line string) string {

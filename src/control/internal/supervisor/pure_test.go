@@ -43,7 +43,7 @@ func TestLogOutput(t *testing.T) {
 	long := strings.Repeat("x", maxLineBytes-len("hunter2"))
 	for output, want := range map[string][]string{
 		"a\r\n\n \nb\tc":                      {"a", "b c"},
-		"\x1b[2Jgone\rback\u202e\xff":         {`\x1b[2Jgone\rback\u202e` + "\ufffd"},
+		"\x1b[2Jgone\rback\u202e\xff":         {`\x1b[2Jgone\rback\u202e\ufffd`},
 		"KEY=hunter2\n":                       {"KEY=[redacted]"},
 		long + "-hunter2" + long + "\nnext\n": {long + "...", "next"},
 	} {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
 	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
 )
 
@@ -32,6 +34,7 @@ func TestSoftRoCE(t *testing.T) {
 		{"binding", g.testBinding},
 		{"traffic", g.testTraffic},
 		{"generated", g.testGenerated},
+		{"IPv6", g.testIPv6},
 		{"port down", g.testPortDown},
 	} {
 		t.Run(test.name, func(t *testing.T) { testbed.EachLibraries(t, test.run) })
@@ -125,11 +128,17 @@ func expectMarks(t *testing.T, wire [2][]testbed.Packet, class uint8, vlan int) 
 	t.Logf("%d packets captured", len(packets))
 }
 
+// perftestPackets is what perftest sends: 4 MiB, in Soft-RoCE's packets of 1 KiB.
+const perftestPackets = 4096
+
+func (g cabledGuests) perftest(t *testing.T, libs testbed.Libraries, config engineConfig) (sent [2]int, wire [2][]testbed.Packet) {
+	t.Helper()
+	config.Env = libs.Env()
+	return g.exchange(t, config, perftestPort, libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1")
+}
+
 func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {
-	const (
-		ucxDefaultClass = 106
-		packets         = 4096 // 4 MiB, at Soft-RoCE's 1 KiB each
-	)
+	const ucxDefaultClass = 106
 	for _, tc := range []struct {
 		name   string
 		config engineConfig
@@ -143,15 +152,29 @@ func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {
 		{"both with datagrams", engineConfig{Provider: "ucx+ud", Iface: "eth0"}, [2]bool{true, true}, ucxDefaultClass, 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			tc.config.Env = libs.Env()
-			sent, wire := g.exchange(t, tc.config, perftestPort, libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1")
+			sent, wire := g.perftest(t, libs, tc.config)
 			for rail, used := range tc.rails {
-				if used && sent[rail] < packets/4 || !used && sent[rail] != 0 {
-					t.Errorf("rxe%d sent %d of about %d packets", rail, sent[rail], packets)
+				if used && sent[rail] < perftestPackets/4 || !used && sent[rail] != 0 {
+					t.Errorf("rxe%d sent %d of about %d packets", rail, sent[rail], perftestPackets)
 				}
 			}
 			expectMarks(t, wire, tc.class, tc.vlan)
 		})
+	}
+}
+
+// UCX would take the parent's IPv4 GID, so the plan has to pin the VLAN's own.
+func (g cabledGuests) testIPv6(t *testing.T, libs testbed.Libraries) {
+	for i, guest := range []*testbed.Guest{g.client, g.server} {
+		guest.Sh(t, fmt.Sprintf(`for rail in 0 1; do
+			ip link add link eth$rail name six$rail up type vlan id 6
+			ip address add fd00:$rail::%d/64 dev six$rail
+		done`, i+1))
+		defer guest.Sh(t, "ip link del six0; ip link del six1")
+	}
+	sent, wire := g.perftest(t, libs, engineConfig{Provider: "ucx+all", Iface: "six0"})
+	if overIPv4 := len(wire[0]) + len(wire[1]); min(sent[0], sent[1]) < perftestPackets/4 || overIPv4 != 0 {
+		t.Errorf("the rails sent %v packets, and %d went over IPv4", sent, overIPv4)
 	}
 }
 
@@ -203,11 +226,24 @@ func (g cabledGuests) testBinding(t *testing.T, libs testbed.Libraries) {
 	server.WaitForOutput(t, fmt.Sprintf("bound Cpus_allowed_list: %d prefer:%[1]d", node))
 }
 
-// No EFA device is at hand, but libfabric can still confirm the name and type that the plan uses.
-func TestLibfabricKnowsTheEFASwitch(t *testing.T) {
+// No EFA device is at hand, but libfabric can still confirm the names that a plan for one uses.
+func TestLibfabricKnowsTheEFASettings(t *testing.T) {
 	libs := testbed.CurrentLibraries(t)
-	variables := testbed.NewNetwork(t).Host(t, "node").With(libs.Env()...).Must(t, libs.Tool(t, "fi_info"), "-e")
-	if !strings.Contains(variables, "FI_EFA_USE_UNSOLICITED_WRITE_RECV: Boolean") {
-		t.Errorf("fi_info -e lists:\n%s", variables)
+	node := testbed.NewNetwork(t).Host(t, "node")
+	sysroot := t.TempDir()
+	if err := os.CopyFS(sysroot, synthetic.New().EFA("rdmap0s6", 0).Tree()); err != nil {
+		t.Fatal(err)
+	}
+	config := engineConfig{Provider: "ofi+efa", Iface: "rdmap0s6"}.write(t)
+	env := node.Must(t, testbed.Server(t), "network", "plan", "--sysroot", sysroot, "-o", config, "--engine", "0", "--format", "env")
+	planned := regexp.MustCompile(`(?m)^FI_\w+`).FindAllString(env, -1)
+	if !slices.Contains(planned, "FI_EFA_USE_UNSOLICITED_WRITE_RECV") {
+		t.Errorf("the plan is:\n%s", env)
+	}
+	known := node.With(libs.Env()...).Must(t, libs.Tool(t, "fi_info"), "-e")
+	for _, name := range planned {
+		if !strings.Contains(known, "# "+name+": ") {
+			t.Errorf("fi_info -e does not list %s", name)
+		}
 	}
 }

@@ -120,6 +120,7 @@ type lone struct {
 	*testbed.Host
 	dir, addr string
 	iface     string // lo if empty
+	engine    string // a command that sleeps if empty
 }
 
 func freePort(t testing.TB) int {
@@ -142,8 +143,8 @@ socket_dir: %s
 control_metadata: {path: %s}
 provider: builtin+tcp
 engines:
-  - {fabric_iface: %s, fabric_iface_port: 31416, command: [/bin/sleep, infinity]}
-  - {fabric_iface: %[5]s, fabric_iface_port: 32416, command: [/bin/sleep, infinity]}`, name, port, shortDir(t), l.dir, cmp.Or(l.iface, "lo")))}
+  - {fabric_iface: %s, fabric_iface_port: 31416, command: %s}
+  - {fabric_iface: %[5]s, fabric_iface_port: 32416, command: %[6]s}`, name, port, shortDir(t), l.dir, cmp.Or(l.iface, "lo"), cmp.Or(l.engine, "[/bin/sleep, infinity]")))}
 }
 
 func (l *lone) dmg(t *testing.T, args ...string) testbed.Result {
@@ -209,6 +210,14 @@ func TestSystemCommands(t *testing.T) {
 			t.Errorf("systemd was told %q, not %s: %v", message[:n], want, err)
 		}
 	}
+}
+
+func TestForcedStop(t *testing.T) {
+	l := &lone{Host: testbed.Local(t), dir: t.TempDir(), engine: `[/bin/sh, -c, 'trap "" TERM; echo deaf; exec /bin/sleep infinity']`}
+	server := l.start(t)
+	testbed.WaitFor(t, "both engines to ignore SIGTERM", func() bool { return strings.Count(server.Stderr(), "deaf") >= 2 })
+	expectOutput(t, l.dmg(t, "--timeout", "2s", "system", "stop"), 1, "[0-1] stop still stopping")
+	expectOutput(t, l.dmg(t, "--timeout", "5s", "system", "stop", "--force"), 0, "[0-1] stop OK")
 }
 
 func TestStartPlansAfresh(t *testing.T) {

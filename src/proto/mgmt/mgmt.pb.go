@@ -395,6 +395,7 @@ func (x *SystemStartReq) GetIgnoreAdminExcluded() bool {
 type SystemStopReq struct {
 	state               protoimpl.MessageState `protogen:"open.v1"`
 	Sys                 string                 `protobuf:"bytes,1,opt,name=sys,proto3" json:"sys,omitempty"`
+	Force               bool                   `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"` // kill without a grace period
 	Ranks               string                 `protobuf:"bytes,5,opt,name=ranks,proto3" json:"ranks,omitempty"`
 	Hosts               string                 `protobuf:"bytes,6,opt,name=hosts,proto3" json:"hosts,omitempty"`
 	IgnoreAdminExcluded bool                   `protobuf:"varint,7,opt,name=ignore_admin_excluded,json=ignoreAdminExcluded,proto3" json:"ignore_admin_excluded,omitempty"`
@@ -437,6 +438,13 @@ func (x *SystemStopReq) GetSys() string {
 		return x.Sys
 	}
 	return ""
+}
+
+func (x *SystemStopReq) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 func (x *SystemStopReq) GetRanks() string {
@@ -1166,12 +1174,13 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\x05hosts\x18\x03 \x01(\tR\x05hosts\x12\x1d\n" +
 	"\n" +
 	"check_mode\x18\x04 \x01(\bR\tcheckMode\x122\n" +
-	"\x15ignore_admin_excluded\x18\x05 \x01(\bR\x13ignoreAdminExcluded\"\x87\x01\n" +
+	"\x15ignore_admin_excluded\x18\x05 \x01(\bR\x13ignoreAdminExcluded\"\xa3\x01\n" +
 	"\rSystemStopReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x12\x14\n" +
 	"\x05ranks\x18\x05 \x01(\tR\x05ranks\x12\x14\n" +
 	"\x05hosts\x18\x06 \x01(\tR\x05hosts\x122\n" +
-	"\x15ignore_admin_excluded\x18\a \x01(\bR\x13ignoreAdminExcludedJ\x04\b\x02\x10\x05\"f\n" +
+	"\x15ignore_admin_excluded\x18\a \x01(\bR\x13ignoreAdminExcludedJ\x04\b\x02\x10\x03J\x04\b\x03\x10\x04\"f\n" +
 	"\x10SystemExcludeReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +

@@ -76,7 +76,7 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	return nodes
 }
 
-func (n *node) engine(ctx context.Context, rank system.Rank, report func(Status)) error {
+func (n *node) engine(ctx context.Context, rank system.Rank, _ <-chan struct{}, report func(Status)) error {
 	n.launches.Add(1)
 	n.running.Add(1)
 	defer n.running.Add(-1)

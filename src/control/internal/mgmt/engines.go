@@ -17,7 +17,8 @@ type Engine struct {
 
 	// Run keeps the engine running as the given rank and reports each change. It returns
 	// nil once ctx has ended and the engine is gone, or the reason for giving up on it.
-	Run func(ctx context.Context, rank system.Rank, report func(Status)) error
+	// Once kill is closed, the engine gets no more time to stop by itself.
+	Run func(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(Status)) error
 }
 
 // Status is the state of an engine that Run has not given up on.
@@ -44,11 +45,11 @@ type engines struct {
 
 type slot struct {
 	Engine
-	launch uint64 // of the last order
-	state  system.State
-	status Status
-	stop   context.CancelFunc
-	gone   chan struct{} // closed once no launch so far is running
+	launch     uint64 // of the last order
+	state      system.State
+	status     Status
+	stop, kill context.CancelFunc
+	gone       chan struct{} // closed once no launch so far is running
 }
 
 func newEngines(list []Engine, c contract.Contract) *engines {
@@ -56,7 +57,7 @@ func newEngines(list []Engine, c contract.Contract) *engines {
 	for _, engine := range list {
 		gone := make(chan struct{})
 		close(gone)
-		e.slots = append(e.slots, slot{Engine: engine, state: system.Stopped, stop: func() {}, gone: gone})
+		e.slots = append(e.slots, slot{Engine: engine, state: system.Stopped, stop: func() {}, kill: func() {}, gone: gone})
 	}
 	return e
 }
@@ -70,6 +71,9 @@ func (e *engines) obey(answer *pb.JoinResponse) {
 	for i, order := range answer.Orders {
 		s := &e.slots[i]
 		isNew := order.Launch != s.launch
+		if order.Kill {
+			s.kill()
+		}
 		if isNew || !order.Run {
 			s.stop()
 		}
@@ -82,8 +86,10 @@ func (e *engines) obey(answer *pb.JoinResponse) {
 // launch follows a new order once the engine's previous run is over.
 func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 	ctx, stop := context.WithCancel(context.Background())
+	killed, kill := context.WithCancel(context.Background())
 	previous, gone := s.gone, make(chan struct{})
-	s.launch, s.state, s.status, s.stop, s.gone = order.Launch, system.Starting, Status{}, stop, gone
+	s.launch, s.state, s.status = order.Launch, system.Starting, Status{}
+	s.stop, s.kill, s.gone = stop, kill, gone
 	if !order.Run || e.closing {
 		stop()
 	}
@@ -100,7 +106,7 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 		<-previous
 		var err error
 		if ctx.Err() == nil {
-			err = s.Run(ctx, order.Rank, func(status Status) {
+			err = s.Run(ctx, order.Rank, killed.Done(), func(status Status) {
 				if status.Ready {
 					update(system.Joined, status)
 				} else {

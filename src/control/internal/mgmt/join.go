@@ -100,7 +100,7 @@ func (r *replica) orders(h system.Host) *pb.JoinResponse {
 		var orders []system.Order
 		orders, answer.Obstacle = record.Orders(h.Server)
 		for _, o := range orders {
-			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: o.Rank, Launch: o.Launch, Run: o.Run})
+			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: o.Rank, Launch: o.Launch, Run: o.Run, Kill: o.Kill})
 		}
 	})
 	return answer

@@ -69,7 +69,7 @@ func (s *server) missingCommands() (findings finding.List) {
 func (e *engine) builtin() bool { return len(e.Config.Command) == 0 }
 
 // run supervises a copy of the engine that has a fresh plan.
-func (e *engine) run(ctx context.Context, rank system.Rank, report func(mgmt.Status)) error {
+func (e *engine) run(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
 	planned, done, err := e.replan(ctx)
 	if err != nil {
 		if err = ignoreCancel(ctx, err); err != nil {
@@ -80,13 +80,13 @@ func (e *engine) run(ctx context.Context, rank system.Rank, report func(mgmt.Sta
 	defer done()
 	fresh := *e
 	fresh.Engine = planned
-	return fresh.supervise(ctx, rank, report)
+	return fresh.supervise(ctx, rank, kill, report)
 }
 
-func (e *engine) supervise(ctx context.Context, rank system.Rank, report func(mgmt.Status)) error {
+func (e *engine) supervise(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
 	program := supervisor.Program{
 		Command: e.Config.Command, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
-		CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
+		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
 	}
 	if e.builtin() {
 		program.Command = []string{"/proc/self/exe", "engine"}

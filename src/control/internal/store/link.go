@@ -99,7 +99,7 @@ func (c checked) RegisterService(original *grpc.ServiceDesc, impl any) {
 	c.ServiceRegistrar.RegisterService(&desc, impl)
 }
 
-// raftLogger sends raft's log to the debug level. It repeats each failed call twice a
+// raftLogger sends raft's log to the debug level. It repeats each failed call every
 // second, while what an administrator needs is reported once, by those who use the store.
 func raftLogger(log *logrus.Entry) hclog.Logger {
 	if !log.Logger.IsLevelEnabled(logrus.DebugLevel) {

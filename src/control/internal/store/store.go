@@ -71,7 +71,7 @@ func raftConfig(cfg Config) *raft.Config {
 	conf := raft.DefaultConfig()
 	conf.LocalID = raft.ServerID(cfg.Self)
 	conf.Logger = raftLogger(cfg.Log)
-	conf.LeaderLeaseTimeout = 500 * time.Millisecond
+	conf.LeaderLeaseTimeout = time.Second               // less, and the handshakes of a thousand joins can depose a leader
 	conf.HeartbeatTimeout = conf.LeaderLeaseTimeout + 1 // see Open
 	conf.ElectionTimeout = conf.HeartbeatTimeout
 	conf.CommitTimeout = time.Second // only the leader is read, so followers may lag

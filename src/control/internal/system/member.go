@@ -64,6 +64,7 @@ type Member struct {
 	Index       int       `json:"index"` // in the server's list of engines
 	Updated     time.Time `json:"updated"`
 	Queued      bool      `json:"queued,omitempty"` // starts as soon as its server's contract is the system's
+	Forced      bool      `json:"forced,omitempty"` // this launch is to end without a grace period
 }
 
 // Host is what a server says of itself.
@@ -87,4 +88,5 @@ type Order struct {
 	Rank   Rank
 	Launch uint64
 	Run    bool
+	Kill   bool
 }

@@ -33,13 +33,14 @@ type server struct {
 	Silent  bool   `json:"silent,omitempty"`
 }
 
-// Command is one change of the record: a time and one other field.
+// Command is one change of the record: a time and one of the lists, or a report.
 type Command struct {
 	Time    time.Time `json:"time"`
 	Report  *Report   `json:"report,omitempty"`
 	Silent  []string  `json:"silent,omitempty"` // servers that stopped answering
 	Start   []Rank    `json:"start,omitempty"`
 	Stop    []Rank    `json:"stop,omitempty"`
+	Force   bool      `json:"force,omitempty"` // with Stop
 	Exclude []Rank    `json:"exclude,omitempty"`
 	Clear   []Rank    `json:"clear,omitempty"`
 }
@@ -172,7 +173,7 @@ func (r *Record) steer(c Command) {
 		}
 	}
 	for _, m := range r.members(c.Stop) {
-		m.Queued = false
+		m.Queued, m.Forced = false, m.Forced || c.Force
 		if m.State.runs() {
 			r.set(m, Stopping, "", c.Time)
 		} else if m.State == Errored {
@@ -200,7 +201,7 @@ func (r *Record) admit(s *server, now time.Time) {
 		if m.Queued {
 			// The time keeps launches apart even from those of a record that was thrown away.
 			m.Launch = max(m.Launch+1, uint64(now.UnixMicro()))
-			m.Queued, m.Restarts = false, 0
+			m.Queued, m.Forced, m.Restarts = false, false, 0
 			m.Incarnation++
 			r.set(m, Starting, "", now)
 		}

@@ -44,7 +44,7 @@ func (r *Record) Orders(addr string) (orders []Order, obstacle string) {
 		return nil, ""
 	}
 	for _, m := range r.membersOf(s)[:s.Engines] {
-		orders = append(orders, Order{Rank: m.Rank, Launch: m.Launch, Run: m.State.runs()})
+		orders = append(orders, Order{Rank: m.Rank, Launch: m.Launch, Run: m.State.runs(), Kill: m.Forced})
 	}
 	_, obstacle = r.obstacle(s)
 	return orders, obstacle

@@ -438,6 +438,7 @@ type EngineOrder struct {
 	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
 	Launch        uint64                 `protobuf:"varint,2,opt,name=launch,proto3" json:"launch,omitempty"`
 	Run           bool                   `protobuf:"varint,3,opt,name=run,proto3" json:"run,omitempty"`
+	Kill          bool                   `protobuf:"varint,4,opt,name=kill,proto3" json:"kill,omitempty"` // stop without a grace period
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +494,13 @@ func (x *EngineOrder) GetRun() bool {
 	return false
 }
 
+func (x *EngineOrder) GetKill() bool {
+	if x != nil {
+		return x.Kill
+	}
+	return false
+}
+
 var File_railyard_v1_system_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_system_proto_rawDesc = "" +
@@ -530,11 +538,12 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\fJoinResponse\x120\n" +
 	"\x06orders\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\x06orders\x12\x1a\n" +
 	"\bobstacle\x18\x02 \x01(\tR\bobstacle\x12\x1a\n" +
-	"\binstance\x18\x03 \x01(\tR\binstance\"K\n" +
+	"\binstance\x18\x03 \x01(\tR\binstance\"_\n" +
 	"\vEngineOrder\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x16\n" +
 	"\x06launch\x18\x02 \x01(\x04R\x06launch\x12\x10\n" +
-	"\x03run\x18\x03 \x01(\bR\x03run2\xac\x03\n" +
+	"\x03run\x18\x03 \x01(\bR\x03run\x12\x12\n" +
+	"\x04kill\x18\x04 \x01(\bR\x04kill2\xac\x03\n" +
 	"\aReplica\x12M\n" +
 	"\n" +
 	"FindLeader\x12\x1e.railyard.v1.FindLeaderRequest\x1a\x1f.railyard.v1.FindLeaderResponse\x12?\n" +

@@ -111,6 +111,7 @@ func TestOneFindingForEachCause(t *testing.T) {
 		"loopback, alone":  {current(ib()), oneEngine("ucx+tcp", "lo") + "mgmt_svc_replicas: ['localhost:[1-3]']", ""},
 		"loopback":         {current(ib()), oneEngine("ucx+tcp", "lo") + "mgmt_svc_replicas: ['n[1-3]']", "error loopback-fabric loopback"},
 		"tcp over RDMA":    {current(ib()), oneEngine("ofi+tcp", "ib0"), "info rdma-unused mlx5_0:1"},
+		"no RDMA driver":   {current(roce(), func(f *host.Facts) { f.Ports = nil }), oneEngine("ucx+all", "eth0"), "info rdma-unused modprobe mlx5_ib"},
 		"ports 3 apart":    {current(ib()), ports(31416, 31419, ""), "error port-overlap 31419 to 31422"},
 		"ports 4 apart":    {current(ib()), ports(31416, 31420, ""), ""},
 		"ports of targets": {current(ib()), ports(31416, 31430, ", targets: 16"), "error port-overlap 31416 to 31433"},

@@ -126,8 +126,13 @@ func (s subject) ownPorts() string {
 }
 
 func rdmaUnused(s subject, report reporter) {
-	if port := s.Host.Port(s.Fabric.Link.Port); s.Fabric.Component == provider.TCP && port != nil && port.State == host.PortActive && port.NodeType == "CA" {
-		report(finding.Info, fmt.Sprintf("%s uses tcp on %s, which has the RDMA port %s", s.Fabric.Provider.Name, s.Fabric.Link.Name, port.ID), "provider: ucx+all")
+	f := s.Fabric
+	switch port := s.Host.Port(f.Link.Port); {
+	case f.Component != provider.TCP:
+	case port != nil && port.State == host.PortActive && port.NodeType == "CA":
+		report(finding.Info, fmt.Sprintf("%s uses tcp on %s, which has the RDMA port %s", f.Provider.Name, f.Link.Name, port.ID), "provider: ucx+all")
+	case port == nil && f.Link.Hardware.Driver == "mlx5_core":
+		report(finding.Info, fmt.Sprintf("%s uses tcp on %s: its card can do RDMA, but the kernel shows no RDMA device", f.Provider.Name, f.Link.Name), "modprobe mlx5_ib")
 	}
 }
 

@@ -1,7 +1,12 @@
 version: "2"
+run:
+  build-tags: [man]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, unconvert, unparam, usetesting, wastedassign]
+  settings:
+    errcheck:
+      exclude-functions: [(*bufio.Writer).WriteString, (*bufio.Writer).WriteByte] # Flush reports it
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -36,7 +36,7 @@ func faults(t *testing.T, h *testbed.Host, command ...string) finding.List {
 }
 
 // expectCodes returns the findings, which must have exactly these codes.
-func expectCodes(t *testing.T, findings finding.List, codes ...finding.Code) finding.List {
+func expectCodes(t *testing.T, findings finding.List, codes ...finding.Code) []finding.Finding {
 	t.Helper()
 	if !slices.EqualFunc(findings, codes, func(f finding.Finding, code finding.Code) bool { return f.Code == code }) {
 		t.Fatalf("got %+v, want %s", []finding.Finding(findings), codes)

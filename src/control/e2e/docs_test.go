@@ -44,7 +44,7 @@ var commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|`)((?:daos_server|dmg)
 // expectParses has the program check a command line without running it: with --help it still refuses unknown flags and bad values.
 func expectParses(t *testing.T, where, line string) {
 	t.Helper()
-	line = regexp.MustCompile(`\[-.*| \$\(.*| [A-Z]+\b`).ReplaceAllStringFunc(line, func(s string) string { return map[bool]string{true: " 1"}[s[0] == ' ' && s[1] != '$'] })
+	line, _, _ = strings.Cut(line, " [-") // the flags of a synopsis
 	result := testbed.Local(t).Run(t, shell(t, "set -- "+line+`; program=$1; shift; exec $program --help "$@"`)...)
 	usage := regexp.MustCompile(`Usage:\n +(.*)`).FindStringSubmatch(result.Stdout)
 	if result.Status != 0 && !strings.Contains(result.Stderr, "flag needs an argument") {

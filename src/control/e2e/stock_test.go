@@ -109,14 +109,16 @@ func TestWhoMayScan(t *testing.T) {
 		anonymous, older := stockTLS(site, "admin"), stockTLS(generated, "admin")
 		anonymous.Certificates, older.CipherSuites = nil, nil
 		for name, err := range map[string]error{
-			"a wrong role":        second(stockScan(t, withRSA, stockTLS(site, "agent"), "all")),
 			"another authority":   second(stockScan(t, withRSA, stockTLS(generated, "admin"), "all")),
 			"no certificate":      second(stockScan(t, withRSA, anonymous, "all")),
 			"TLS 1.2 without RSA": second(stockScan(t, withP256, older, "all")),
 		} {
-			if want := map[bool]codes.Code{true: codes.PermissionDenied, false: codes.Unavailable}[name == "a wrong role"]; status.Code(err) != want {
-				t.Errorf("%s gives %v, want %s", name, err, want)
+			if status.Code(err) != codes.Unavailable {
+				t.Errorf("%s gives %v", name, err)
 			}
+		}
+		if _, err := stockScan(t, withRSA, stockTLS(site, "agent"), "all"); status.Code(err) != codes.PermissionDenied {
+			t.Errorf("a wrong role gives %v", err)
 		}
 	})
 	t.Run("dmg says why", func(t *testing.T) {

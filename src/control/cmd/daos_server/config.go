@@ -7,6 +7,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
@@ -37,7 +38,7 @@ func (a *app) validateCommand() *cobra.Command {
 		if err := findings.Err(); err != nil {
 			return render.Findings{List: findings}, err
 		}
-		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s.", cfg.Path, render.Count(len(cfg.Engines), "engine"))}, nil
+		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s.", cfg.Path, finding.Count(len(cfg.Engines), "engine"))}, nil
 	})
 }
 

@@ -96,7 +96,7 @@ func (n *network) planCommand() *cobra.Command {
 		case len(cfg.Engines) == 0:
 			return nil, errors.New("no engines are configured; name a config with -o, or write one with `daos_server config generate`")
 		case engine >= uint(len(cfg.Engines)):
-			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, render.Count(len(cfg.Engines), "engine"))
+			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, finding.Count(len(cfg.Engines), "engine"))
 		case format == "env" && !oneEngine && len(cfg.Engines) > 1:
 			return nil, cli.Usagef("--format env is one engine's environment; name it with --engine")
 		}
@@ -170,7 +170,7 @@ func (n *network) checkCommand() *cobra.Command {
 		}
 		result := render.Check(reports, unread)
 		if len(unread) > 0 {
-			return result, fmt.Errorf("%s could not be read", render.Count(len(unread), "file"))
+			return result, fmt.Errorf("%s could not be read", finding.Count(len(unread), "file"))
 		}
 		return result, result.List.Err()
 	})

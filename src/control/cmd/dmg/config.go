@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -32,8 +31,8 @@ func (a *app) configCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		if count := len(c.Hosts); options.Replicas == nil && count > 1 {
-			options.Replicas = slices.Clone(c.Hosts[:map[bool]int{true: 1, false: 3}[count == 2]])
+		if options.Replicas == nil {
+			options.Replicas = firstReplicas(c.Hosts)
 		}
 		var hosts []*host.Facts
 		replies := gather(ctx, c, c.Hosts, client.Query[*pb.SnapshotReply]{Method: pb.Network_Snapshot_FullMethodName, Request: &pb.SnapshotRequest{}})
@@ -57,4 +56,15 @@ func (a *app) configCommand() *cobra.Command {
 	})
 	flags.Add(cmd)
 	return cli.Group(&cobra.Command{Use: "config", Aliases: []string{"cfg"}, Short: "Write a server config", Example: cmd.Example}, cmd)
+}
+
+// firstReplicas is an odd number of hosts. A lone server needs no list.
+func firstReplicas(hosts []string) []string {
+	switch len(hosts) {
+	case 1:
+		return nil
+	case 2:
+		return hosts[:1]
+	}
+	return hosts[:3]
 }

@@ -32,10 +32,14 @@ func (a *app) scanCommand() *cobra.Command {
 		Example: "  dmg -l 'node[01-16]' network scan -p ucx+all",
 	}, func(ctx context.Context, c cluster) (render.Result, error) {
 		// Stock servers know no aliases. They do know providers that we cannot run, which pass as written.
-		if providers, bad := provider.ParseFilter(cmp.Or(request.Provider, "all")); bad != nil && bad.Code == provider.CodeUnknown {
+		switch providers, bad := provider.ParseFilter(request.Provider); {
+		case request.Provider == "":
+		case bad != nil && bad.Code == provider.CodeUnknown:
 			return nil, *bad
-		} else if bad == nil && request.Provider != "" {
-			request.Provider = map[bool]string{true: providers[0].Name, false: "all"}[len(providers) == 1]
+		case len(providers) > 1:
+			request.Provider = "all"
+		case bad == nil:
+			request.Provider = providers[0].Name
 		}
 		replies := scan(ctx, c, &request)
 		return render.Scan(replies), replies.Err()

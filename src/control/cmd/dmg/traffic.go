@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/wire"
@@ -59,7 +60,7 @@ func (a *app) testCommand() *cobra.Command {
 		case len(result.Pairs) == 0:
 			return nil, err
 		case err != nil:
-			return result, fmt.Errorf("after %s: %w", render.Count(len(result.Pairs), "pair"), err)
+			return result, fmt.Errorf("after %s: %w", finding.Count(len(result.Pairs), "pair"), err)
 		}
 		return result, result.Err()
 	})

@@ -134,7 +134,7 @@ func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
 	if odd.subjects != nil {
 		f.Message += " on " + list(odd.subjects)
 	}
-	f.Message += fmt.Sprintf(", but %s on %d %s", usual, hosts, map[bool]string{true: "host", false: "hosts"}[hosts == 1])
+	f.Message += fmt.Sprintf(", but %s on %s", usual, finding.Count(hosts, "host"))
 	each := func(format string) string {
 		var commands []string
 		for _, subject := range odd.subjects {

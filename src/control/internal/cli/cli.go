@@ -129,11 +129,12 @@ func (a *App) finish(cmd *cobra.Command, err error) int {
 	if unwritten != nil {
 		status, err, findings = statusFailed, fmt.Errorf("cannot write the result: %w; check where stdout goes", unwritten), nil
 	}
-	if findings != nil && (a.result == nil || a.JSON) {
+	switch {
+	case findings != nil && (a.result == nil || a.JSON):
 		Notify(findings)
-	} else if findings != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), render.Count(len(findings), "error"))
-	} else if err != nil {
+	case findings != nil:
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), finding.Count(len(findings), "error"))
+	case err != nil:
 		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), finding.Printable(err.Error()))
 	}
 	return status

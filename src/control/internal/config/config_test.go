@@ -133,11 +133,11 @@ func TestEachErrorHasItsLineAndFix(t *testing.T) {
 }
 
 func aliasBomb() string {
-	text := "storage:\n  a0: &a0 x\n"
+	lines := []string{"storage:", "a0: &a0 x"}
 	for i := 1; i < 40; i++ {
-		text += fmt.Sprintf("  a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i, i-1)
+		lines = append(lines, fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]", i, i-1))
 	}
-	return text
+	return strings.Join(lines, "\n  ")
 }
 
 func TestAllErrorsComeAtOnce(t *testing.T) {

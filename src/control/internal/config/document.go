@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -50,22 +51,27 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 }
 
 func (d *decoder) syntaxError(err error, data []byte) {
-	at, cause := finding.Position{Source: d.path}, err.Error()
-	fix := "check the indentation, and put quotes around a value that holds \": \", \" #\" or starts with a bracket"
-	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-		at.Line, cause = load.Mark.Line, load.Message
-		lines := bytes.Split(data, []byte("\n"))
-		if load.Stage == yaml.ReaderStage {
-			fix = "save the file as UTF-8 text"
-		} else if i := bytes.Index(data, []byte(noBreakSpace)); i >= 0 {
-			fix = fmt.Sprintf("type a plain space for each no-break space, which web pages leave; the first is on line %d", 1+bytes.Count(data[:i], []byte("\n")))
-		} else if at.Line > 0 && at.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[at.Line-1], " "), []byte("\t")) {
-			fix = "indent with spaces, not tabs"
-		} else if strings.Contains(cause, "unknown anchor") { // its name may be a secret that starts with a star
-			cause, fix = "an alias has no anchor", "put quotes around a value that starts with *"
-		} else if strings.Contains(cause, "expected ',' or ']'") {
-			fix = "close the list with ], and put quotes around a host range in it: ['node[1-3]']"
-		}
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		load = &yaml.LoadError{Message: err.Error()}
+	}
+	at, cause := finding.Position{Source: d.path, Line: load.Mark.Line}, load.Message
+	lines := bytes.Split(data, []byte("\n"))
+	noBreak := slices.IndexFunc(lines, func(line []byte) bool { return bytes.Contains(line, []byte(noBreakSpace)) })
+	fix := `check the indentation, and put quotes around a value that holds ": " or " #", or starts with a bracket`
+	switch {
+	case load.Stage == yaml.ReaderStage:
+		fix = "save the file as UTF-8 text"
+	case strings.Contains(cause, "unknown anchor"): // its name may be a secret that starts with a star
+		cause, fix = "an alias has no anchor", "put quotes around a value that starts with *"
+	case noBreak >= 0:
+		fix = fmt.Sprintf("type a plain space for each no-break space, which web pages leave; the first is on line %d", noBreak+1)
+	case at.Line > 0 && at.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[at.Line-1], " "), []byte("\t")):
+		fix = "indent with spaces, not tabs"
+	case bytes.HasPrefix(data, []byte("```")):
+		fix = "remove the ``` lines that came with the text"
+	case strings.Contains(cause, "expected ',' or ']'"):
+		fix = "close the list with ], and put quotes around a host range in it: ['node[1-3]']"
 	}
 	d.fail(entry{at: at}, CodeSyntax, "not valid YAML: %s", cause).fix("%s", fix)
 }

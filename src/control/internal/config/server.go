@@ -121,7 +121,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 	f.Multirail.V, f.TrafficClass.V, f.MultithreadedRegistration.V, f.EFAUnsolicitedWriteRecv.V = true, SystemClass, Auto, Auto
 	var replicas []Value[string]
 	d := &decoder{}
-	d.load(source, join(s.Transport.keys(), s.Network.keys(), keys{
+	d.load(source, join(s.Transport.keys(), s.networkKeys(), keys{
 		"name":                  plain(&s.Name, text),
 		"port":                  plain(&s.Port, number[uint16](1, math.MaxUint16)),
 		"control_iface":         placed(&s.ControlIface, text),
@@ -151,7 +151,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 	return s, d.result()
 }
 
-func (n *Network) keys() keys {
+func (n *Network) networkKeys() keys {
 	return keys{
 		"provider":          placed(&n.Provider, providerName),
 		"crt_timeout":       nonZero(&n.Timeout, number[uint32](0, math.MaxUint32)),
@@ -170,7 +170,7 @@ func (s *Server) decodeEngines(d *decoder, e entry) {
 	}
 	for _, item := range items {
 		engine := Engine{At: item.at}
-		d.section(item, join(engine.Network.keys(), keys{
+		d.section(item, join(engine.networkKeys(), keys{
 			"pinned_numa_node": placed(&engine.NUMANode, number[uint16](0, 1023)),
 			"log_mask":         placed(&engine.LogMask, text),
 			"log_file":         placed(&engine.LogFile, text),

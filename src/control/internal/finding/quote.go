@@ -37,3 +37,11 @@ func Printable(text string) string {
 	}
 	return safe.String()
 }
+
+// Count gives "1 host" or "2 hosts".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -58,11 +58,11 @@ func TestWhatIsChosen(t *testing.T) {
 			continue
 		}
 		cfg, err := parse(text)
-		got := cfg.Provider.V
+		chosen := []string{cfg.Provider.V}
 		for _, e := range cfg.Engines {
-			got += " " + e.Iface.V
+			chosen = append(chosen, e.Iface.V)
 		}
-		if got != test.want || err != nil {
+		if got := strings.Join(chosen, " "); got != test.want || err != nil {
 			t.Errorf("%s: got %s, %v; want %s\n%s", name, got, err, test.want, text)
 		}
 	}

@@ -44,7 +44,10 @@ func (c *choice) write(spellOut bool) string {
 		}
 	}
 	f.line("provider: "+c.provider.Name, c.whyProvider())
-	f.line("engines:", map[bool]string{true: "add each engine's storage and targets"}[spellOut])
+	if spellOut {
+		f.line("# Add each engine's storage and targets.", "")
+	}
+	f.line("engines:", "")
 	for i, e := range c.engines {
 		f.line("  - fabric_iface: "+finding.YAML(e.Link.Name), e.why())
 		f.line(fmt.Sprint("    fabric_iface_port: ", firstPort+i*portStep), "an engine may use the ports that follow")
@@ -90,11 +93,12 @@ func (c *choice) whyProvider() string {
 
 func (e candidate) why() string {
 	why := "the fastest interface"
-	if e.Link.Kind == provider.BarePort && e.makeshift > 0 {
+	switch {
+	case e.makeshift > 0 && e.Link.Kind == provider.BarePort:
 		why = "an RDMA port: none has an IP interface"
-	} else if e.makeshift > 0 {
+	case e.makeshift > 0:
 		why = "a virtual interface: no card is usable"
-	} else if e.node != nil {
+	case e.node != nil:
 		why += fmt.Sprint(" of NUMA node ", *e.node)
 	}
 	if e.gbps > 0 {

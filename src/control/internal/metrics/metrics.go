@@ -49,7 +49,7 @@ func New() *Metrics {
 
 // Link records a link's state.
 func (m *Metrics) Link(name string, up bool, rateGbps float64) {
-	m.linkUp.WithLabelValues(name).Set(map[bool]float64{true: 1}[up])
+	m.linkUp.WithLabelValues(name).Set(oneIf(up))
 	if rateGbps > 0 {
 		m.linkRate.WithLabelValues(name).Set(rateGbps * 1e9)
 	} else {
@@ -62,7 +62,7 @@ func (m *Metrics) Engine(index int, state string, restarted bool) {
 	engine := strconv.Itoa(index)
 	m.engineState.DeletePartialMatch(prometheus.Labels{"engine": engine})
 	m.engineState.WithLabelValues(engine, state).Set(1)
-	m.engineRestarts.WithLabelValues(engine).Add(map[bool]float64{true: 1}[restarted])
+	m.engineRestarts.WithLabelValues(engine).Add(oneIf(restarted))
 }
 
 // Findings replaces the findings of the check before.
@@ -96,4 +96,11 @@ func (m *Metrics) Server() *http.Server {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
 	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

@@ -3,7 +3,6 @@ package mgmt
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -49,15 +48,11 @@ func clientHint(c contract.Contract, clientEnv []string) *mgmtpb.ClientNetHint {
 	if timeout, err := strconv.ParseUint(c[contract.Timeout], 10, 32); err == nil {
 		hint.CrtTimeout = uint32(timeout)
 	}
-	if srx, set := c[contract.SRX]; set {
-		hint.SrvSrxSet = 1
-		if slices.Contains([]string{"0", "no", "false", "off"}, strings.ToLower(srx)) {
-			hint.SrvSrxSet = 0
-		}
+	if srx, err := strconv.ParseInt(c[contract.SRX], 10, 32); err == nil {
+		hint.SrvSrxSet = int32(srx)
 	}
 	for _, entry := range clientEnv {
-		// Clients may wait longer than engines do; any other shared setting must be the same.
-		if name, _, _ := strings.Cut(entry, "="); c[contract.Field(name)] == "" || contract.Field(name) == contract.Timeout {
+		if name, _, _ := strings.Cut(entry, "="); c[contract.Field(name)] == "" {
 			hint.EnvVars = append(hint.EnvVars, entry)
 		}
 	}

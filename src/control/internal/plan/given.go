@@ -63,7 +63,7 @@ func (e *draft) admit(v Variable) {
 	delete(e.given, v.Name)
 	value, err := s.canonical(v.Value)
 	if err != nil {
-		e.fail(CodeBadValue, v.At, "%s cannot be %.60q%s", v.Name, v.Value, map[bool]string{true: " (from a ucx.conf)"}[v.Origin == FromUCXConf]).fix("write %v", err)
+		e.fail(CodeBadValue, v.At, "%s cannot be %.60q%s", v.Name, v.Value, either(v.Origin == FromUCXConf, " (from a ucx.conf)", "")).fix("write %v", err)
 		return
 	}
 	if key := s.written(e); key.Written() && v.Origin != FromUCXConf && !s.agree(value, key.V) {

@@ -14,13 +14,13 @@ import (
 )
 
 // resolve gives the device name, or the code and words of the problem.
-func resolve(facts *host.Facts, name, iface string, options provider.Options) string {
+func resolve(facts *host.Facts, name, iface string) string {
 	h := provider.On(facts, nil)
 	p, _ := provider.Parse(name)
 	link, bad := h.Link(iface)
 	var f provider.Fabric
 	if bad == nil {
-		f, bad = h.Resolve(p, link, options)
+		f, bad = h.Resolve(p, link, provider.Options{})
 	}
 	if bad != nil {
 		return fmt.Sprintf("%s: %s", bad.Code, bad.Error())
@@ -50,7 +50,7 @@ func TestDeviceNames(t *testing.T) {
 		{bare, "ucx+all", "mlx4_0", "mlx4_0:1,mlx4_0:2"},
 		{bare, "ucx+all", "mlx4_0:2", "mlx4_0:2,mlx4_0:1"},
 	} {
-		if got := resolve(test.facts, test.provider, test.iface, provider.Options{}); got != test.want {
+		if got := resolve(test.facts, test.provider, test.iface); got != test.want {
 			t.Errorf("%s on %s gives %s, want %s", test.provider, test.iface, got, test.want)
 		}
 	}
@@ -118,7 +118,7 @@ func TestWhichPortsAreRails(t *testing.T) {
 
 func TestRailsOnTheOwnNodeComeFirst(t *testing.T) {
 	h := synthetic.New().IB("mlx5_10", "", 1, "").IB("mlx5_2", "", 1, "").IB("mlx5_1", "", 0, "").IB("mlx5_11", "ib0", 1, "10.0.0.1/24").IB("mlx5_0", "", -1, "")
-	if got, want := resolve(h.Facts(), "ucx+all", "ib0", provider.Options{}), "mlx5_11:1,mlx5_2:1,mlx5_10:1,mlx5_0:1,mlx5_1:1"; got != want {
+	if got, want := resolve(h.Facts(), "ucx+all", "ib0"), "mlx5_11:1,mlx5_2:1,mlx5_10:1,mlx5_0:1,mlx5_1:1"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -175,7 +175,7 @@ func TestCauses(t *testing.T) {
 		{without("tcp"), "ofi+tcp", "ib0", "provider-unavailable: provider: ofi+tcp;ofi_rxm"},
 	} {
 		code, words, _ := strings.Cut(test.want, " ")
-		if got := resolve(test.facts, test.provider, test.iface, provider.Options{}); !strings.HasPrefix(got, code) || !strings.Contains(got, words) {
+		if got := resolve(test.facts, test.provider, test.iface); !strings.HasPrefix(got, code) || !strings.Contains(got, words) {
 			t.Errorf("%s on %s gives %s, want %s", test.provider, test.iface, got, test.want)
 		}
 	}
@@ -185,7 +185,7 @@ func TestAnAliasAddressKeepsItsInterface(t *testing.T) {
 	facts := synthetic.New().NIC("eth0", 0, "10.0.0.1/24").WithLibraries("1.13.1", "1.17")
 	facts.Interfaces[0].Addresses[0].Label = "eth0:0"
 	facts.Answers[0].Libfabric.Offers = []host.Offer{{Transport: "tcp;ofi_rxm", Device: "eth0:0"}}
-	if got := resolve(facts, "ofi+tcp;ofi_rxm", "eth0", provider.Options{}); got != "eth0:0" {
+	if got := resolve(facts, "ofi+tcp;ofi_rxm", "eth0"); got != "eth0:0" {
 		t.Error(got)
 	}
 }

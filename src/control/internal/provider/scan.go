@@ -68,12 +68,12 @@ func (h *Host) linkOmissions(omissions []Omission, link host.Interface, provider
 	var refused, rails grouped
 	var multirail bool
 	for _, p := range providers {
-		f, bad := h.Resolve(p, link, options)
-		if bad != nil && p.Component == IB && link.Port.Device == "" && len(providers) > 1 {
+		switch f, bad := h.Resolve(p, link, options); {
+		case bad != nil && p.Component == IB && link.Port.Device == "" && len(providers) > 1:
 			refused.add(reason(bad, p), "RDMA providers")
-		} else if bad != nil {
+		case bad != nil:
 			refused.add(reason(bad, p), p.Name)
-		} else if f.Multirail() && !multirail {
+		case f.Multirail() && !multirail:
 			multirail = true
 			h.JudgeRails(f, options, func(port *host.Port, misfit Misfit) {
 				if misfit != "" {
@@ -131,7 +131,10 @@ func (h *Host) WhyNone(p Provider, options Options) *finding.Finding {
 		}
 	}
 	if len(causes) == 0 {
-		lack := map[bool]string{true: "RDMA device", false: "interface but loopback"}[p.Component == IB]
+		lack := "interface but loopback"
+		if p.Component == IB {
+			lack = "RDMA device"
+		}
 		return problem(CodeUnavailable, "no interface offers %s: this host has no %s", p.Name, lack).fix("`network scan -p all` lists what it has")
 	}
 	// A link that is down is seldom the one that was meant.

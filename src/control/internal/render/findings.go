@@ -3,6 +3,8 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -18,13 +20,8 @@ type Findings struct {
 // Text gives each finding's cause, with its fix below.
 func (f Findings) Text(p *Page) {
 	for _, item := range f.List {
-		where := ""
-		for _, place := range []string{item.Hosts, item.Position.String()} {
-			if place != "" {
-				where += place + ": "
-			}
-		}
-		p.Line("%s: %s%s [%s]", item.Severity, where, item.Message, item.Code)
+		parts := slices.DeleteFunc([]string{string(item.Severity), item.Hosts, item.Position.String(), item.Message}, func(s string) bool { return s == "" })
+		p.Line("%s [%s]", strings.Join(parts, ": "), item.Code)
 		if item.Fix != "" {
 			p.Indented().Line("fix: %s", item.Fix)
 		}
@@ -56,7 +53,7 @@ func Check(reports []check.Report, failed HostErrors) Findings {
 	for _, f := range result.List {
 		counts[f.Severity]++
 	}
-	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", Count(hosts, "host"), Count(counts[finding.Error], "error"), Count(counts[finding.Warning], "warning"))
+	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", finding.Count(hosts, "host"), finding.Count(counts[finding.Error], "error"), finding.Count(counts[finding.Warning], "warning"))
 	if assumed {
 		result.Summary += " With no engines configured, those that `config generate` would choose were judged."
 	}

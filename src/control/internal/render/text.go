@@ -115,11 +115,3 @@ func (e HostErrors) Text(p *Page) {
 	p.Indented().Table([]string{"Hosts", "Error"}, rows)
 	p.Blank()
 }
-
-// Count gives "1 host" or "2 hosts".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
@@ -35,7 +36,7 @@ func (t Traffic) summary(p *Page) {
 		}
 	}
 	p.Line("Tested %s of %s over %s, with messages of %s: %d passed, %d failed.",
-		Count(len(t.Pairs), "pair"), Count(tested, "rank"), t.Provider, Count(t.Size, "byte"), len(t.Pairs)-t.Failed(), t.Failed())
+		finding.Count(len(t.Pairs), "pair"), finding.Count(tested, "rank"), t.Provider, finding.Count(t.Size, "byte"), len(t.Pairs)-t.Failed(), t.Failed())
 	for _, sentence := range t.Verdict {
 		p.Line("%s", sentence)
 	}

@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"runtime/debug"
+	"runtime"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -93,7 +93,8 @@ func (a *app) open(flags *pflag.FlagSet) (cluster, error) {
 
 // gather asks hosts one question, with a progress bar.
 func gather[R proto.Message](ctx context.Context, c cluster, hosts []string, query client.Query[R]) client.Replies[R] {
-	debug.SetGCPercent(300) // connections leave much garbage and little else
+	// Connections leave much garbage and little else. These pages are never touched, but make the collector wait for more.
+	defer runtime.KeepAlive(make([]byte, 12<<20))
 	var finish func()
 	query.Done, finish = cli.Progress("Asking hosts", len(hosts))
 	defer finish()

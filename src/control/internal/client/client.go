@@ -74,7 +74,7 @@ func (c *Client) Connect(ctx context.Context, address string) (*grpc.ClientConn,
 		grpc.WithReadBufferSize(2<<10), grpc.WithWriteBufferSize(2<<10),
 		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
 		grpc.WithMaxHeaderListSize(64<<10), grpc.WithDisableServiceConfig(), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessage)))
+		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(wire.MaxMessage)))
 	if err != nil {
 		socket.Close()
 		return nil, err

@@ -21,6 +21,8 @@ import (
 // ErrInterrupted is the error of each host that had not answered at Ctrl-C.
 var ErrInterrupted = errors.New("interrupted before an answer came")
 
+var errTooLarge = errors.New("the reply is larger than the limit of 16 MiB; narrow a scan with -p")
+
 // Explain puts an error of a call under ctx in plain words, with what to do.
 func (c *Client) Explain(ctx context.Context, err error) error {
 	if err == nil {
@@ -69,7 +71,7 @@ func explainConnect(err error) error {
 	case errors.As(err, &errno):
 		return fmt.Errorf("cannot connect: %w; check the network to the host", errno)
 	}
-	return fmt.Errorf("the TLS handshake failed: %.200s; check that the port is daos_server's, and both sides' transport_config", err)
+	return fmt.Errorf("the TLS handshake failed: %.200s; check that the port is daos_server's, and both sides' transport_config", err.Error())
 }
 
 func refusedTLS(alert string) error {
@@ -96,7 +98,7 @@ func (c *Client) explainStatus(s *status.Status) error {
 	case codes.Unimplemented:
 		return errors.New("the server does not have this call; of stock DAOS, only `network scan` can be asked")
 	case codes.ResourceExhausted:
-		return errors.New("the reply is larger than the limit of 16 MiB; narrow a scan with -p")
+		return errTooLarge
 	}
 	return errors.New(s.Message())
 }

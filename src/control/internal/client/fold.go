@@ -1,8 +1,9 @@
 package client
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,50 +16,55 @@ import (
 // maxErrorText keeps one host's error from filling the screen.
 const maxErrorText = 2000
 
-// rawCodec leaves a reply undecoded: most hosts send the same bytes, which are then decoded once.
-type rawCodec struct{}
-
-type rawReply []byte
-
-func (rawCodec) Name() string { return "proto" }
-
-func (rawCodec) Marshal(request any) ([]byte, error) { return proto.Marshal(request.(proto.Message)) }
-
-func (rawCodec) Unmarshal(data []byte, reply any) error {
-	*reply.(*rawReply) = data
-	return nil
-}
-
 type digest [sha256.Size]byte
 
+// folder keeps each distinct reply once.
 type folder[R proto.Message] struct {
 	tidy    func(R) error
 	mu      sync.Mutex
-	byBytes map[digest]*Group[R] // as sent, and in canonical form
-	groups  []*Group[R]
+	byBytes map[digest]*kept[R] // as sent, and in canonical form
+	groups  []*kept[R]
+	heavy   []*kept[R] // those past the allowance that are still held, lightest first
 	errors  map[string][]string
 }
 
-func (f *folder[R]) add(address string, reply rawReply, err error) {
+type kept[R proto.Message] struct {
+	Group[R]
+	key     digest
+	excess  int // of its weight over the allowance
+	dropped bool
+}
+
+func newFolder[R proto.Message](tidy func(R) error) *folder[R] {
+	return &folder[R]{tidy: tidy, byBytes: map[digest]*kept[R]{}, errors: map[string][]string{}}
+}
+
+func (f *folder[R]) fail(address string, err error) {
+	text := fmt.Sprintf("%.*s", maxErrorText, err)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.errors[text] = append(f.errors[text], address)
+}
+
+func (f *folder[R]) add(address string, reply rawReply) (err error) {
 	sent := sha256.Sum256(reply)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err == nil && f.byBytes[sent] == nil {
-		f.byBytes[sent], err = f.group(reply)
-	}
-	if err != nil {
-		text := fmt.Sprintf("%.*s", maxErrorText, err)
-		f.errors[text] = append(f.errors[text], address)
-		return
+	if f.byBytes[sent] == nil {
+		if f.byBytes[sent], err = f.group(reply); err != nil {
+			return err
+		}
 	}
 	f.byBytes[sent].Hosts = append(f.byBytes[sent].Hosts, address)
+	return nil
 }
 
-func (f *folder[R]) group(data []byte) (*Group[R], error) {
+func (f *folder[R]) group(data []byte) (*kept[R], error) {
 	var reply R
 	reply = reply.ProtoReflect().Type().New().Interface().(R)
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, reply); err != nil {
-		return nil, errors.New("the reply cannot be decoded; check that the port is daos_server's")
+	excess, err := decode(data, reply)
+	if err != nil {
+		return nil, err
 	}
 	if f.tidy != nil {
 		if err := f.tidy(reply); err != nil {
@@ -71,17 +77,38 @@ func (f *folder[R]) group(data []byte) (*Group[R], error) {
 	}
 	key := sha256.Sum256(canonical)
 	if f.byBytes[key] == nil {
-		f.byBytes[key] = &Group[R]{Reply: reply}
-		f.groups = append(f.groups, f.byBytes[key])
+		group := &kept[R]{Group: Group[R]{Reply: reply}, key: key, excess: excess}
+		f.byBytes[key], f.groups = group, append(f.groups, group)
+		if excess > 0 {
+			f.shed(group)
+		}
 	}
 	return f.byBytes[key], nil
+}
+
+// shed drops the heaviest replies until the rest fit. Which those are does not depend on the order of arrival.
+func (f *folder[R]) shed(added *kept[R]) {
+	f.heavy = append(f.heavy, added)
+	slices.SortFunc(f.heavy, func(a, b *kept[R]) int { return cmp.Or(a.excess-b.excess, bytes.Compare(a.key[:], b.key[:])) })
+	total := 0
+	f.heavy = slices.DeleteFunc(f.heavy, func(group *kept[R]) bool {
+		if total += group.excess; total > sharedWeight {
+			var none R
+			group.Reply, group.dropped = none, true
+		}
+		return group.dropped
+	})
 }
 
 func (f *folder[R]) replies() Replies[R] {
 	r := Replies[R]{Errors: f.errors}
 	for _, g := range f.groups {
+		if g.dropped {
+			r.Errors[errTooHeavy.Error()] = append(r.Errors[errTooHeavy.Error()], g.Hosts...)
+			continue
+		}
 		slices.SortFunc(g.Hosts, host.CompareNames)
-		r.Groups = append(r.Groups, *g)
+		r.Groups = append(r.Groups, g.Group)
 	}
 	slices.SortFunc(r.Groups, func(a, b Group[R]) int { return host.CompareNames(a.Hosts[0], b.Hosts[0]) })
 	return r

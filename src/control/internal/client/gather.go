@@ -2,14 +2,18 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 )
 
 const (
@@ -17,7 +21,13 @@ const (
 	working = 64
 	// maxOpen also counts the hosts that are silent, which cost a socket but no CPU.
 	maxOpen = 1024
+	// largeAtOnce is the bytes that may be on their way in replies past the first of replyLimits.
+	largeAtOnce = 2 * wire.MaxMessage
 )
+
+// replyLimits are tried in turn. gRPC refuses a larger reply by its header, so
+// many hosts can be asked at once although each might send 16 MiB.
+var replyLimits = []int{128 << 10, 1 << 20, wire.MaxMessage}
 
 // Group is the hosts that gave one reply.
 type Group[R proto.Message] struct {
@@ -56,15 +66,34 @@ type Query[R proto.Message] struct {
 	Done func()
 }
 
-// Gather asks every host. When ctx ends it returns what has arrived.
+// Gather asks every host. When ctx ends it returns what has arrived. A host
+// with a large reply is asked again, so the call must change nothing.
 func Gather[R proto.Message](ctx context.Context, c *Client, hosts []string, q Query[R]) Replies[R] {
-	folder := folder[R]{tidy: q.Tidy, byBytes: map[digest]*Group[R]{}, errors: map[string][]string{}}
-	c.each(ctx, hosts, func(address string) error {
+	folder, room := newFolder(q.Tidy), semaphore.NewWeighted(largeAtOnce)
+	ask := func(address string, limit int) error {
+		if limit > replyLimits[0] {
+			if room.Acquire(ctx, int64(limit)) != nil {
+				return ErrInterrupted
+			}
+			defer room.Release(int64(limit))
+		}
 		var reply rawReply
-		err := c.Call(ctx, address, func(ctx context.Context, conn *grpc.ClientConn) error {
-			return conn.Invoke(ctx, q.Method, q.Request, &reply, grpc.ForceCodec(rawCodec{}))
-		})
-		folder.add(address, reply, err)
+		if err := c.Call(ctx, address, func(ctx context.Context, conn *grpc.ClientConn) error {
+			return conn.Invoke(ctx, q.Method, q.Request, &reply, grpc.MaxCallRecvMsgSize(limit))
+		}); err != nil {
+			return err
+		}
+		return folder.add(address, reply)
+	}
+	c.each(hosts, func(address string) (err error) {
+		for _, limit := range replyLimits {
+			if err = ask(address, limit); !errors.Is(err, errTooLarge) {
+				break
+			}
+		}
+		if err != nil {
+			folder.fail(address, err)
+		}
 		if q.Done != nil {
 			q.Done()
 		}
@@ -73,32 +102,36 @@ func Gather[R proto.Message](ctx context.Context, c *Client, hosts []string, q Q
 	return folder.replies()
 }
 
-// each calls work for every host. One that is much slower than the others gives
-// up its turn and waits aside, so that silent hosts do not hold up the rest.
-func (c *Client) each(ctx context.Context, hosts []string, work func(string) error) {
+// each calls work for every host. A worker whose host is much slower than the
+// others is replaced, so that silent hosts do not hold up the rest.
+func (c *Client) each(hosts []string, work func(string) error) {
 	open := make(chan struct{}, openLimit())
-	turns := make(chan struct{}, working)
+	var next atomic.Int64
 	var usual atomic.Int64 // the time of the latest success: long when this machine is busy
-	var wg sync.WaitGroup
-	for _, address := range hosts {
-		if ctx.Err() != nil {
-			_ = work(address) // only to record the interruption
-			continue
-		}
-		open <- struct{}{}
-		turns <- struct{}{}
-		wg.Go(func() {
-			yield := sync.OnceFunc(func() { <-turns })
-			slow := time.AfterFunc(max(c.Timeout/16, 3*time.Duration(usual.Load())), yield)
-			if began := time.Now(); work(address) == nil && slow.Stop() {
+	var unfinished sync.WaitGroup
+	var worker func()
+	worker = func() {
+		for replaced := false; !replaced; {
+			i := int(next.Add(1)) - 1
+			if i >= len(hosts) {
+				return
+			}
+			open <- struct{}{}
+			patience := min(max(3*time.Duration(usual.Load()), c.Timeout/16), c.Timeout/4)
+			replacement := time.AfterFunc(patience, worker)
+			if began := time.Now(); work(hosts[i]) == nil {
 				usual.Store(int64(time.Since(began)))
 			}
-			slow.Stop()
-			yield()
+			replaced = !replacement.Stop()
 			<-open
-		})
+			unfinished.Done()
+		}
 	}
-	wg.Wait()
+	unfinished.Add(len(hosts))
+	for range min(working, len(hosts)) {
+		go worker()
+	}
+	unfinished.Wait()
 }
 
 // openLimit leaves file descriptors for name lookups.

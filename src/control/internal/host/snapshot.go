@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,8 +13,10 @@ import (
 const (
 	snapshotFormat = 1
 	maxDocument    = 16 << 20
-	// maxObjects bounds memory: "{}," is three bytes in a file and hundreds once read.
-	maxObjects = 1 << 18
+	// maxEntries bounds memory: "0," is two bytes in a file and can be hundreds once read.
+	maxEntries = 1 << 18
+	// A scan lists each interface for each provider, and compares each port with each other.
+	maxInterfaces, maxPorts = 1 << 15, 1 << 10
 )
 
 // Snapshot is Facts as users store it. Later releases must open every format released.
@@ -49,6 +50,8 @@ func ReadSnapshot(r io.Reader) (*Facts, error) {
 		return nil, fmt.Errorf("it is not a whole snapshot (%w); %s", err, fix)
 	case doc.Format < 1:
 		return nil, errors.New("it is JSON but not a snapshot; " + fix)
+	case len(doc.Interfaces) > maxInterfaces || len(doc.Ports) > maxPorts:
+		return nil, fmt.Errorf("it holds more than the limit of %d interfaces or %d RDMA ports; check that this is the right file", maxInterfaces, maxPorts)
 	}
 	return &doc.Facts, nil
 }
@@ -61,9 +64,28 @@ func readDocument(r io.Reader) ([]byte, error) {
 	if len(data) > maxDocument {
 		return nil, errors.New("it is larger than the limit of 16 MiB; check that this is the right file")
 	}
-	if bytes.Count(data, []byte("{")) > maxObjects {
-		return nil, fmt.Errorf("it holds more than the limit of %d objects; check that this is the right file", maxObjects)
-	}
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if CountEntries(data) > maxEntries {
+		return nil, fmt.Errorf("it holds more than the limit of %d entries; check that this is the right file", maxEntries)
+	}
 	return data, err
+}
+
+// CountEntries is about the number of objects and list items in a JSON document, without decoding it.
+func CountEntries(document []byte) (entries int) {
+	quoted := false
+	for i := 0; i < len(document); i++ {
+		switch c := document[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == ',':
+			entries++
+		case c == ':': // that was an object's key
+			entries--
+		}
+	}
+	return entries
 }

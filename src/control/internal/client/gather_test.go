@@ -1,0 +1,194 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/proto/ctl"
+)
+
+const timeout = 10 * time.Second
+
+func numbers(count int) (hosts []string) {
+	for n := range count {
+		hosts = append(hosts, strconv.Itoa(n))
+	}
+	return hosts
+}
+
+func TestSilentHostsCostAboutOneTimeout(t *testing.T) {
+	for name, isSilent := range map[string]func(int) bool{
+		"first": func(n int) bool { return n < 256 }, "last": func(n int) bool { return n >= 768 }, "scattered": func(n int) bool { return n%4 == 0 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began, calls := time.Now(), make([]atomic.Int32, 1024)
+				New(nil, timeout).each(numbers(len(calls)), func(host string) error {
+					n, _ := strconv.Atoi(host)
+					if calls[n].Add(1); isSilent(n) {
+						time.Sleep(timeout)
+						return context.DeadlineExceeded
+					}
+					time.Sleep(20 * time.Millisecond)
+					return nil
+				})
+				if took := time.Since(began); took > timeout*3/2 {
+					t.Errorf("took %v, with a timeout of %v", took, timeout)
+				}
+				for n := range calls {
+					if calls[n].Load() != 1 {
+						t.Errorf("host %d was called %d times", n, calls[n].Load())
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestHostsDoNotTimeOutInTheQueueForTheCPU(t *testing.T) {
+	for _, cost := range []time.Duration{time.Millisecond, 12 * time.Millisecond, 30 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			cpu := make(chan struct{}, 1)
+			var late atomic.Int32
+			New(nil, timeout).each(numbers(4096), func(string) error {
+				began := time.Now()
+				cpu <- struct{}{}
+				time.Sleep(cost)
+				if <-cpu; time.Since(began) > timeout {
+					late.Add(1)
+					return context.DeadlineExceeded
+				}
+				return nil
+			})
+			if late.Load() > 0 {
+				t.Errorf("%d hosts timed out at %v of CPU each", late.Load(), cost)
+			}
+		})
+	}
+}
+
+type scanner struct {
+	ctl.UnimplementedCtlSvcServer
+	reply *ctl.NetworkScanResp
+	err   error
+}
+
+func (s scanner) NetworkScan(context.Context, *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
+	return s.reply, s.err
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+func (s scanner) serve(t *testing.T) string {
+	t.Helper()
+	listener, rpc := listen(t), grpc.NewServer()
+	ctl.RegisterCtlSvcServer(rpc, s)
+	go func() { _ = rpc.Serve(listener) }()
+	t.Cleanup(rpc.Stop)
+	return listener.Addr().String()
+}
+
+func devices(names ...string) *ctl.NetworkScanResp {
+	reply := &ctl.NetworkScanResp{}
+	for _, name := range names {
+		reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{Device: name})
+	}
+	return reply
+}
+
+var scanQuery = Query[*ctl.NetworkScanResp]{
+	Method: ctl.CtlSvc_NetworkScan_FullMethodName, Request: &ctl.NetworkScanReq{},
+	Tidy: func(reply *ctl.NetworkScanResp) error {
+		slices.SortFunc(reply.Interfaces, func(a, b *ctl.FabricInterface) int { return strings.Compare(a.GetDevice(), b.GetDevice()) })
+		return nil
+	},
+}
+
+func TestGatherFoldsTidiedRepliesOfAnySize(t *testing.T) {
+	large := strings.Repeat("x", wire.MaxMessage-100)
+	var hosts []string
+	for _, reply := range []*ctl.NetworkScanResp{devices("a", "b"), devices("b", "a"), devices(large[:200<<10]), devices(large)} {
+		hosts = append(hosts, scanner{reply: reply}.serve(t))
+	}
+	replies := Gather(t.Context(), New(nil, time.Minute), hosts, scanQuery)
+	sizes := map[int]int{}
+	for _, group := range replies.Groups {
+		sizes[len(group.Reply.GetInterfaces()[0].GetDevice())] = len(group.Hosts)
+	}
+	if replies.Err() != nil || len(sizes) != 3 || sizes[1] != 2 || sizes[200<<10] != 1 || sizes[len(large)] != 1 {
+		t.Errorf("hosts by the length of their first name: %v; errors: %v", sizes, replies.Errors)
+	}
+}
+
+func TestErrorsNameTheirCause(t *testing.T) {
+	closed := listen(t)
+	fault := wire.Fault(finding.New(finding.Error, "code", "no such provider").WithFix("name another"))
+	cases := map[string]string{
+		"the server refused the connection":   closed.Addr().String(),
+		"no such provider (fix: name another": scanner{err: fault}.serve(t),
+		"does not have this call":             scanner{err: status.Error(codes.Unimplemented, "")}.serve(t),
+		"larger than the limit of 16 MiB":     scanner{reply: devices(strings.Repeat("x", wire.MaxMessage))}.serve(t),
+		"too many entries":                    scanner{reply: devices(make([]string, 300_000)...)}.serve(t),
+	}
+	closed.Close()
+	for want, address := range cases {
+		replies := Gather(t.Context(), New(nil, time.Minute), []string{address}, scanQuery)
+		if len(replies.Groups) != 0 || replies.Err() == nil {
+			t.Errorf("want the error %q, got a reply", want)
+		}
+		for text := range replies.Errors {
+			if !strings.Contains(text, want) || strings.Contains(text, address) {
+				t.Errorf("want %q without the address, got %q", want, text)
+			}
+		}
+	}
+}
+
+func TestSilenceEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
+	silent := listen(t).Addr().String()
+	scan := func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := ctl.NewCtlSvcClient(conn).NetworkScan(ctx, &ctl.NetworkScanReq{})
+		return err
+	}
+	if err := New(nil, 50*time.Millisecond).Call(t.Context(), silent, scan); err == nil || !strings.Contains(err.Error(), "no answer within 50ms") {
+		t.Errorf("got %v", err)
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	time.AfterFunc(50*time.Millisecond, interrupt)
+	if err := New(nil, time.Hour).Call(ctx, silent, scan); !errors.Is(err, ErrInterrupted) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFirstPassesOverSilentAndHeavyHosts(t *testing.T) {
+	good := scanner{reply: devices("eth0")}.serve(t)
+	hosts := []string{listen(t).Addr().String(), scanner{reply: devices(make([]string, 300_000)...)}.serve(t), good}
+	reply, from, err := First(t.Context(), New(nil, time.Minute), hosts, func(ctx context.Context, conn *grpc.ClientConn) (*ctl.NetworkScanResp, error) {
+		return ctl.NewCtlSvcClient(conn).NetworkScan(ctx, &ctl.NetworkScanReq{})
+	})
+	if err != nil || from != good || len(reply.GetInterfaces()) != 1 {
+		t.Errorf("got %d interfaces from %s: %v", len(reply.GetInterfaces()), from, err)
+	}
+}

@@ -58,19 +58,40 @@ func Load(soname string, api any) (Library, error) {
 	return Library(handle), nil
 }
 
-// Path returns the file that the loader chose.
-func (l Library) Path() string {
-	var linkMap *struct {
-		_    uintptr
-		name *byte
-	}
+// linkMap is the loader's record of one file.
+type linkMap struct {
+	base unsafe.Pointer
+	name *byte
+	_    uintptr
+	next *linkMap
+}
+
+func (l Library) linkMap() *linkMap {
 	var dlinfo func(handle Library, request int32, result unsafe.Pointer) int32
 	purego.RegisterLibFunc(&dlinfo, purego.RTLD_DEFAULT, "dlinfo")
 	const linkMapRequest = 2 // RTLD_DI_LINKMAP
-	if dlinfo(l, linkMapRequest, unsafe.Pointer(&linkMap)) != 0 {
-		return ""
+	record := &linkMap{}
+	dlinfo(l, linkMapRequest, unsafe.Pointer(&record)) // fails only for a bad handle
+	return record
+}
+
+// LoadedFiles names this process's libraries as the loader found them, with no symbolic link resolved.
+func LoadedFiles() (files []string) {
+	program, err := purego.Dlopen("", purego.RTLD_LAZY)
+	if err != nil {
+		return nil
 	}
-	path := unix.BytePtrToString(linkMap.name)
+	for record := Library(program).linkMap(); record != nil; record = record.next {
+		if name := unix.BytePtrToString(record.name); strings.Contains(name, "/") {
+			files = append(files, name)
+		}
+	}
+	return files
+}
+
+// Path returns the file that the loader chose.
+func (l Library) Path() string {
+	path := unix.BytePtrToString(l.linkMap().name)
 	if file, err := filepath.EvalSymlinks(path); err == nil {
 		return file
 	}

@@ -27,13 +27,18 @@ type entry struct {
 	taken  time.Time
 }
 
-func newEntry(q question, r reply, world string) entry {
-	paths := sources(q.Env, r)
-	return entry{r.Library, world, paths, stamps(paths), time.Now()}
+// newEntry is never valid if a file has changed since the question was asked: the child may have read it before.
+func newEntry(q question, r reply, world string, asked time.Time) entry {
+	e := entry{Answer: r.Library, World: world, Paths: sources(q.Env, r), taken: time.Now()}
+	states := stamp(e.Paths)
+	if now := time.Now().UnixNano(); !slices.ContainsFunc(states, func(s fileState) bool { return asked.UnixNano() <= s.Changed && s.Changed <= now }) {
+		e.Stamps = digest(states)
+	}
+	return e
 }
 
 func (e entry) valid(world string) bool {
-	return e.World == world && e.Stamps == stamps(e.Paths) && (e.Answer.Failure == "" || time.Since(e.taken) < failureMemory)
+	return e.World == world && e.Stamps == digest(stamp(e.Paths)) && (e.Answer.Failure == "" || time.Since(e.taken) < failureMemory)
 }
 
 // worldOf digests the facts, the boot, the namespaces and the user with their limits.
@@ -42,19 +47,22 @@ func worldOf(facts *host.Facts) string {
 	return digest(struct {
 		Facts   *host.Facts
 		Machine string
+		Sysfs   uint64 // which mount: it may show another namespace's interfaces
 		IDs     []int
 		Memlock *int64
-	}{facts, Machine(), append(groups, os.Geteuid(), os.Getegid()), memlock()})
+	}{facts, Machine(), stamp([]string{"/sys/class/net"})[0].Device, append(groups, os.Geteuid(), os.Getegid()), memlock()})
 }
 
 // sources lists what was loaded, and each place where a new file would be loaded or read instead.
 func sources(env []string, r reply) []string {
 	paths := []string{
 		"/proc/self/exe", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/libfabric.conf", "/etc/ucx/ucx.conf", "/ucx.conf",
-		"/etc/libibverbs.d", "/dev/infiniband", "/sys/class/net",
+		"/etc/libibverbs.d", "/dev/infiniband",
 	}
 	for _, file := range r.Loaded {
-		paths = append(paths, file, filepath.Dir(file))
+		file = "/" + strings.TrimPrefix(file, "/") // the child's working directory
+		folder, _ := filepath.Split(file)          // not cleaned: a ".." may follow a link
+		paths = append(paths, file, folder)
 	}
 	if r.Library.Path != "" {
 		for _, near := range []string{"ucx", "libfabric", "libibverbs", "../etc/ucx/ucx.conf", "../etc/libfabric.conf", "../etc/libibverbs.d"} {
@@ -75,15 +83,21 @@ func sources(env []string, r reply) []string {
 	return slices.Compact(paths)
 }
 
-func stamps(paths []string) string {
-	states := make([][5]int64, len(paths))
+// fileState is zero for a file that this user cannot reach. No program can set Changed back.
+type fileState struct {
+	Device, Inode uint64
+	Size, Changed int64
+}
+
+func stamp(paths []string) []fileState {
+	states := make([]fileState, len(paths))
 	for i, path := range paths {
 		var st unix.Stat_t
 		if unix.Stat(path, &st) == nil {
-			states[i] = [5]int64{int64(st.Dev), int64(st.Ino), st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
+			states[i] = fileState{st.Dev, st.Ino, st.Size, st.Ctim.Nano()}
 		}
 	}
-	return digest(states)
+	return states
 }
 
 func digest[T any](value T) string {
@@ -92,22 +106,35 @@ func digest[T any](value T) string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
+func cacheFile(dir string, q question) string { return filepath.Join(dir, digest(q)+".json") }
+
 // load reads a cached entry. A file that another user could have written is not believed.
 func load(dir string, q question) (e entry) {
-	path := filepath.Join(dir, digest(q)+".json")
-	var st unix.Stat_t
-	if dir == "" || unix.Lstat(path, &st) != nil || int(st.Uid) != os.Geteuid() {
+	if dir == "" {
 		return entry{}
 	}
-	if data, err := os.ReadFile(path); err != nil || json.Unmarshal(data, &e) != nil {
+	f, err := os.OpenFile(cacheFile(dir, q), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return entry{}
+	}
+	defer f.Close()
+	var st unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &st) != nil || int(st.Uid) != os.Geteuid() || st.Mode&0o022 != 0 || json.NewDecoder(f).Decode(&e) != nil {
 		return entry{}
 	}
 	return e
 }
 
-// save does its best: without a cache, scans are only slower.
+// save does its best: without a cache, scans are only slower. A torn file does not parse, and is a miss.
 func save(dir string, q question, e entry) {
-	if data, err := json.Marshal(e); dir != "" && err == nil && e.Answer.Failure == "" && os.MkdirAll(dir, 0o700) == nil {
-		_ = os.WriteFile(filepath.Join(dir, digest(q)+".json"), data, 0o600) // a torn file does not parse, and is a miss
+	if dir == "" || e.Answer.Failure != "" || os.MkdirAll(dir, 0o700) != nil {
+		return
+	}
+	// Under sudo the folder may be another user's, so never write through what is there.
+	path := cacheFile(dir, q)
+	_ = os.Remove(path)
+	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = json.NewEncoder(f).Encode(e)
+		f.Close()
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/native"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
 	"github.com/railyard-hpc/railyard/src/control/internal/provider"
@@ -52,21 +53,10 @@ func AnswerIfAsked() {
 		ask = ucx.Probe
 	}
 	library := ask(os.Args[2] == "true")
-	if json.NewEncoder(os.NewFile(replyFD, "reply")).Encode(reply{library, loadedFiles()}) != nil {
+	if json.NewEncoder(os.NewFile(replyFD, "reply")).Encode(reply{library, native.LoadedFiles()}) != nil {
 		os.Exit(1)
 	}
 	os.Exit(0)
-}
-
-func loadedFiles() []string {
-	maps, _ := os.ReadFile("/proc/self/maps")
-	var files []string
-	for line := range strings.Lines(string(maps)) {
-		if i := strings.IndexByte(line, '/'); i > 0 && strings.Contains(line[:i], "xp ") {
-			files = append(files, strings.TrimSuffix(line[i:], "\n"))
-		}
-	}
-	return files
 }
 
 // ask runs a child. One that crashes or hangs gives a Failure.

@@ -109,7 +109,8 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 	children.SetLimit(p.children)
 	for _, j := range unanswered {
 		children.Go(func() error {
-			j.entry = newEntry(j.question, ask(ctx, j.question), world)
+			asked := time.Now()
+			j.entry = newEntry(j.question, ask(ctx, j.question), world, asked)
 			return ctx.Err()
 		})
 	}

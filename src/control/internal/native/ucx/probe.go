@@ -45,6 +45,7 @@ func Probe(settings bool) host.Library {
 
 	p := probe{Library: host.Library{Path: lib.Path(), Version: common.Version()}}
 	onLog(func(message string) { p.log = append(p.log, message) })
+	_ = listInterfacesOnce() // without which the answer is the same, but slower
 	if err := p.components(); err != nil {
 		p.Failure = err.Error()
 	}

@@ -117,9 +117,11 @@ func withUnset(holders []holder, contracted []int) []holder {
 
 // majority breaks a tie for the default, and else for the larger or newer value.
 func majority(holders []holder, reports []Report) (value string, hosts int) {
-	counts := map[string]int{}
+	counts, lastVoter := map[string]int{}, map[string]int{}
 	for _, h := range holders {
-		counts[h.value] += len(reports[h.report].Hosts)
+		if voter, voted := lastVoter[h.value]; !voted || voter != h.report {
+			counts[h.value], lastVoter[h.value] = counts[h.value]+len(reports[h.report].Hosts), h.report
+		}
 	}
 	for v, n := range counts {
 		if n > hosts || n == hosts && value != unset && (v == unset || host.CompareNames(v, value) > 0) {
@@ -130,11 +132,11 @@ func majority(holders []holder, reports []Report) (value string, hosts int) {
 }
 
 func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
-	f := finding.Finding{Code: t.code, Severity: finding.Warning, Message: fmt.Sprintf("%s is %s", t.name, odd.value)}
+	f := finding.Finding{Code: t.code, Severity: finding.Warning, Message: fmt.Sprintf("%.200s is %.200s", t.name, odd.value)}
 	if odd.subjects != nil {
 		f.Message += " on " + list(odd.subjects)
 	}
-	f.Message += fmt.Sprintf(", but %s on %s", usual, finding.Count(hosts, "host"))
+	f.Message += fmt.Sprintf(", but %.200s on %s", usual, finding.Count(hosts, "host"))
 	each := func(format string) string {
 		var commands []string
 		for _, subject := range odd.subjects {

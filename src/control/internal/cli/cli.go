@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -160,9 +159,7 @@ func writeJSON(result render.Result, err error, status int) error {
 	if err != nil {
 		doc.Error = new(err.Error())
 	}
-	out := json.NewEncoder(os.Stdout)
-	out.SetIndent("", "  ")
-	return out.Encode(doc)
+	return render.WriteJSON(os.Stdout, doc, "  ")
 }
 
 // completeBuiltins holds cobra's own commands to our rules.

@@ -87,6 +87,10 @@ func (d *decoder) add(f finding.Finding) {
 	}
 }
 
+func (d *decoder) failed() bool {
+	return slices.ContainsFunc(d.findings, func(f finding.Finding) bool { return f.Severity == finding.Error })
+}
+
 // failure is an error that counts once it has its fix.
 type failure struct {
 	d *decoder
@@ -99,7 +103,7 @@ func (d *decoder) fail(e entry, code finding.Code, format string, args ...any) f
 }
 
 func (f failure) fix(format string, args ...any) {
-	if len(f.d.findings) == maxFindings && f.d.findings.Err() == nil {
+	if len(f.d.findings) == maxFindings && !f.d.failed() {
 		f.d.findings = f.d.findings[1:] // warnings must not crowd out the only error
 	}
 	f.d.add(f.WithFix(format, args...))
@@ -176,7 +180,7 @@ var homes = map[string]string{
 }
 
 func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
-	if len(d.findings) >= maxFindings && d.findings.Err() != nil {
+	if len(d.findings) >= maxFindings && d.failed() {
 		return
 	}
 	name := strings.TrimPrefix(e.key, prefix)

@@ -78,10 +78,13 @@ func (f Finding) Error() string {
 // List is every finding of one piece of work, so that a user mends them in one go.
 type List []Finding
 
+// recent is how far back Add looks, so that a file with a fault on every line does not take minutes.
+const recent = 512
+
 // Add appends the findings that l does not hold yet: engines often share a cause.
 func (l *List) Add(findings ...Finding) {
 	for _, f := range findings {
-		if !slices.Contains(*l, f) {
+		if !slices.Contains((*l)[max(len(*l)-recent, 0):], f) {
 			*l = append(*l, f)
 		}
 	}

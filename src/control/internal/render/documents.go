@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
@@ -11,11 +10,7 @@ import (
 type Snapshot host.Snapshot
 
 // Text writes the document. An error in writing it shows when the page is flushed.
-func (s Snapshot) Text(p *Page) {
-	out := json.NewEncoder(p.out)
-	out.SetIndent("", " ")
-	_ = out.Encode(s)
-}
+func (s Snapshot) Text(p *Page) { _ = WriteJSON(p.out, s, " ") }
 
 // Config is the result of `config generate`.
 type Config struct {

@@ -57,3 +57,17 @@ fuzz:
 	@grep -rEo --include='*_test.go' '^func Fuzz\w+' src | sed -E 's|/[^/]*:func | |' | sort | while read -r package target; do \
 		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$package || exit; \
 	done
+
+BENCH ?= .
+RUNS ?= 9
+SOAK ?= 10m
+
+.PHONY: bench soak-server
+
+# Each figure beside its yardstick, on an otherwise idle machine. It needs root, hyperfine and GNU time.
+bench:
+	RAILYARD_TEST_STRICT=1 go test -p 1 -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime $(RUNS)x ./...
+
+# One server under 200 concurrent scans, stalled connections and flapping links. It needs root.
+soak-server:
+	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run TestServerUnderLoad ./src/control/e2e/scale -soak $(SOAK)

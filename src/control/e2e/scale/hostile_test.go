@@ -1,0 +1,189 @@
+package scale
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"unicode"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/proto/ctl"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+const (
+	healthy = 100
+	// escapes would clear the screen, set the title, forge a line and reverse the text.
+	escapes = "\x1b[2J\x1b]0;title\a\r\nFORGED\u009b31m\u202e"
+)
+
+// withBad is a fleet whose first hosts answer with reply, and whose others are healthy.
+func withBad(t *testing.T, bad int, reply func(n int, request proto.Message) (proto.Message, error)) *fleet {
+	return fleet{size: bad + healthy, facts: readTwoRail(t).numbered, reply: func(_ context.Context, n int, request proto.Message) (proto.Message, error) {
+		if n >= bad {
+			return nil, nil
+		}
+		return reply(n, request)
+	}}.start(t)
+}
+
+// filled is the reply to request with count entries, each with a text of its own.
+func filled(request proto.Message, count int, text func(i int) string) proto.Message {
+	scan, plan, report := &ctl.NetworkScanResp{}, &pb.PlanReply{}, &pb.CheckReply{}
+	for i := range count {
+		switch request.(type) {
+		case *ctl.NetworkScanReq:
+			scan.Interfaces = append(scan.Interfaces, &ctl.FabricInterface{Device: text(i)})
+		case *pb.PlanRequest:
+			plan.Engines = append(plan.Engines, &pb.EnginePlan{Interface: text(i)})
+		default:
+			report.Findings = append(report.Findings, &pb.Finding{Message: text(i)})
+		}
+	}
+	switch request.(type) {
+	case *ctl.NetworkScanReq:
+		return scan
+	case *pb.PlanRequest:
+		return plan
+	}
+	return report
+}
+
+func TestRubbishSpoilsOnlyItsOwnRow(t *testing.T) {
+	for name, certs := range map[string]string{"plain": "", "TLS": generateCerts(t)} {
+		t.Run(name, func(t *testing.T) {
+			babble := []string{"", "HTTP/1.1 400 Bad Request\r\n\r\n", escapes, strings.Repeat("\xff", 1<<20), "\x16\x03\x03\x00\x04\x02\x00\x00\x00"}
+			f := fleet{
+				size: len(babble) + 1 + healthy, certs: certs,
+				socket: func(n int, conn net.Conn) bool {
+					if n < len(babble) {
+						go func() {
+							_, _ = conn.Write([]byte(babble[n]))
+							conn.Close()
+						}()
+					}
+					return n < len(babble)
+				},
+				reply: func(_ context.Context, n int, _ proto.Message) (proto.Message, error) {
+					if n == len(babble) {
+						return raw([]byte("\x0a\x05\x0a\xff")), nil
+					}
+					return nil, nil
+				},
+			}.start(t)
+			result := f.admin.Run(t, f.command("-j network scan")...)
+			expect(t, result, 1, "the reply cannot be decoded")
+			parseOutcome(t, result).want(t, []int{healthy}, map[string]int{"; ": len(babble) + 1})
+		})
+	}
+}
+
+func TestEscapesStayText(t *testing.T) {
+	f := withBad(t, 2, func(n int, request proto.Message) (proto.Message, error) {
+		if n == 0 {
+			return nil, status.Error(codes.Internal, escapes+strings.Repeat("x", 30_000))
+		}
+		return filled(request, 2, func(int) string { return escapes }), nil
+	})
+	for _, command := range []string{"network scan", "network plan", "network check", "config generate", "-j network scan", "-j network plan", "-j network check"} {
+		result := f.admin.Run(t, f.command(command)...)
+		expect(t, result, 1, "FORGED")
+		output := result.Stdout + result.Stderr
+		if i := strings.IndexFunc(output, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }); i >= 0 || strings.Contains(output, "\nFORGED") {
+			t.Errorf("%s lets a host steer the terminal: %.40q", command, output[max(i, 0):])
+		}
+		if strings.HasPrefix(command, "-j") && !json.Valid([]byte(result.Stdout)) {
+			t.Errorf("%s prints no JSON", command)
+		}
+		if strings.Contains(output, strings.Repeat("x", 3000)) {
+			t.Errorf("%s lets one error fill the screen", command)
+		}
+	}
+}
+
+func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
+	tooLarge, emptyEntries := raw(make([]byte, wire.MaxMessage+1)), raw(bytes.Repeat([]byte("\x0a\x00"), wire.MaxMessage/2))
+	fixed := func(reply proto.Message) func(int, proto.Message) proto.Message {
+		return func(int, proto.Message) proto.Message { return reply }
+	}
+	long := func(unit string, count int) func(int, proto.Message) proto.Message {
+		return func(n int, request proto.Message) proto.Message {
+			return filled(request, 1, func(int) string { return fmt.Sprint(n, strings.Repeat(unit, count)) })
+		}
+	}
+	many := func(n int, request proto.Message) proto.Message {
+		return filled(request, 200_000, func(i int) string { return fmt.Sprint(n, "-", i) })
+	}
+	for _, c := range []struct {
+		name        string
+		hosts, kept int
+		reply       func(int, proto.Message) proto.Message
+		err         string
+	}{
+		{"past the limit", 4, 0, fixed(tooLarge), "larger than the limit of 16 MiB"},
+		{"8 million empty entries", 4, 0, fixed(emptyEntries), "too many entries"},
+		{"just under the limit", 36, 3, long("x", wire.MaxMessage-100), "too many entries"},
+		{"escapes that print sixfold", 4, 1, long("\x1b", wire.MaxMessage/2-100), "too many entries"},
+		{"as many entries as fit", 4, 1, many, "too many entries"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			f := withBad(t, c.hosts, func(n int, request proto.Message) (proto.Message, error) { return c.reply(n, request), nil })
+			result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
+			expect(t, result, 1)
+			parseOutcome(t, result).want(t, append([]int{1, 1, 1}[:c.kept], healthy), map[string]int{c.err: c.hosts - c.kept})
+			if c.hosts == 4 && c.kept > 0 {
+				for _, command := range []string{"network scan", "network plan", "network check", "-j network plan", "-j network check"} {
+					expect(t, f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...), 1, c.err, "3 of 104 hosts failed")
+				}
+			}
+		})
+	}
+}
+
+func TestHugeSnapshotsUnderTheMemoryCap(t *testing.T) {
+	for _, entries := range []int{100_000, 250_000} {
+		f := withBad(t, 16, func(n int, _ proto.Message) (proto.Message, error) {
+			return &pb.SnapshotReply{Document: fmt.Appendf(nil, `{"railyard_snapshot":1,"hostname":"n%d","interfaces":[%s{}]}`, n, strings.Repeat("{},", entries))}, nil
+		})
+		expect(t, f.admin.Run(t, limited(memoryCap, f.command("config generate --timeout 1m")...)...), 1, "too many entries")
+	}
+}
+
+func TestOneHostCannotOutvoteTheOthers(t *testing.T) {
+	f := withBad(t, 1, func(int, proto.Message) (proto.Message, error) {
+		reply := &pb.CheckReply{}
+		for i := range 1000 {
+			reply.Traits = append(reply.Traits, &pb.Trait{Code: string(check.CodeMTU), Name: "MTU", Value: fmt.Sprint(1500 + i%2)})
+		}
+		return reply, nil
+	})
+	result := f.admin.Run(t, f.command("network check")...)
+	if expect(t, result, 0, "127.1.0.0: MTU is 1500, but 4092 on 100 hosts"); strings.Contains(result.Stdout, "MTU is 4092") {
+		t.Errorf("the healthy hosts are blamed:\n%.3000s", result.Stdout)
+	}
+}
+
+func TestALongValueIsNotRepeatedForEveryHost(t *testing.T) {
+	example := readTwoRail(t)
+	f := fleet{size: healthy, facts: func(n int) *host.Facts {
+		facts := example.unique(n)
+		if facts.Ports[1].Firmware = facts.Ports[0].Firmware; n == 0 { // wins the tie
+			facts.Ports[0].Firmware = strings.Repeat("z", 8<<20)
+		}
+		return facts
+	}}.start(t)
+	result := f.admin.Run(t, limited(memoryCap, f.command("network check --timeout 1m")...)...)
+	if expect(t, result, 0, "Checked 100 hosts"); len(result.Stdout) > 1<<20 {
+		t.Errorf("it printed %d bytes", len(result.Stdout))
+	}
+}

@@ -14,31 +14,31 @@ import (
 
 // Each fault hits node3, which has rank 3, and the engine of node2 must come out of it as it was.
 func TestTrafficNamesAFaultAndRecovers(t *testing.T) {
+	const culprit, engineLost = "Every failed pair involves node3, eth0 (rank 3)", ", where an engine died or does not answer."
 	testbed.NeedTool(t, "nft")
 	eachProvider(t, func(t *testing.T, libs testbed.Libraries, provider string) {
 		t.Parallel() // most of the time goes by in waiting
 		r := newRig(t, "10.0.0.%d/24")
 		r.start(t, libs, provider, "")
-		r.pass(t)
 		witness, victim := r.engineOf(t, 1), r.engineOf(t, 2)
 		descriptors := countDescriptors(t, witness)
 
 		command := r.command(t, "-j", "network", "test", "--ranks", "1-3", "--duration", "10ms", "--pair-timeout", "3s")
-		expectBlame := func(result testbed.Result) {
+		expectBlame := func(result testbed.Result, ending string) {
 			t.Helper()
 			got := parseTraffic(t, 1, result)
-			if len(got.Pairs) != 3 || !got.Pairs[0].OK || !strings.HasPrefix(got.Verdict[0], "Every failed pair involves node3, eth0 (rank 3)") {
+			if len(got.Pairs) != 3 || !got.Pairs[0].OK || got.Verdict[0] != culprit+ending {
 				t.Fatal(result)
 			}
 		}
 
 		r.hosts[2].Sh(t, `nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; }; add rule inet cut in iifname eth0 drop'`)
-		expectBlame(r.hosts[0].Run(t, command...))
+		expectBlame(r.hosts[0].Run(t, command...), ".")
 		r.hosts[2].Sh(t, "nft delete table inet cut")
 		r.pass(t)
 
 		signalProcess(t, victim, syscall.SIGSTOP)
-		expectBlame(r.hosts[0].Run(t, command...))
+		expectBlame(r.hosts[0].Run(t, command...), engineLost)
 		signalProcess(t, victim, syscall.SIGCONT)
 		r.pass(t)
 
@@ -51,7 +51,7 @@ func TestTrafficNamesAFaultAndRecovers(t *testing.T) {
 		test := r.hosts[0].Start(t, r.command(t, "-j", "network", "test", "--ranks", "2-3", "--duration", "4s", "--pair-timeout", "20s")...)
 		testbed.WaitFor(t, "payloads", func() bool { return received() > idle+4<<20 })
 		signalProcess(t, victim, syscall.SIGKILL)
-		if got := parseTraffic(t, 1, test.Wait(t)); !slices.Equal(got.Verdict, []string{"Every failed pair involves node3, eth0 (rank 3), where an engine died or does not answer."}) {
+		if got := parseTraffic(t, 1, test.Wait(t)); !slices.Equal(got.Verdict, []string{culprit + engineLost}) {
 			t.Fatalf("%+v", got)
 		}
 		testbed.WaitFor(t, "a new engine", func() bool { return r.engineOf(t, 2) != victim })

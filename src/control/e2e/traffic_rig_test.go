@@ -46,10 +46,11 @@ func (r *rig) start(t *testing.T, libs testbed.Libraries, provider, settings str
 	for i, h := range r.hosts {
 		dir := strings.TrimSpace(h.Must(t, "mktemp", "-d", "/dev/shm/XXXXXX")) // the host's own, and gone with it
 		config := transport("server") + fmt.Sprintf("mgmt_svc_replicas: [%s]\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: %q\n%s\nengines:\n", r.replica, dir, provider, settings)
+		var engines strings.Builder
 		for index, iface := range r.engines[i] {
-			config += fmt.Sprintf("  - {fabric_iface: %s, fabric_iface_port: %d, env_pass_through: [LD_LIBRARY_PATH]}\n", iface, 31416+1000*index)
+			fmt.Fprintf(&engines, "  - {fabric_iface: %s, fabric_iface_port: %d, env_pass_through: [LD_LIBRARY_PATH]}\n", iface, 31416+1000*index)
 		}
-		r.servers = append(r.servers, h.With(libs.Env()...).Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml", config)))
+		r.servers = append(r.servers, h.With(libs.Env()...).Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml", config+engines.String())))
 		ranks += len(r.engines[i])
 		r.awaitJoined(t, ranks)
 	}
@@ -104,11 +105,11 @@ func (r *rig) engineOf(t *testing.T, host int) int {
 // eachProvider runs test for every provider over tcp, with each library that has it.
 func eachProvider(t *testing.T, test func(t *testing.T, libs testbed.Libraries, provider string), providers ...string) {
 	t.Run("builtin+tcp", func(t *testing.T) { test(t, testbed.Libraries{}, "builtin+tcp") })
-	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
-		for _, provider := range providers {
-			if provider != "ofi+tcp" || libs.Current() {
-				t.Run(strings.ReplaceAll(provider, ";", "_"), func(t *testing.T) { test(t, libs, provider) })
-			}
+	for _, provider := range providers {
+		name := strings.ReplaceAll(provider, ";", "_")
+		if provider != "ofi+tcp" { // libfabric 1.17 lacks it
+			t.Run(name+" system", func(t *testing.T) { test(t, testbed.SystemLibraries(t), provider) })
 		}
-	})
+		t.Run(name+" current", func(t *testing.T) { test(t, testbed.CurrentLibraries(t), provider) })
+	}
 }

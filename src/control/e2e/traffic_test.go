@@ -1,21 +1,30 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/engine"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 func TestTrafficOnEveryProvider(t *testing.T) {
 	for family, addressFormat := range map[string]string{"ipv4": "10.0.0.%d/24", "ipv6": "fd00::%d/64"} {
 		t.Run(family, func(t *testing.T) {
 			eachProvider(t, func(t *testing.T, libs testbed.Libraries, provider string) {
+				t.Parallel()
 				r := newRig(t, addressFormat)
 				r.start(t, libs, provider, "")
 				result := r.pass(t, "--all-pairs")
@@ -35,6 +44,9 @@ func TestTrafficOnEveryProvider(t *testing.T) {
 					if provider == "ucx+all" && want == nettest.NetOnly && 2*p.AddressBytes >= local.AddressBytes {
 						t.Errorf("the net-only address has %d bytes, and the full one %d", p.AddressBytes, local.AddressBytes)
 					}
+				}
+				if log := r.servers[0].Stderr(); strings.Contains(log, "UCX ") || strings.Contains(log, "libfabric:") {
+					t.Errorf("a library complains:\n%s", log)
 				}
 				if provider == "ucx+all" && !slices.ContainsFunc(local.Transports, func(lane string) bool { return strings.HasSuffix(lane, "/memory") }) {
 					t.Errorf("one host's ranks do not share memory: %+v", local)
@@ -89,6 +101,44 @@ func TestTrafficCommand(t *testing.T) {
 	}
 }
 
+// Even a caller with a server's rights can only name ranks.
+func TestAnEngineConnectsOnlyToMembers(t *testing.T) {
+	dir, port := shortDir(t), freePort(t)
+	testbed.Local(t).Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(
+		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\nengines: [{fabric_iface: lo}, {fabric_iface: lo}]\n", port, dir)))
+	server := fmt.Sprint("127.0.0.1:", port)
+	testbed.WaitFor(t, "the engines", func() bool {
+		return testbed.Local(t).Run(t, testbed.Dmg(t), "-i", "-l", server, "network", "test", "--duration", "1ms").Status == 0
+	})
+	conn, err := grpc.NewClient(server, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	meet := pb.NewTrafficPeerClient(conn).Meet
+
+	// The engine refuses this address, so a meeting passes only if it never sees it.
+	unusable, options := []byte("x"), nettest.Options{Size: 1, Duration: time.Millisecond, PairTimeout: 30 * time.Second}
+	if _, err := engine.Meet(t.Context(), [2]engine.Party{{Rank: 0, Meet: meet, PeerAddress: unusable}, {Rank: 1, Meet: meet, PeerAddress: unusable}}, options); err != nil {
+		t.Error(err)
+	}
+
+	ctx, cancel := context.WithTimeout(t.Context(), options.PairTimeout)
+	defer cancel()
+	stream, err := meet(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var reply *pb.MeetResponse
+	for _, request := range []*pb.MeetRequest{{Rank: 0}, {Meeting: &pb.Meeting{Leads: true, Size: 1, PeerRank: 7, PeerAddress: unusable}}} {
+		_ = stream.Send(request) // Recv gives the error
+		reply, err = stream.Recv()
+	}
+	if want := "no address for rank 7: it is no other member of the system"; reply.GetError() != want {
+		t.Errorf("got %v and %v, want %q", reply, err, want)
+	}
+}
+
 func (g cabledGuests) testTraffic(t *testing.T, libs testbed.Libraries) {
 	for provider, rails := range map[string][]string{"ucx+all": {"rxe0", "rxe1"}, "ofi+verbs": {"rxe0"}} {
 		t.Run(provider, func(t *testing.T) {
@@ -98,12 +148,12 @@ func (g cabledGuests) testTraffic(t *testing.T, libs testbed.Libraries) {
 			for _, rail := range rails {
 				before[rail] = g.client.SentPackets(t, rail)
 			}
-			r.pass(t)
-			pair := r.pass(t).Pairs[0] // after the endpoints were closed once
+			r.pass(t, "--size", "8")
+			pair := r.pass(t).Pairs[0] // on endpoints that were closed once
 			for _, rail := range rails {
-				// Acknowledgements alone would not come near a quarter of the payloads' packets.
+				// Two payloads of 1 MiB are 2,048 packets, and connecting takes a few dozen.
 				sent := g.client.SentPackets(t, rail) - before[rail]
-				if sent < 1024 || !strings.Contains(strings.Join(pair.Transports, ","), rail) {
+				if sent < 512 || !strings.Contains(strings.Join(pair.Transports, ","), rail) {
 					t.Errorf("%s sent %d packets for %+v", rail, sent, pair)
 				}
 				t.Logf("%s sent %d packets for %+v", rail, sent, pair)

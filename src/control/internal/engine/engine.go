@@ -174,22 +174,23 @@ func (e *engine) hold(ctx context.Context, stream railyardv1.Engine_MeetServer, 
 
 func (e *engine) converse(ctx context.Context, t transport, m *railyardv1.Meeting) (*railyardv1.MeetResponse, error) {
 	d := newDialogue(t, e.memory, m.Id, int(m.Size))
+	counters := func() sentPackets {
+		return readSentPackets(os.DirFS("/sys/class/infiniband"), os.Getenv("UCX_NET_DEVICES"))
+	}
+	before := counters()
 	if err := t.Connect(ctx, m.PeerAddress, m.Id, m.Leads); err != nil {
 		return nil, err
 	}
-	var measured measurement
-	var err error
-	if m.Leads {
-		measured, err = d.lead(ctx, m.Duration.AsDuration())
-	} else {
-		err = d.follow(ctx)
+	if !m.Leads {
+		return new(railyardv1.MeetResponse), d.follow(ctx)
 	}
+	measured, err := d.lead(ctx, m.Duration.AsDuration())
 	if err != nil {
 		return nil, err
 	}
 	return &railyardv1.MeetResponse{
 		LatencyUs:    float64(measured.latency) / float64(time.Microsecond),
 		BandwidthMbS: measured.bytesPerSecond / 1e6,
-		Transports:   t.Transports(),
+		Transports:   carriers(t.Transports(), before, counters(), d.fewestPackets()),
 	}, nil
 }

@@ -6,8 +6,10 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,8 +54,7 @@ func TestAPeerThatStopsOrDiesCostsNothing(t *testing.T) {
 	eachFabric(t, func(t *testing.T, f fabric) {
 		t.Parallel()
 		a, b := onLoopback(t, f), onLoopback(t, f)
-		mustMeet(t, a, b, quick)
-		before := descriptors(t, a) // a connection may still be closing, so this is a ceiling
+		before := descriptors(t, a)
 
 		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 			b.NetAddress, a.NetAddress = b.FullAddress, a.FullAddress // shared memory is the harder case
@@ -103,6 +104,48 @@ func TestRubbishFromStrangers(t *testing.T) {
 	})
 }
 
+func TestAnEngineSleepsAndDoesNotGrow(t *testing.T) {
+	eachFabric(t, func(t *testing.T, f fabric) {
+		t.Parallel()
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		meetOften := func(times int) (residentKiB int) {
+			for range times {
+				mustMeet(t, a, b, nettest.Options{Size: 32 << 10, Duration: time.Millisecond, PairTimeout: quick.PairTimeout})
+			}
+			// Between meetings, and with the last one's endpoint made anew.
+			testbed.WaitFor(t, "the engine to sleep", func() bool {
+				before := cpuTime(t, b)
+				time.Sleep(500 * time.Millisecond)
+				return cpuTime(t, b)-before < 5*time.Millisecond
+			})
+			return sumOf(t, b, "status", `VmRSS:\s+(\d+)`)
+		}
+		if before, after := meetOften(3), meetOften(12); after > before+8<<10 { // Go's heap and 2 MiB of buffers are still filling
+			t.Errorf("it grew from %d to %d KiB", before, after)
+		}
+	})
+}
+
+func cpuTime(t testing.TB, e *running) time.Duration {
+	return time.Duration(sumOf(t, e, "task/*/schedstat", `^(\d+)`))
+}
+
+// sumOf adds up a number in some of the engine's files under /proc.
+func sumOf(t testing.TB, e *running, files, pattern string) (sum int) {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/%s", e.PID, files))
+	for _, path := range paths {
+		text, _ := os.ReadFile(path) // a thread may have ended
+		if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+			number, _ := strconv.Atoi(string(match[1]))
+			sum += number
+		}
+	}
+	if sum == 0 {
+		testbed.Skip(t, "needs /proc/PID/%s", files)
+	}
+	return sum
+}
+
 func TestUCXAddresses(t *testing.T) {
 	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
 		f := fabric{"ucx+all", libs.Current()}
@@ -112,7 +155,6 @@ func TestUCXAddresses(t *testing.T) {
 		}
 		a.NetAddress, b.NetAddress = a.FullAddress, b.FullAddress
 		got := mustMeet(t, a, b, quick).Transports
-		t.Log(got)
 		if len(got) == 0 || slices.Contains(got, "tcp/lo") {
 			t.Errorf("full addresses gave %v, not shared memory", got)
 		}

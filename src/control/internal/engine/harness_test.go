@@ -97,6 +97,9 @@ func start(t testing.TB, h *testbed.Host, env []string) *running {
 	}
 	t.Cleanup(func() { conn.Close() })
 	e.client = railyardv1.NewEngineClient(conn)
+	if _, err := e.client.Describe(t.Context(), new(railyardv1.DescribeRequest)); err != nil { // so that its descriptor is there from the start
+		t.Fatal(err)
+	}
 	return e
 }
 

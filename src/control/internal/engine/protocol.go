@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -72,6 +73,9 @@ func (d *dialogue) nextPayload() []byte {
 	return d.pattern[d.payloads%stretches*stride:][:d.size]
 }
 
+// fewestPackets is what the leader's messages so far take on a link with the largest frames.
+func (d *dialogue) fewestPackets() uint64 { return d.words + uint64(d.payloads*(d.size/9000+1)) }
+
 // nextWord also tells this meeting and this turn from all others.
 func (d *dialogue) nextWord(command int) uint64 {
 	d.words++
@@ -138,7 +142,7 @@ func (d *dialogue) awaitEcho(ctx context.Context) error {
 }
 
 func (d *dialogue) burst(ctx context.Context, count int) (time.Duration, error) {
-	if err := d.ask(ctx, count); err != nil {
+	if err := cmp.Or(context.Cause(ctx), d.ask(ctx, count)); err != nil { // a Wait that is quick never looks at ctx
 		return 0, err
 	}
 	start := time.Now()

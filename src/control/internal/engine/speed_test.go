@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
@@ -35,6 +36,26 @@ func BenchmarkAgainstTheLibrariesOwnTools(b *testing.B) {
 			for unit, values := range figures {
 				b.ReportMetric(slices.Sorted(slices.Values(values))[len(values)/2], unit)
 			}
+		})
+	}
+}
+
+// BenchmarkIdle reports what an engine costs after a test, while it waits for the next.
+func BenchmarkIdle(b *testing.B) {
+	for _, f := range fabrics {
+		b.Run(f.String(), func(b *testing.B) {
+			one, other := start(b, testbed.Local(b), f.env(b, "lo")), start(b, testbed.Local(b), f.env(b, "lo"))
+			mustMeet(b, other, one, nettest.Defaults)
+			time.Sleep(500 * time.Millisecond)
+			before := cpuTime(b, one)
+			for b.Loop() {
+				time.Sleep(idleTidying)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(100*float64(cpuTime(b, one)-before)/float64(b.Elapsed()), "%core")
+			b.ReportMetric(float64(sumOf(b, one, "status", `VmRSS:\s+(\d+)`))/1024, "MiB")
+			b.ReportMetric(float64(len(one.FullAddress)), "full-bytes")
+			b.ReportMetric(float64(len(one.NetAddress)), "net-only-bytes")
 		})
 	}
 }

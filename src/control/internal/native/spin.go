@@ -12,21 +12,18 @@ import (
 // up: first to a peer that may need that very core, then to anyone.
 func Spin(ctx context.Context, poll func() (done bool, err error)) error {
 	const (
-		eagerPolls = 64
-		stuck      = 200 * time.Millisecond
+		eager = 5 * time.Microsecond // longer than a round trip over RDMA
+		stuck = 200 * time.Millisecond
 	)
-	var since time.Time
-	for polls := 0; ; polls++ {
+	for start := time.Now(); ; {
 		if done, err := poll(); done || err != nil {
 			return err
 		}
-		switch {
-		case polls < eagerPolls:
-		case polls == eagerPolls:
-			since = time.Now()
+		switch waited := time.Since(start); {
+		case waited < eager:
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case time.Since(since) < stuck:
+		case waited < stuck:
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		default:
 			time.Sleep(100 * time.Microsecond)

@@ -41,7 +41,7 @@ func (t Traffic) summary(p *Page) {
 		p.Line("%s", sentence)
 	}
 	if t.Err() != nil {
-		p.Line("Next: `dmg network check` looks for a cause on the hosts, and `dmg system query -v` shows the engines.")
+		p.Line("Next: dmg network check looks for a cause on the hosts, and dmg system query -v shows the engines.")
 	}
 }
 
@@ -71,8 +71,8 @@ func (t Traffic) carriers(p *Page) {
 func spread(values []float64) string {
 	slices.Sort(values)
 	text := figure(values[len(values)/2])
-	if len(values) > 1 {
-		text += fmt.Sprintf(" (%s-%s)", figure(values[0]), figure(values[len(values)-1]))
+	if least, most := figure(values[0]), figure(values[len(values)-1]); least != most {
+		text += " (" + least + "-" + most + ")"
 	}
 	return text
 }

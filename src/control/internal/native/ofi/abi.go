@@ -33,6 +33,8 @@ const (
 	errNoData    = -61
 	errAvailable = -259
 
+	mallocMmapThreshold = -3
+
 	efaUnsolicitedWriteRecv = 1 << 4
 )
 
@@ -147,7 +149,7 @@ type memoryOps struct {
 }
 
 type region struct {
-	object     `c:"fid"`
+	_          object
 	descriptor uintptr `c:"mem_desc"`
 }
 

@@ -8,7 +8,7 @@ import (
 
 func TestABI(t *testing.T) {
 	abitest.ABI{
-		Headers: []string{"rdma/fabric.h", "rdma/fi_errno.h", "rdma/fi_cm.h", "rdma/fi_tagged.h"},
+		Headers: []string{"rdma/fabric.h", "rdma/fi_errno.h", "rdma/fi_cm.h", "rdma/fi_tagged.h", "malloc.h"},
 		Whole: map[string]any{
 			"struct fi_av_attr":  vectorAttr{},
 			"struct fi_cq_attr":  queueAttr{},
@@ -48,6 +48,7 @@ func TestABI(t *testing.T) {
 			"-FI_EAGAIN":           errAgain,
 			"-FI_EAVAIL":           errAvailable,
 			"FI_VERSION(1, 18)":    apiVersion,
+			"M_MMAP_THRESHOLD":     mallocMmapThreshold,
 			"FI_TAGGED":            capTagged,
 			"FI_CONTEXT":           modeContext,
 			"FI_CONTEXT2":          modeContext2,

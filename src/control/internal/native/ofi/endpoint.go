@@ -51,6 +51,8 @@ func Open(provider, domainName string, source netip.AddrPort, memory []byte) (*E
 	if _, err := load(); err != nil {
 		return nil, err
 	}
+	// Or malloc would learn to keep the large pools of each closed endpoint, once for each thread.
+	fi.Mallopt(mallocMmapThreshold, 128<<10)
 	list, err := query(provider)
 	if err != nil {
 		return nil, err

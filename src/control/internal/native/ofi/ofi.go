@@ -20,6 +20,7 @@ var fi struct {
 	OpenFabric func(attr *fabricAttr, opened **fabric, context uintptr) int32                          `c:"fi_fabric"`
 	GetParams  func(list **param, count *int32) int32                                                  `c:"fi_getparams"`
 	Strerror   func(int32) string                                                                      `c:"fi_strerror"`
+	Mallopt    func(option, value int32) int32                                                         `c:"mallopt"`
 	Strdup     func(string) *byte                                                                      `c:"strdup"`
 }
 

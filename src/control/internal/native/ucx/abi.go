@@ -11,6 +11,9 @@ const (
 
 	deviceTypeNet = 0
 
+	eventMapped   = 1 << 16
+	eventUnmapped = 1 << 17
+
 	logLevelWarn = 2
 	logStop      = 0
 
@@ -43,8 +46,8 @@ type listLink struct {
 }
 
 type configTable struct {
-	name   *byte        `c:"name"`
-	prefix *byte        `c:"prefix"`
+	name   *byte `c:"name"`
+	_      *byte
 	fields *configField `c:"table"`
 	size   uintptr      `c:"size"`
 	link   listLink     `c:"list"`

@@ -8,7 +8,7 @@ import (
 
 func TestABI(t *testing.T) {
 	abitest.ABI{
-		Headers: []string{"ucp/api/ucp.h", "uct/api/uct.h", "ucs/config/parser.h", "ucs/debug/log_def.h"},
+		Headers: []string{"ucp/api/ucp.h", "uct/api/uct.h", "ucm/api/ucm.h", "ucs/config/parser.h", "ucs/debug/log_def.h"},
 		Whole: map[string]any{
 			"ucp_tag_recv_info_t":    tagInfo{},
 			"uct_md_resource_desc_t": domainName{},
@@ -51,6 +51,8 @@ func TestABI(t *testing.T) {
 			"UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT": componentFieldCount,
 			"UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES":      componentFieldDomains,
 			"UCT_DEVICE_TYPE_NET":                        deviceTypeNet,
+			"UCM_EVENT_VM_MAPPED":                        eventMapped,
+			"UCM_EVENT_VM_UNMAPPED":                      eventUnmapped,
 			"UCS_LOG_LEVEL_WARN":                         logLevelWarn,
 			"UCS_LOG_FUNC_RC_STOP":                       logStop,
 			"UCS_CONFIG_PRINT_CONFIG":                    printConfig,

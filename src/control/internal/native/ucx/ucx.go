@@ -19,6 +19,7 @@ const soname = "libucp.so.0" // it brings libuct and libucs
 var common struct {
 	Version        func() string                                             `c:"ucp_get_version_string"`
 	StatusString   func(status) string                                       `c:"ucs_status_string"`
+	WeReportEvents func(events int32)                                        `c:"ucm_set_external_event"`
 	PushLogHandler func(handler uintptr)                                     `c:"ucs_log_push_handler"`
 	Format         func(out *byte, size uintptr, format, args uintptr) int32 `c:"vsnprintf"`
 	OpenStream     func(text **byte, size *uintptr) uintptr                  `c:"open_memstream"`
@@ -29,13 +30,18 @@ var common struct {
 // load binds api and common, keeping UCX away from what Go's runtime needs.
 func load(api any) (native.Library, error) {
 	native.Setenv(
-		"UCX_DEBUG_SIGNO=0",      // or it takes SIGHUP
-		"UCX_HANDLE_ERRORS=none", // or it takes SIGSEGV
-		"UCX_MEM_EVENTS=no",      // or it patches mmap, which takes 400 ms
+		"UCX_DEBUG_SIGNO=0",           // or it takes SIGHUP
+		"UCX_HANDLE_ERRORS=none",      // or it takes SIGSEGV
+		"UCX_MEM_MMAP_HOOK_MODE=none", // or it patches mmap, which takes 400 ms
+		"UCX_MEM_MALLOC_HOOKS=no", "UCX_MEM_MALLOC_RELOC=no",
 	)
 	if _, err := native.Load(soname, &common); err != nil {
 		return 0, err
 	}
+	// Told that we would report each unmapping, UCX keeps its registration cache
+	// without those hooks. There is none to report: what we register stays mapped.
+	// Without the cache it would shun RDMA reads, and with them all rails but one.
+	common.WeReportEvents(eventMapped | eventUnmapped)
 	return native.Load(soname, api)
 }
 

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"time"
@@ -54,9 +52,10 @@ type Worker struct {
 // Open starts a worker as the environment says. All messages must lie in
 // memory, which it registers for good.
 func Open(memory []byte) (*Worker, error) {
-	// A peer that dies must not take us with it, and without this UCX would not
-	// use shared memory for an endpoint that asks for that.
-	native.SetenvDefault("UCX_MM_ERROR_HANDLING=y")
+	native.SetenvDefault(
+		"UCX_MM_ERROR_HANDLING=y", // or an endpoint that is to outlive its peer gets no shared memory
+		"UCX_TCP_CONN_NB=y",       // or connecting to a host that drops packets blocks for minutes
+	)
 	if _, err := load(&ucp); err != nil {
 		return nil, err
 	}
@@ -169,8 +168,7 @@ func dataLanes(text string) []string {
 	return slices.Compact(lanes)
 }
 
-// Disconnect drops the peer and whatever is under way. After an error the
-// worker is of no more use.
+// Disconnect drops the peer and whatever is under way.
 func (w *Worker) Disconnect() error {
 	if w.endpoint == 0 {
 		return nil
@@ -180,11 +178,14 @@ func (w *Worker) Disconnect() error {
 	}
 	w.track("close", ucp.CloseEndpoint(w.endpoint, &requestParams{fieldMask: requestFieldFlags, flags: closeForce}))
 	w.endpoint = 0
-	ctx, cancel := context.WithTimeoutCause(context.Background(), 2*time.Second, errors.New("UCX does not give up its transfers"))
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 	defer cancel()
-	if err := native.Spin(ctx, func() (bool, error) { return w.poll(), nil }); err != nil {
-		return fmt.Errorf("disconnect: %w", err)
+	_ = native.Spin(ctx, func() (bool, error) { return w.poll(), nil })
+	// UCX cannot cancel a message of which only a part has come. It frees such a request if the rest ever does.
+	for _, request := range w.requests {
+		ucp.Free.Call(request)
 	}
+	w.requests = nil
 	return nil
 }
 

@@ -2,6 +2,8 @@ BUF := go tool -modfile=$(CURDIR)/utils/tools/buf/go.mod buf
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || git log -1 --format="v0.1.0-$$(git rev-list --count HEAD 2>/dev/null).g%h" 2>/dev/null)
 LDFLAGS := -X github.com/railyard-hpc/railyard/src/control/internal/cli.version=$(VERSION)
 export CGO_ENABLED = 0
+# Leaves out gRPC's debug pages, which are a fifth of each program.
+export GOFLAGS += -tags=grpcnotrace
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE ?= true
 

@@ -94,7 +94,7 @@ func (a *app) open(flags *pflag.FlagSet) (cluster, error) {
 // gather asks hosts one question, with a progress bar.
 func gather[R proto.Message](ctx context.Context, c cluster, hosts []string, query client.Query[R]) client.Replies[R] {
 	// Connections leave much garbage and little else. These pages are never touched, but make the collector wait for more.
-	defer runtime.KeepAlive(make([]byte, 12<<20))
+	defer runtime.KeepAlive(make([]byte, min(len(hosts), 100)<<17))
 	var finish func()
 	query.Done, finish = cli.Progress("Asking hosts", len(hosts))
 	defer finish()

@@ -45,8 +45,8 @@ func TestServerUnderLoad(t *testing.T) {
 	testbed.SystemLibraries(t)
 	network, certs := testbed.NewNetwork(t), generateCerts(t)
 	h := withVeths(t, network, 8)
-	server, _ := startServer(t, h, certs, "telemetry_port: 9191\nprovider: ucx+all\nengines: [{fabric_iface: v0}]\n")
-	server.WaitForOutput(t, "engine ready")
+	server, dmg := startServer(t, h, certs, "control_log_mask: error\ntelemetry_port: 9191\nprovider: ucx+all\nengines: [{fabric_iface: v0}]\n")
+	testbed.WaitFor(t, "the engine", func() bool { return strings.Contains(h.Run(t, append(dmg, "system", "query")...).Stdout, "Joined") })
 	s := &siege{tls: identity(t, certs, security.Admin).DialOption(), dial: func(ctx context.Context, address string) (conn net.Conn, err error) {
 		err = network.Inside(h, func() error {
 			conn, err = (&net.Dialer{}).DialContext(ctx, "tcp", address)
@@ -95,7 +95,7 @@ func TestServerUnderLoad(t *testing.T) {
 	if s.probes.Load() == 0 || flapper.Exited() || server.Exited() {
 		t.Errorf("the server ran no probe, or it or the flapping ended")
 	}
-	if *soak >= time.Minute && (late > 1.15*early || s.hungUp.Load() == 0) { // both take time to show
+	if *soak >= time.Minute && !t.Failed() && (late > 1.15*early || s.hungUp.Load() == 0) { // both take time to show
 		t.Errorf("memory grew, or stalled peers are kept")
 	}
 }

@@ -59,7 +59,7 @@ func AnswerIfAsked() {
 	os.Exit(0)
 }
 
-// ask runs a child. One that crashes or hangs gives a Failure.
+// ask runs a child to its end. One that crashes or hangs gives a Failure.
 func ask(ctx context.Context, q question) reply {
 	failed := func(format string, args ...any) reply {
 		return reply{Library: host.Library{Failure: host.ValidText(fmt.Sprintf(format, args...))}}
@@ -82,27 +82,28 @@ func ask(ctx context.Context, q question) reply {
 	if err != nil {
 		return failed("its probe did not start: %v", err)
 	}
-	answered, died := make(chan reply, 1), make(chan error, 1)
+	ended := make(chan reply, 1)
 	go func() { // may outlive ask: a process that hangs in the kernel cannot be killed
 		var r reply
-		if err := json.NewDecoder(io.LimitReader(replies, 16<<20)).Decode(&r); err == nil {
-			answered <- r
-			_ = child.Wait()
-		} else {
-			died <- cmp.Or(child.Wait(), err)
+		unread := json.NewDecoder(io.LimitReader(replies, 16<<20)).Decode(&r)
+		if status := child.Wait(); unread != nil {
+			r = failed("it crashed (%v)%s", cmp.Or(status, unread), output.firstLine())
 		}
+		ended <- r
 	}()
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	select {
-	case r := <-answered:
+	case r := <-ended:
 		return r
-	case err := <-died:
-		return failed("it crashed (%v)%s", err, output.firstLine())
 	case <-ctx.Done():
 		_ = syscall.Kill(-child.Process.Pid, syscall.SIGKILL)
-		return failed("it hung for %s", deadline)
 	}
+	select { // so that the next child does not start beside this one
+	case <-ended:
+	case <-time.After(time.Second):
+	}
+	return failed("it hung for %s", deadline)
 }
 
 // firstBytes keeps the start of a child's output, where the cause of a crash is.

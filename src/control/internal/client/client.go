@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -59,7 +60,7 @@ func (c *Client) Connect(ctx context.Context, address string) (*grpc.ClientConn,
 		return nil, c.Explain(ctx, err)
 	}
 	unused := make(chan net.Conn, 1)
-	unused <- socket
+	unused <- &frugalConn{Conn: socket}
 	close(unused)
 	conn, err := grpc.NewClient("passthrough:///daos",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -81,4 +82,24 @@ func (c *Client) Connect(ctx context.Context, address string) (*grpc.ClientConn,
 	}
 	conn.Connect()
 	return conn, nil
+}
+
+// frugalConn saves each host a packet: gRPC writes HTTP/2's preface alone, and its settings straight after.
+// It also hides the descriptor, whose options gRPC would read for statistics.
+type frugalConn struct {
+	net.Conn
+	held []byte
+}
+
+func (c *frugalConn) Write(data []byte) (int, error) {
+	if string(data) == http2.ClientPreface {
+		c.held = append(c.held, data...)
+		return len(data), nil
+	}
+	held := len(c.held)
+	if held > 0 {
+		data, c.held = append(c.held, data...), nil
+	}
+	n, err := c.Conn.Write(data)
+	return max(n-held, 0), err
 }

@@ -122,7 +122,13 @@ func expectMarks(t *testing.T, wire [2][]testbed.Packet, class uint8, vlan int) 
 	if len(packets) == 0 {
 		t.Error("no packet was captured")
 	}
-	if i := slices.IndexFunc(packets, func(p testbed.Packet) bool { return p.TrafficClass != class || p.VLAN != vlan }); i >= 0 {
+	congested := class
+	if class&3 != 0 {
+		congested |= 3 // a queue that backs up may set both ECN bits of a class that has one
+	}
+	if i := slices.IndexFunc(packets, func(p testbed.Packet) bool {
+		return p.TrafficClass != class && p.TrafficClass != congested || p.VLAN != vlan
+	}); i >= 0 {
 		t.Errorf("packet %d of %d is %+v, want class %d on VLAN %d", i, len(packets), packets[i], class, vlan)
 	}
 	t.Logf("%d packets captured", len(packets))

@@ -395,10 +395,11 @@ func (x *SystemStartReq) GetIgnoreAdminExcluded() bool {
 type SystemStopReq struct {
 	state               protoimpl.MessageState `protogen:"open.v1"`
 	Sys                 string                 `protobuf:"bytes,1,opt,name=sys,proto3" json:"sys,omitempty"`
-	Force               bool                   `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"` // kill without a grace period
+	Force               bool                   `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"` // not heeded: stock dmg always sends it, and an engine may have state to save
 	Ranks               string                 `protobuf:"bytes,5,opt,name=ranks,proto3" json:"ranks,omitempty"`
 	Hosts               string                 `protobuf:"bytes,6,opt,name=hosts,proto3" json:"hosts,omitempty"`
 	IgnoreAdminExcluded bool                   `protobuf:"varint,7,opt,name=ignore_admin_excluded,json=ignoreAdminExcluded,proto3" json:"ignore_admin_excluded,omitempty"`
+	NoGrace             bool                   `protobuf:"varint,100,opt,name=no_grace,json=noGrace,proto3" json:"no_grace,omitempty"` // kill at once
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -464,6 +465,13 @@ func (x *SystemStopReq) GetHosts() string {
 func (x *SystemStopReq) GetIgnoreAdminExcluded() bool {
 	if x != nil {
 		return x.IgnoreAdminExcluded
+	}
+	return false
+}
+
+func (x *SystemStopReq) GetNoGrace() bool {
+	if x != nil {
+		return x.NoGrace
 	}
 	return false
 }
@@ -1174,13 +1182,14 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\x05hosts\x18\x03 \x01(\tR\x05hosts\x12\x1d\n" +
 	"\n" +
 	"check_mode\x18\x04 \x01(\bR\tcheckMode\x122\n" +
-	"\x15ignore_admin_excluded\x18\x05 \x01(\bR\x13ignoreAdminExcluded\"\xa3\x01\n" +
+	"\x15ignore_admin_excluded\x18\x05 \x01(\bR\x13ignoreAdminExcluded\"\xbe\x01\n" +
 	"\rSystemStopReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x14\n" +
 	"\x05ranks\x18\x05 \x01(\tR\x05ranks\x12\x14\n" +
 	"\x05hosts\x18\x06 \x01(\tR\x05hosts\x122\n" +
-	"\x15ignore_admin_excluded\x18\a \x01(\bR\x13ignoreAdminExcludedJ\x04\b\x02\x10\x03J\x04\b\x03\x10\x04\"f\n" +
+	"\x15ignore_admin_excluded\x18\a \x01(\bR\x13ignoreAdminExcluded\x12\x19\n" +
+	"\bno_grace\x18d \x01(\bR\anoGraceJ\x04\b\x02\x10\x03J\x04\b\x03\x10\x04\"f\n" +
 	"\x10SystemExcludeReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +

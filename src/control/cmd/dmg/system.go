@@ -129,7 +129,7 @@ func (a *app) stopCommand() *cobra.Command {
 	}
 	rankFlags(cmd, &request.Ranks, &request.Hosts)
 	cmd.Flags().BoolVar(&request.IgnoreAdminExcluded, "ignore-admin-excluded", false, "pass over excluded ranks among those named")
-	cmd.Flags().BoolVar(&request.Force, "force", false, "kill the engines, without a grace period")
+	cmd.Flags().BoolVar(&request.NoGrace, "force", false, "kill the engines, without a grace period")
 	return a.command(cmd, func(ctx context.Context, c cluster) (render.Result, error) {
 		request.Sys = c.Name
 		return steer(ctx, c, cmd, mgmtpb.MgmtSvcClient.SystemStop, &request)

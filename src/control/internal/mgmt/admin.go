@@ -64,7 +64,7 @@ func (r *replica) Start(ctx context.Context, req *mgmtpb.SystemStartReq) (*mgmtp
 func (r *replica) Stop(ctx context.Context, req *mgmtpb.SystemStopReq) (*mgmtpb.SystemResults, error) {
 	return r.steer(ctx, req, req.IgnoreAdminExcluded, action{
 		name:    "stop",
-		command: func(ranks []system.Rank) system.Command { return system.Command{Stop: ranks, Force: req.Force} },
+		command: func(ranks []system.Rank) system.Command { return system.Command{Stop: ranks, Force: req.NoGrace} },
 		skip:    func(_ *system.Record, m system.Member) bool { return m.State == system.AdminExcluded },
 		outcome: func(record *system.Record, m system.Member) (bool, bool) {
 			return !record.Running(m.Rank), m.State == system.Stopping

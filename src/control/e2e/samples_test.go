@@ -35,7 +35,7 @@ func TestSampleHosts(t *testing.T) {
 		}, []string{"eth0.100 rxe0:1 rc_verbs,ud_verbs", "10.0.100.1/24 0 ", "10.0.1.1/24 1 ", "10.0.2.1/24 - ", "eth2 is a member of bond0"}},
 		{"synthetic-two-rail-ib.tar.gz", "", map[string]string{"eth0": "eth0", "ib0": "mlx5_0:1,mlx5_1:1", "ib1": "mlx5_1:1,mlx5_0:1"}, nil},
 		{"hwloc-mlx4.tar.bz2", "", map[string]string{"eth0": "eth0", "ib0": "mlx4_0:1"},
-			[]string{"ib0 mlx4_0:1 InfiniBand ACTIVE 56 Gb/s 2044 - 1 mlx4_core", "eth1 is down", "scif0 the RDMA device has no readable port"}},
+			[]string{"ib0 mlx4_0:1 InfiniBand ACTIVE 56 Gb/s 2044 - 1 mlx4_core", "eth1 is down", "scif0 the RDMA device has no port that carries data"}},
 		{"hwloc-pci-domain-32bit.tar.bz2", "", map[string]string{"ens3": "ens3"}, []string{"NUMA Socket unknown", "virtio_net"}},
 		{"gpud-h100-class-infiniband.tar.gz", "sys/class/infiniband", map[string]string{
 			"mlx5_0": "mlx5_0:1", "mlx5_1": "mlx5_1:1", "mlx5_4": "mlx5_4:1", "mlx5_5": "mlx5_5:1", "mlx5_6": "mlx5_6:1",

@@ -8,7 +8,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
@@ -53,23 +52,27 @@ func (a *app) generateCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		if t.ignoreConfig {
+			a.configPath = ""
+		}
 		cfg, _, err := a.load(false, nil) // only for the libraries that its env_vars pick
 		if err != nil {
 			return nil, err
 		}
 		var hosts []*host.Facts
+		var names [][]string
 		err = t.each(cfg, func(h named, err error) error {
 			if err != nil {
 				return err
 			}
 			facts, err := h.Survey(cmd.Context(), t.rescan)
-			hosts = append(hosts, facts)
+			hosts, names = append(hosts, facts), append(names, []string{h.name})
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		return render.Generated(generate.Config(hosts, options))
+		return cli.Generate(hosts, names, options)
 	})
 	t.addFlags(cmd)
 	flags.Add(cmd)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -35,6 +34,7 @@ func (a *app) configCommand() *cobra.Command {
 			options.Replicas = firstReplicas(c.Hosts)
 		}
 		var hosts []*host.Facts
+		var names [][]string
 		replies := gather(ctx, c, c.Hosts, client.Query[*pb.SnapshotReply]{Method: pb.Network_Snapshot_FullMethodName, Request: &pb.SnapshotRequest{}})
 		for _, g := range replies.Groups {
 			facts, err := host.ReadSnapshot(bytes.NewReader(g.Reply.GetDocument()))
@@ -42,7 +42,7 @@ func (a *app) configCommand() *cobra.Command {
 				text := fmt.Sprint("cannot read the reply: ", err)
 				replies.Errors[text] = append(replies.Errors[text], g.Hosts...)
 			}
-			hosts = append(hosts, facts)
+			hosts, names = append(hosts, facts), append(names, g.Hosts)
 		}
 		// A config for some of the hosts would look like one for all, and stdout is likely a file.
 		if failed := (render.Findings{Errors: replies.Errors}); len(replies.Errors) > 0 {
@@ -52,7 +52,7 @@ func (a *app) configCommand() *cobra.Command {
 			_ = render.Write(os.Stderr, failed)
 			return nil, replies.Err()
 		}
-		return render.Generated(generate.Config(hosts, options))
+		return cli.Generate(hosts, names, options)
 	})
 	flags.Add(cmd)
 	return cli.Group(&cobra.Command{Use: "config", Aliases: []string{"cfg"}, Short: "Write a server config", Example: cmd.Example}, cmd)

@@ -94,6 +94,9 @@ func (a *app) planCommand() *cobra.Command {
 			Method: pb.Network_Plan_FullMethodName, Request: &pb.PlanRequest{},
 			Tidy: func(reply *pb.PlanReply) error { // hosts are equal wherever their files say it
 				reply.Engines = slices.DeleteFunc(reply.Engines, func(e *pb.EnginePlan) bool { return engine >= 0 && int(e.GetIndex()) != engine })
+				if engine >= 0 && len(reply.Engines) == 0 {
+					return fmt.Errorf("there is no engine %d; they are counted from 0", engine)
+				}
 				for _, e := range reply.GetEngines() {
 					for _, v := range e.GetEnv() {
 						v.Position = ""

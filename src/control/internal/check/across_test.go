@@ -23,7 +23,9 @@ import (
 func node(t *testing.T, n int, facts *host.Facts, text string) Report {
 	t.Helper()
 	for i := range facts.Interfaces {
-		if link := &facts.Interfaces[i]; link.Class == host.ClassInfiniBand {
+		if link := &facts.Interfaces[i]; !facts.AddressesKnown {
+			link.Addresses = nil
+		} else if link.Class == host.ClassInfiniBand {
 			link.Addresses = []host.Address{{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, link.Name[2], byte(n >> 8), byte(n)}), 16)}}
 		}
 	}
@@ -37,19 +39,21 @@ func TestTheOddOneOut(t *testing.T) {
 		odd          *host.Facts
 		config, want string
 	}{
-		"none":            {current(ib()), twoEngines, ""},
-		"no engines":      {current(ib()), "", ""},
-		"timeout":         {current(ib()), timeout, "error contract-differs n0002: CRT_TIMEOUT is 120, but 60 on 2 hosts"},
-		"a field added":   {current(ib()), "fabric: {traffic_class: 8}\n" + twoEngines, "error contract-differs UCX_IB_TRAFFIC_CLASS is 8, but unset"},
-		"provider":        {current(ib()), strings.Replace(twoEngines, "ucx+all", "ofi+verbs", 1), "error contract-differs provider is ofi+verbs;ofi_rxm, but ucx+all"},
-		"MTU":             {current(ib().Set("ib0", "mtu=2044").Set("ib1", "mtu=2044")), twoEngines, "warning mtu-differs ip link set dev ib0 mtu 4092 && ip link set dev ib1 mtu 4092"},
-		"rate":            {current(ib().Set("mlx5_1:1", "rate=50 Gb/sec (1X HDR)")), twoEngines, "warning rate-differs is 50 on ib1, but 200"},
-		"firmware":        {current(ib().Set("mlx5_0", "fw_ver=20.31.1014")), twoEngines, "warning firmware-differs is 20.31.1014 on mlx5_0"},
-		"another card":    {current(ib().Set("mlx5_0", "fw_ver=28.1.1", "../../device=0x1021")), twoEngines, ""},
-		"UCX a bit older": {ib().WithLibraries("1.21.0", "1.17"), twoEngines, "warning library-differs UCX version is 1.21.0"},
-		"UCX 1.13":        {ib().WithLibraries("1.13.1", "2.6"), twoEngines, "error library-differs through a listener"},
-		"a missing rail":  {current(ib().Set("mlx5_1:1", "sm_lid=0x7")), twoEngines, "warning rail-missing number of rails is 1 on ib0, ib1, but 2"},
-		"a port down":     {current(ib().Set("mlx5_1:1", "state=1: DOWN")), twoEngines, "error port-down n0002: f:4: mlx5_1:1 is DOWN"},
+		"none":              {current(ib()), twoEngines, ""},
+		"no engines":        {current(ib()), "", ""},
+		"timeout":           {current(ib()), timeout, "error contract-differs n0002: CRT_TIMEOUT is 120, but 60 on 2 hosts"},
+		"a field added":     {current(ib()), "fabric: {traffic_class: 8}\n" + twoEngines, "error contract-differs UCX_IB_TRAFFIC_CLASS is 8, but unset"},
+		"provider":          {current(ib()), strings.Replace(twoEngines, "ucx+all", "ofi+verbs", 1), "error contract-differs provider is ofi+verbs;ofi_rxm, but ucx+all"},
+		"MTU":               {current(ib().Set("ib0", "mtu=2044").Set("ib1", "mtu=2044")), twoEngines, "warning mtu-differs ip link set dev ib0 mtu 4092 && ip link set dev ib1 mtu 4092"},
+		"rate":              {current(ib().Set("mlx5_1:1", "rate=50 Gb/sec (1X HDR)")), twoEngines, "warning rate-differs is 50 on ib1, but 200"},
+		"firmware":          {current(ib().Set("mlx5_0", "fw_ver=20.31.1014")), twoEngines, "warning firmware-differs is 20.31.1014 on mlx5_0"},
+		"another card":      {current(ib().Set("mlx5_0", "fw_ver=28.1.1", "../../device=0x1021")), twoEngines, ""},
+		"UCX a bit older":   {ib().WithLibraries("1.21.0", "1.17"), twoEngines, "warning library-differs UCX version is 1.21.0"},
+		"UCX 1.13":          {ib().WithLibraries("1.13.1", "2.6"), twoEngines, "error library-differs through a listener"},
+		"a missing rail":    {current(ib()), "fabric: {multirail: no}\n" + twoEngines, "warning rail-missing number of rails is 1 on ib0, ib1, but 2"},
+		"another fabric":    {current(ib().Set("mlx5_1:1", "sm_lid=0x7")), twoEngines, "warning subnet-differs fe80::/64 under LID 7"},
+		"addresses unknown": {current(ib(), func(f *host.Facts) { f.AddressesKnown = false }), twoEngines, ""},
+		"a port down":       {current(ib().Set("mlx5_1:1", "state=1: DOWN")), twoEngines, "error port-down n0002: f:4: mlx5_1:1 is DOWN"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			reports := []Report{node(t, 1, current(ib()), twoEngines), node(t, 2, test.odd, test.config), node(t, 3, current(ib()), twoEngines)}

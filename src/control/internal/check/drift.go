@@ -26,11 +26,12 @@ var causes = []struct {
 	topic
 	explains func(topic) bool
 }{
-	{topic{CodeContract, string(contract.Provider)}, func(t topic) bool { return t.code == CodeContract || t.code == CodeRails }},
+	{topic{CodeContract, string(contract.Provider)}, func(topic) bool { return true }},
 	{topic{CodeContract, "component"}, func(topic) bool { return true }},
 	{topic{CodeContract, string(contract.LinkLayer)}, func(topic) bool { return true }},
-	{topic{CodeContract, "address_family"}, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
+	{topic{CodeContract, string(contract.AddressFamily)}, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
 	{topic{CodeRate, "link rate in Gb/s"}, func(t topic) bool { return t.code == CodeRails }}, // a slow port is no rail
+	{topic{CodeSubnet, "InfiniBand subnet"}, func(t topic) bool { return t.code == CodeRails }},
 }
 
 // holder is one report's value for a topic, and the interfaces or devices that have it.
@@ -53,7 +54,7 @@ func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 	oddIn := map[int][]int{} // by report, the causes that it has
 	for _, t := range topics {
 		compared := holders[t]
-		if t.code == CodeContract {
+		if t.code == CodeContract && !contract.Field(t.name).Observed() {
 			compared = withUnset(compared, contracted)
 		}
 		compared = slices.DeleteFunc(compared, func(h holder) bool {
@@ -156,6 +157,8 @@ func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
 		f.Fix = each("ethtool %s") + "  # or ibstat; check the cable and the switch port"
 	case CodeFirmware:
 		f.Fix = each("ibv_devinfo -d %s") + "  # then flash the same firmware everywhere"
+	case CodeSubnet:
+		f.Fix = "ibstat  # on the odd host; check which switch it is cabled to"
 	case CodeRails:
 		f.Fix = "daos_server network scan -v  # on the odd host: it says why a rail is left out"
 	case CodeLibrary:

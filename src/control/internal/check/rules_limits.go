@@ -23,9 +23,12 @@ func memlock(s subject, report reporter) {
 		return
 	}
 	severity, effect := finding.Warning, "RDMA fails once that is registered"
-	if s.Fabric.Component == provider.TCP {
+	switch {
+	case s.Fabric.Component == provider.TCP:
 		severity, effect = finding.Info, "tcp needs none, but RDMA and stock DAOS do"
-	} else if *limit <= 8<<20 { // the usual defaults, which hardly hold the queues
+	case s.Host.Tuning.MemlockExempt:
+		effect = "the kernel spares root, but RDMA would fail for another user or in a container"
+	case *limit <= 8<<20: // the usual defaults, which hardly hold the queues
 		severity = finding.Error
 	}
 	report(severity, fmt.Sprintf("engines may lock only %d KiB of memory (memlock): %s", *limit>>10, effect),

@@ -18,6 +18,8 @@ var linkRules = []rule{
 	{"pcie-bottleneck", pcieBottleneck},
 	{"bond-degraded", bondDegraded},
 	{"bond-one-path", bondOnePath},
+	{"rail-slow", railSlow},
+	{"address-self-assigned", selfAssigned},
 	{"rail-without-engine", railWithoutEngine},
 	{"rdma-unused", rdmaUnused},
 	{"library-unaccelerated", libraryUnaccelerated},
@@ -100,6 +102,26 @@ func bondOnePath(s subject, report reporter) {
 			report(finding.Info, fmt.Sprintf("%s is in mode active-backup, so one of %s carries all traffic; 802.3ad would use them all", bond.Name, strings.Join(bond.Lower, ", ")),
 				"cat "+finding.Shell("/proc/net/bonding/"+bond.Name))
 		}
+	}
+}
+
+// railSlow finds a port of the engine's own InfiniBand fabric that trained at a lower rate, and so is no rail.
+func railSlow(s subject, report reporter) {
+	s.Host.JudgeRails(s.Fabric, plan.Options(s.config.Fabric), func(port *host.Port, misfit provider.Misfit) {
+		own := s.Fabric.Ports[0]
+		sameFabric := own.Subnet().Prefix.IsValid() && port.Subnet() == own.Subnet() && port.Hardware.Model == own.Hardware.Model
+		planned := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Port == port.ID }) // then rate-differs tells
+		if misfit == provider.MisfitRate && sameFabric && !planned && port.RateGbps < own.RateGbps {
+			report(finding.Warning, fmt.Sprintf("%s runs at %g Gb/s, not %g, so it is no rail: check its cable and switch port", port.ID, port.RateGbps, own.RateGbps),
+				fmt.Sprint("ibstat ", finding.Shell(port.ID.Device), " ", port.ID.Number))
+		}
+	})
+}
+
+func selfAssigned(s subject, report reporter) {
+	if f := s.Fabric; f.Address.Addr().IsLinkLocalUnicast() {
+		report(finding.Warning, f.Link.Name+" has an address in 169.254/16, as after a failed DHCP request: it is not routed, and UCX's tcp passes over it from 1.21 on",
+			fmt.Sprint("ip address del ", f.Address, " dev ", finding.Shell(f.Link.Name), "  # then give it a proper one"))
 	}
 }
 

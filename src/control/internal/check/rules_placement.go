@@ -28,7 +28,9 @@ const (
 )
 
 func numaMismatch(s subject, report reporter) {
-	if near := s.Fabric.NUMANode(); near != nil && len(s.CPUs) > 0 && !host.SameNode(near, s.NUMANode) {
+	near := s.Fabric.NUMANode()
+	hasCPUs := slices.ContainsFunc(s.Host.Nodes, func(n host.Node) bool { return host.SameNode(&n.ID, near) && len(n.CPUs) > 0 })
+	if hasCPUs && len(s.CPUs) > 0 && !host.SameNode(near, s.NUMANode) {
 		report(finding.Warning, fmt.Sprintf("engine %d is pinned to NUMA node %d, but %s is on node %d, so its traffic crosses sockets", s.Index, *s.NUMANode, s.Fabric.Link.Name, *near),
 			fmt.Sprint("pinned_numa_node: ", *near))
 	}

@@ -18,6 +18,7 @@ const (
 	CodeFirmware  finding.Code = "firmware-differs"
 	CodeLibrary   finding.Code = "library-differs"
 	CodeRails     finding.Code = "rail-missing"
+	CodeSubnet    finding.Code = "subnet-differs"
 	CodeDuplicate finding.Code = "address-duplicate"
 )
 
@@ -47,8 +48,12 @@ func traitsOf(p plan.Plan) []Trait {
 	}
 	// A rail that is known to be down has been reported with its cause.
 	railsExplained := slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return provider.Transient(f.Code) || f.Code == plan.CodeRailNotReady })
+	var subnets []string
 	for _, e := range p.Engines {
 		f := e.Fabric
+		if port := e.Host.Port(f.Link.Port); port != nil && port.Subnet().Prefix.IsValid() {
+			subnets = append(subnets, fmt.Sprint(port.Subnet().Prefix, " under LID ", port.SubnetManager))
+		}
 		add(CodeMTU, "MTU", fmt.Sprint(f.Link.MTU), f.Link.Name)
 		add(CodeRate, "link rate in Gb/s", fmt.Sprint(f.RateGbps()), f.Link.Name)
 		if library := f.Provider.Library(); library != provider.Builtin {
@@ -63,6 +68,10 @@ func traitsOf(p plan.Plan) []Trait {
 		if f.Address.IsValid() {
 			add(CodeDuplicate, "address", f.Address.String(), f.Link.Name)
 		}
+	}
+	// As one value, so that a site with several planes on every host has no odd one.
+	if len(p.Engines) > 0 && p.Findings.Err() == nil {
+		add(CodeSubnet, "InfiniBand subnet", strings.Join(distinct(subnets), " and "), "")
 	}
 	return traits
 }

@@ -154,7 +154,8 @@ func TestAllErrorsComeAtOnce(t *testing.T) {
 func TestNoErrorRepeatsTheAuthKey(t *testing.T) {
 	for _, text := range []string{
 		`fabric_auth_key: "s3cret\a"`, "fabric_auth_key:s3cret: 1", "fabric_auth_key: [s3cret]", "fabric_auth_key: *s3cret", "fabric_auth_key=s3cret: 1",
-		"engines:\n- env_vars: ['D_PROVIDER_AUTH_KEY s3cret']", "engines:\n- env_vars: [\"D_PROVIDER_AUTH_KEY=s3cret\\a\"]",
+		"engines:\n- env_vars: ['D_PROVIDER_AUTH_KEY s3cret']", "client_env_vars:\n- A=1\n  D_PROVIDER_AUTH_KEY=s3cret",
+		"engines:\n- env_vars: [\"D_PROVIDER_AUTH_KEY=s3cret\\a\"]",
 	} {
 		if _, findings := parse(text); findings.Err() == nil || strings.Contains(findings.Error(), "s3cret") {
 			t.Errorf("%q gives %v", text, findings)

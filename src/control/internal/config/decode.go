@@ -71,6 +71,7 @@ func (k keys) isSection(key string) bool {
 
 type decoder struct {
 	path     string
+	data     []byte
 	findings finding.List
 	unused   []string
 	// meant holds the keys with a bad value or spelling, which are then not also reported as missing.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"unicode"
@@ -102,6 +103,11 @@ func envList(to *[]EnvVar) field {
 		for _, item := range d.items(e) {
 			if item.node.Kind == yaml.MappingNode {
 				d.fail(item, CodeValue, "%s takes NAME=value entries, not `NAME: value`", e.key).fix("write `- NAME=value`, in quotes if the value holds \": \"")
+				continue
+			}
+			// YAML joins such a line to the one above, which would hide a setting or show a secret.
+			if n := item.node; n.Style == 0 && strings.Count(n.Value, "=") > 1 && strings.Contains(n.Value, " ") && !bytes.Contains(d.data, []byte(n.Value)) && n.Line > 0 {
+				d.fail(item, CodeSyntax, "an entry of %s runs on into the next line", e.key).fix("start that line with a dash, or put the whole entry in quotes")
 				continue
 			}
 			parsed, ok := scalar(d, item, assignment)

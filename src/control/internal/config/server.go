@@ -194,9 +194,17 @@ func (e *Engine) inherit(d *decoder, top Network) {
 			At(e.Provider.At).WithFix("remove this line"))
 	}
 	e.Network = Network{
-		Provider: cmp.Or(top.Provider, e.Provider), Timeout: cmp.Or(e.Timeout, top.Timeout), DisableSRX: cmp.Or(e.DisableSRX, top.DisableSRX),
-		AuthKey: cmp.Or(e.AuthKey, top.AuthKey), Iface: cmp.Or(e.Iface, top.Iface), IfacePort: cmp.Or(e.IfacePort, top.IfacePort),
+		Provider: cmp.Or(top.Provider, e.Provider), Timeout: nearest(e.Timeout, top.Timeout), DisableSRX: nearest(e.DisableSRX, top.DisableSRX),
+		AuthKey: nearest(e.AuthKey, top.AuthKey), Iface: nearest(e.Iface, top.Iface), IfacePort: nearest(e.IfacePort, top.IfacePort),
 	}
+}
+
+// nearest is the engine's own value, unless the server's comes from the environment, which beats the whole file.
+func nearest[T any](own, top Value[T]) Value[T] {
+	if own.Written() && (!top.Written() || top.At.Line > 0) {
+		return own
+	}
+	return top
 }
 
 // validate checks what no single key shows.

@@ -60,7 +60,7 @@ func readFile(path string) ([]byte, error) {
 
 // load decodes the file, and then what viper finds above it: RAILYARD_* variables, then flags.
 func (d *decoder) load(source Source, schema keys) {
-	d.path, d.meant = cmp.Or(source.Path, "the generated config"), map[string]bool{}
+	d.path, d.data, d.meant = cmp.Or(source.Path, "the generated config"), source.Data, map[string]bool{}
 	codecs := viper.NewCodecRegistry()
 	_ = codecs.RegisterCodec("yaml", fileLayer{d, schema})
 	layers := viper.NewWithOptions(viper.WithDecoderRegistry(codecs))

@@ -19,12 +19,20 @@ type Field string
 
 // The fields that other packages read. The plan declares the rest.
 const (
-	Provider  Field = "provider"
-	LinkLayer Field = "link_layer" // "Ethernet", "InfiniBand", "EFA" or "Loopback"
-	Timeout   Field = "CRT_TIMEOUT"
-	SRX       Field = "FI_OFI_RXM_USE_SRX"
-	AuthKey   Field = "auth_key" // a Digest, never the key
+	Provider      Field = "provider"
+	LinkLayer     Field = "link_layer" // "Ethernet", "InfiniBand", "EFA" or "Loopback"
+	AddressFamily Field = "address_family"
+	RoCEVersion   Field = "roce_version"
+	PKey          Field = "pkey"
+	Timeout       Field = "CRT_TIMEOUT"
+	SRX           Field = "FI_OFI_RXM_USE_SRX"
+	AuthKey       Field = "auth_key" // a Digest, never the key
 )
+
+// Observed reports a field that is read off the host. If it is absent from a captured host's contract, it is unknown rather than a default.
+func (f Field) Observed() bool {
+	return f == LinkLayer || f == AddressFamily || f == RoCEVersion || f == PKey
+}
 
 // Contract is the value of each shared setting. One that is left at the
 // library's default is absent, so a release that adds a field still agrees

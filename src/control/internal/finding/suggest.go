@@ -8,7 +8,7 @@ import (
 
 // Closest returns the candidate that word is most likely a misspelling of.
 func Closest(word string, candidates []string) (string, bool) {
-	best, limit := "", min(2+len(word)/6, 5)
+	best, limit := "", min(2+(len(word)+2)/6, 5) // two swapped letters count as two edits
 	for _, candidate := range candidates {
 		if len(word) >= len(candidate)+limit || len(candidate) >= len(word)+limit {
 			continue

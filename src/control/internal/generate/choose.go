@@ -3,11 +3,11 @@ package generate
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
@@ -38,10 +38,11 @@ const maxMisses = 16
 // choice is a config in the making.
 type choice struct {
 	Options
-	hosts    []*provider.Host
-	provider provider.Provider
-	engines  []candidate
-	plans    []plan.Plan // of engines, on each host
+	hosts      []*provider.Host
+	provider   provider.Provider
+	engines    []candidate
+	plans      []plan.Plan // of engines, on each host
+	passedOver []finding.List
 }
 
 // candidate is an interface that has the provider on every host.
@@ -52,8 +53,15 @@ type candidate struct {
 	makeshift       int // 0 for a card with an address; more for what will only do if there is nothing else
 }
 
-// Config returns the file. It has been planned on every host, without an error and with one contract.
-func Config(hosts []*host.Facts, options Options) (string, error) {
+// File is a generated config.
+type File struct {
+	Text string
+	// PassedOver has, for each host, why its better fabric could not be used.
+	PassedOver []finding.List
+}
+
+// Config writes the file. It has been planned on every host, without an error and with one contract.
+func Config(hosts []*host.Facts, options Options) (File, error) {
 	c := choice{Options: options}
 	for _, facts := range hosts {
 		c.hosts = append(c.hosts, provider.On(facts, nil))
@@ -67,13 +75,19 @@ func Config(hosts []*host.Facts, options Options) (string, error) {
 	for _, name := range names {
 		var bad *finding.Finding
 		if c.provider, bad = provider.Parse(name); bad != nil {
-			return "", *bad
+			return File{}, *bad
+		}
+		if c.Stock && (c.provider.Library() == provider.Builtin || c.provider.Name == "ofi+efa") {
+			return File{}, finding.New(finding.Error, provider.CodeUnsupported, "stock DAOS has no provider %s", c.provider.Name).WithFix("drop --stock or -p")
 		}
 		if c.pickEngines(c.candidates()); c.engines != nil {
-			return c.write(c.Stock), nil
+			for _, h := range c.hosts {
+				c.passedOver = append(c.passedOver, c.betterFabric(h))
+			}
+			return File{c.write(c.Stock), c.passedOver}, nil
 		}
 	}
-	return "", c.whyNone()
+	return File{}, c.whyNone()
 }
 
 func (c *choice) candidates() []candidate {
@@ -84,7 +98,7 @@ func (c *choice) candidates() []candidate {
 			continue
 		}
 		e := candidate{Fabric: f, node: f.NUMANode(), gbps: f.RateGbps()}
-		if !f.Link.Physical() || f.Link.Kind == "bridge" || bare && f.LinkLayer() != host.EFA {
+		if !f.Link.Physical() || f.Link.Kind == "bridge" || bare && f.LinkLayer() != host.EFA || f.Address.Addr().IsLinkLocalUnicast() {
 			e.makeshift = 1
 		}
 		if !slices.ContainsFunc(c.hosts[1:], func(h *provider.Host) bool { return !c.narrow(&e, h) }) {
@@ -130,7 +144,8 @@ func (c *choice) pickEngines(candidates []candidate) {
 		if len(c.engines) > 0 {
 			first := c.engines[0]
 			served := slices.ContainsFunc(c.engines, func(other candidate) bool { return other.node == nil || host.SameNode(other.node, e.node) })
-			if e.node == nil || served || e.gbps != first.gbps || e.makeshift != first.makeshift {
+			otherFabric := e.Component == provider.IB && e.Ports[0].Subnet() != first.Ports[0].Subnet()
+			if e.node == nil || served || otherFabric || e.gbps != first.gbps || e.makeshift != first.makeshift {
 				continue
 			}
 		}
@@ -151,11 +166,15 @@ func (c *choice) plan() bool {
 	c.plans = nil
 	for _, h := range c.hosts {
 		p := plan.Build(cfg, h.Facts, nil)
-		if c.plans = append(c.plans, p); findings.Err() != nil || p.Findings.Err() != nil || !maps.Equal(p.Contract, c.plans[0].Contract) {
+		if c.plans = append(c.plans, p); findings.Err() != nil || p.Findings.Err() != nil || differ(p.Contract, c.plans[0].Contract) {
 			return false
 		}
 	}
 	return true
+}
+
+func differ(a, b contract.Contract) bool {
+	return slices.ContainsFunc(a.Diff(b), func(d contract.Difference) bool { return !d.Field.Observed() || a[d.Field] != "" && b[d.Field] != "" })
 }
 
 func (c *choice) whyNone() error {

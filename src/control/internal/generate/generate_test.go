@@ -39,6 +39,9 @@ func TestWhatIsChosen(t *testing.T) {
 		"one host lacks UCX":  {hosts: noUCX, want: "ofi+verbs;ofi_rxm ib0 ib1"},
 		"one host lacks RDMA": {hosts: facts(ib(), synthetic.New().NIC("eth0", 0, "192.0.2.11/24")), want: "ucx+tcp eth0"},
 		"a slower card":       {hosts: facts(ib(), ib().Set("mlx5_1:1", "rate=100 Gb/sec")), want: "ucx+all ib0"},
+		"a compute fabric":    {hosts: facts(ib().Set("mlx5_1:1", "sm_lid=0x9")), want: "ucx+all ib0"},
+		"no DHCP answer":      {hosts: facts(ib().IB("mlx5_2", "a", 0, "169.254.7.7/16")), want: "ucx+all ib0 ib1"},
+		"stock without it":    {facts(ib()), Options{Stock: true, Provider: "builtin+tcp"}, "stock DAOS has no provider"},
 		"two on one node":     {hosts: facts(ib().IB("mlx5_2", "ib2", 1, "10.0.2.1/24")), want: "ucx+all ib0 ib1"},
 		"two kinds of fabric": {hosts: facts(synthetic.New().IB("mlx5_0", "ib0", 0, "10.0.0.1/24").RoCE("mlx5_1", "roce", 1, "10.0.1.1/24")), want: "ucx+all ib0"},
 		"EFA":                 {hosts: facts(synthetic.New().NIC("eth0", 0, "10.0.0.1/24").EFA("efa_0", 0).EFA("efa_1", 1)), want: "ofi+efa efa_0 efa_1"},
@@ -50,7 +53,8 @@ func TestWhatIsChosen(t *testing.T) {
 		"only a bridge":                  {hosts: facts(synthetic.New().Virtual("docker0", "bridge", "172.17.0.1/16")), want: "only bridges"},
 		"no name in common":              {hosts: facts(synthetic.New().NIC("a", 0, "10.0.0.1/24"), synthetic.New().NIC("b", 0, "10.0.0.2/24")), want: "on all 2 hosts"},
 	} {
-		text, err := Config(test.hosts, test.options)
+		file, err := Config(test.hosts, test.options)
+		text := file.Text
 		if err != nil {
 			if !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s: %v", name, err)
@@ -71,7 +75,8 @@ func TestWhatIsChosen(t *testing.T) {
 func TestTheLibraryThatWasScannedIsTheOneThatRuns(t *testing.T) {
 	facts := synthetic.TwoRails().WithLibraries("1.22.0", "2.6")
 	facts.Answers[0].Env = []string{"HOME=/root", "LD_LIBRARY_PATH=/opt/ucx/lib", "UCX_TLS=self"}
-	text, _ := Config([]*host.Facts{facts}, Options{})
+	file, _ := Config([]*host.Facts{facts}, Options{})
+	text := file.Text
 	if cfg, err := parse(text); err != nil || len(cfg.Engines[1].Env) != 1 || cfg.Engines[1].Env[0].Value != "/opt/ucx/lib" {
 		t.Errorf("%v\n%s", err, text)
 	}
@@ -85,7 +90,8 @@ func TestAGeneratedConfigPlansOnItsHosts(t *testing.T) {
 			hosts = append(hosts, synthetic.Any(t).WithLibraries(rapid.SampledFrom([]string{"1.13.1", "1.22.0"}).Draw(t, "UCX"), "2.6"))
 		}
 		stock := rapid.Bool().Draw(t, "stock")
-		text, err := Config(hosts, Options{Stock: stock, Replicas: []string{"[::1]:7"}})
+		file, err := Config(hosts, Options{Stock: stock, Replicas: []string{"[::1]:7"}})
+		text := file.Text
 		if err != nil {
 			return
 		}
@@ -102,5 +108,17 @@ func TestAGeneratedConfigPlansOnItsHosts(t *testing.T) {
 	})
 	if written == 0 {
 		t.Error("no config was written")
+	}
+}
+
+func TestADeadFabricIsNotPassedOverInSilence(t *testing.T) {
+	dead := synthetic.TwoRails().Set("mlx5_0:1", "state=2: INIT").Set("mlx5_1:1", "state=2: INIT").Set("ib0", "operstate=down").Set("ib1", "operstate=down")
+	spare := synthetic.New().NIC("eth0", 0, "192.0.2.12/24").IB("mlx5_0", "ib0", 0, "").Set("mlx5_0:1", "state=1: DOWN", "phys_state=2: Polling")
+	file, err := Config([]*host.Facts{synthetic.TwoRails().Facts(), dead.Facts(), spare.Facts()}, Options{})
+	if err != nil || !strings.Contains(file.Text, "only because RDMA does not work") {
+		t.Fatal(err, file.Text)
+	}
+	if causes := file.PassedOver; causes[0] != nil || len(causes[1]) != 2 || causes[1][0].Code != "no-subnet-manager" || causes[2] != nil {
+		t.Error(causes)
 	}
 }

@@ -78,13 +78,13 @@ func hasCPUs(nodes []host.Node, id int) bool {
 
 func (c *choice) whyProvider() string {
 	first := c.engines[0]
-	switch port := c.hosts[0].Port(first.Link.Port); {
+	switch {
 	case c.Provider != "":
 		return "as asked"
 	case first.Component == provider.IB:
 		return "RDMA over " + string(first.LinkLayer()) + ", the best that every host has"
-	case port != nil:
-		return "tcp, although " + port.ID.String() + " could do RDMA: `network scan -v` says what is missing"
+	case slices.ContainsFunc(c.passedOver, func(causes finding.List) bool { return causes != nil }):
+		return "tcp, only because RDMA does not work on every host: `network check` says why"
 	case c.provider.Library() == provider.Builtin:
 		return "not every host has UCX or libfabric; only the built-in engine speaks this"
 	}
@@ -97,7 +97,7 @@ func (e candidate) why() string {
 	case e.makeshift > 0 && e.Link.Kind == provider.BarePort:
 		why = "an RDMA port: none has an IP interface"
 	case e.makeshift > 0:
-		why = "a virtual interface: no card is usable"
+		why = "no card with a proper address is usable"
 	case e.node != nil:
 		why += fmt.Sprint(" of NUMA node ", *e.node)
 	}

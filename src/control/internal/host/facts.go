@@ -15,7 +15,7 @@ type Facts struct {
 	CoresPerNode int         `json:"cores_per_node,omitempty"` // physical cores of the first node that has any
 	Interfaces   []Interface `json:"interfaces,omitempty"`     // in natural name order
 	Ports        []Port      `json:"rdma_ports,omitempty"`     // in natural name order
-	Portless     []string    `json:"portless,omitempty"`       // RDMA devices without a readable port
+	Portless     []string    `json:"portless,omitempty"`       // RDMA devices with no port for data
 	// AddressesKnown tells an interface without an address from a capture without addresses.
 	AddressesKnown bool     `json:"addresses_known"`
 	Tuning         Tuning   `json:"tuning,omitzero"`
@@ -139,6 +139,20 @@ type Port struct {
 	DefaultToS *uint8 `json:"default_roce_tos,omitempty"`
 	// NodeProblem says why this user cannot open the device's /dev/infiniband/uverbsN.
 	NodeProblem string `json:"node_problem,omitempty"`
+}
+
+// Subnet tells InfiniBand fabrics apart, as far as a host can. It is the zero value where that is unknown.
+type Subnet struct {
+	Prefix  netip.Prefix
+	Manager uint32
+}
+
+// Subnet is the InfiniBand fabric that the port is on.
+func (p *Port) Subnet() Subnet {
+	if p.LinkLayer != InfiniBand || len(p.GIDs) == 0 {
+		return Subnet{}
+	}
+	return Subnet{netip.PrefixFrom(p.GIDs[0].Addr, 64).Masked(), p.SubnetManager}
 }
 
 // GID is a used slot of a port's address table.

@@ -2,7 +2,9 @@ package host
 
 import (
 	"io/fs"
+	"maps"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -46,7 +48,31 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 			portless = append(portless, ValidText(name))
 		}
 	}
-	return ports, portless
+	return dropManagementTwins(ports, portless)
+}
+
+// smDisabled is IsSMDisabled in a port's cap_mask.
+const smDisabled = 1 << 10
+
+// dropManagementTwins leaves out the SMI device of a multi-plane card such as ConnectX-8. It repeats
+// the GUID of the port that carries data, and is the one of the two that may run a subnet manager.
+func dropManagementTwins(ports []*sysfsPort, portless []string) ([]*sysfsPort, []string) {
+	carriers, twins := map[netip.Addr]*sysfsPort{}, map[string]bool{}
+	for _, p := range ports {
+		if p.LinkLayer != InfiniBand || len(p.GIDs) == 0 {
+			continue
+		}
+		switch first := carriers[p.GIDs[0].Addr]; {
+		case first == nil:
+			carriers[p.GIDs[0].Addr] = p
+		case first.ID.Device == p.ID.Device || first.Hardware.Path != p.Hardware.Path:
+		case p.dir.count("cap_mask")&smDisabled != 0:
+			carriers[p.GIDs[0].Addr], twins[first.ID.Device] = p, true
+		case first.dir.count("cap_mask")&smDisabled != 0:
+			twins[p.ID.Device] = true
+		}
+	}
+	return slices.DeleteFunc(ports, func(p *sysfsPort) bool { return twins[p.ID.Device] }), append(portless, slices.SortedFunc(maps.Keys(twins), CompareNames)...)
 }
 
 func (p *sysfsPort) read() {

@@ -79,6 +79,10 @@ func TestInterfacesAreTiedToPortsByKernelData(t *testing.T) {
 				Virtual("br0", "bridge", addr, "eth0", "vx0").Virtual("br1", "bridge", addr, "vx0"),
 			map[string]string{"eth0": "mlx5_0:1@1", "mv0": "mlx5_0:1@1", "br0": "mlx5_0:1@1", "vx0": "@?", "br1": "@?"},
 		},
+		"multi-plane cards": {
+			synthetic.TwoRails().ManagementTwin("smi0", "mlx5_0").ManagementTwin("first", "mlx5_1"),
+			map[string]string{"eth0": "@0", "ib0": "mlx5_0:1@0", "ib1": "mlx5_1:1@1"},
+		},
 		"sparse and unknown NUMA nodes": {
 			synthetic.New().IB("mlx5_0", "ib0", 252, addr).NIC("eth0", -1, addr),
 			map[string]string{"ib0": "mlx5_0:1@252", "eth0": "@?"},

@@ -13,8 +13,10 @@ type Tuning struct {
 	Sysctl map[string]int64 `json:"sysctl,omitempty"`
 	// PCIe has, by Hardware.Path, the links from a card up to its root port.
 	PCIe map[string][]PCIeHop `json:"pcie,omitempty"`
-	// Memlock is the RLIMIT_MEMLOCK in bytes that an engine inherits, or -1 if none binds it.
+	// Memlock is the RLIMIT_MEMLOCK in bytes that an engine inherits, or -1 for no limit.
 	Memlock *int64 `json:"memlock,omitempty"`
+	// MemlockExempt is set if engines get CAP_IPC_LOCK, with which the kernel ignores that limit.
+	MemlockExempt bool `json:"memlock_exempt,omitempty"`
 	// Egress tells, for an address that shares its subnet with another
 	// interface, by which interface the kernel sends what comes from it.
 	Egress map[netip.Addr]string `json:"egress,omitempty"`

@@ -23,11 +23,14 @@ func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
 	if err != nil {
 		return check.Report{}, err
 	}
-	text, err := generate.Config([]*host.Facts{facts}, generate.Options{Provider: h.Config.Provider.V})
+	file, err := generate.Config([]*host.Facts{facts}, generate.Options{Provider: h.Config.Provider.V})
 	if cause, ok := errors.AsType[finding.Finding](err); ok {
 		return check.Report{Assumed: true, Findings: finding.List{cause}}, nil
 	}
-	assumed, _ := config.ParseServer(config.Source{Data: []byte(text), FileOnly: true})
+	if causes := file.PassedOver[0]; causes != nil { // what was chosen instead is not worth judging
+		return check.Report{Assumed: true, Findings: causes}, nil
+	}
+	assumed, _ := config.ParseServer(config.Source{Data: []byte(file.Text), FileOnly: true})
 	report := check.Run(assumed, plan.Build(assumed, facts, nil))
 	report.Assumed = true
 	return report, err

@@ -72,6 +72,27 @@ func (e *draft) decide() contract.Contract {
 	return shared
 }
 
+// writtenTerms is the part of the contract that no host can change.
+func (e *draft) writtenTerms() contract.Contract {
+	terms := contract.Contract{}
+	for _, s := range settings {
+		if s.shared == nil || s.derive != nil {
+			continue
+		}
+		if value := cmp.Or(e.given[s.name].Value, s.plan(e).Value); value != "" {
+			terms[s.field(s.name)] = s.shared(value)
+		}
+	}
+	return terms
+}
+
+func (e *draft) mustShare(own, other contract.Contract, otherIndex int) {
+	for _, d := range own.Diff(other) {
+		e.fail(CodeEnginesDiffer, e.Config.At, "engines %d and %d must share %s, but have %s and %s", otherIndex, e.Index, d.Field, d.Theirs, d.Ours).
+			fix("give all engines the same value, and interfaces on one fabric")
+	}
+}
+
 // report is a finding that counts once it has its fix.
 type report struct {
 	list *finding.List

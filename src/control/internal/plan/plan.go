@@ -4,6 +4,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
@@ -104,10 +105,7 @@ func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
 		if p.Engines = append(p.Engines, e.Engine); p.Contract == nil {
 			p.Contract = shared
 		}
-		for _, d := range shared.Diff(p.Contract) {
-			e.fail(CodeEnginesDiffer, e.Config.At, "engines %d and %d must share %s, but have %s and %s", p.Engines[0].Index, i, d.Field, d.Theirs, d.Ours).
-				fix("give all engines the same value, and interfaces on one fabric")
-		}
+		e.mustShare(shared, p.Contract, p.Engines[0].Index)
 	}
 	p.checkClients(cfg.ClientEnv)
 	return p
@@ -116,8 +114,16 @@ func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
 // Lint finds what is wrong with the engines' settings on any host.
 func Lint(cfg *config.Server) finding.List {
 	var findings finding.List
+	var first contract.Contract
 	for i := range cfg.Engines {
-		newDraft(cfg, i, nil, &findings)
+		e := newDraft(cfg, i, nil, &findings)
+		if i == 0 {
+			first = e.writtenTerms()
+		}
+		// What comes from the server's environment is not known here.
+		if e.Config.PassThrough == nil && cfg.Engines[0].PassThrough == nil && findings.Err() == nil {
+			e.mustShare(e.writtenTerms(), first, 0)
+		}
 	}
 	for i, f := range findings {
 		if f.Code == provider.CodeUnsupported { // the file is still one that DAOS accepts
@@ -144,7 +150,7 @@ func (p Plan) Waiting() bool {
 func (p *Plan) checkClients(env []config.EnvVar) {
 	for _, v := range env {
 		s := settingFor(v.Name)
-		if p.Contract == nil || s == nil || s.shared == nil {
+		if p.Contract == nil || s == nil || s.shared == nil || p.Contract[s.field(v.Name)] == "" && idle(v.Name, p.Engines[0].Fabric.Provider) {
 			continue
 		}
 		field := s.field(v.Name)
@@ -153,4 +159,12 @@ func (p *Plan) checkClients(env []config.EnvVar) {
 				At(v.At).WithFix("remove it here: clients get the engines' value"))
 		}
 	}
+}
+
+// idle reports a variable of a library, or of a layer of one, that p does not use.
+func idle(name string, p provider.Provider) bool {
+	if strings.HasPrefix(name, "FI_OFI_RXM_") {
+		return !p.RXM()
+	}
+	return strings.HasPrefix(name, "FI_") && p.Library() != provider.Libfabric || strings.HasPrefix(name, "UCX_") && p.Library() != provider.UCX
 }

@@ -133,7 +133,13 @@ func TestOverridesAreCheckedLikeTheValuesTheyReplace(t *testing.T) {
 		{ib, file("ofi+verbs", "ib0", "", "FI_VERBS_IFACE=ib1"), "", "error env-contradicts-key fabric_iface at f:4"},
 		{ib, file("ucx+all", "ib0", "", "D_DOMAIN=mlx5_0:1,mlx5_1:1"), "", "error env-value one device"},
 		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_0:1"), "UCX_NET_DEVICES=mlx5_0:1", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_1:1, mlx5_0:1"), "UCX_NET_DEVICES=mlx5_1:1,mlx5_0:1 D_DOMAIN=mlx5_1:1", ""},
+		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_1:1, mlx5_0:1"), "UCX_NET_DEVICES=mlx5_1:1,mlx5_0:1 D_DOMAIN=mlx5_0:1", ""},
+		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_1:1"), "D_DOMAIN=mlx5_1:1", "warning env-value leaves out mlx5_0:1"},
+		{ib, file("ucx+all", "ib0", "", "D_DOMAIN=mlx5_1:1"), "", "warning env-value not the device behind ib0"},
+		{ib, file("ucx+all", "ib0", "", "UCX_TLS=rc_mlx5,sm"), "", "error env-contradicts-key without the UD"},
+		{ib, file("ucx+all", "ib0", "", "UCX_TLS=rc_mlx5,ud_mlx5:aux"), "", ""},
+		{ib, file("ucx+all", "ib0", "", "UCX_RC_MLX5_PKEY=0x55"), "", "error pkey-missing UCX_RC_MLX5_PKEY"},
+		{ib, file("ofi+tcp", "ib0", "client_env_vars: [FI_OFI_RXM_USE_SRX=1, UCX_TLS=rc]"), "", ""},
 		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_9:1"), "", `error env-value "mlx5_9:1"`},
 		{ib, file("ucx+all", "ib0", "fabric: {multirail: no}", "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1"), "", "error env-contradicts-key fabric.multirail at f:2"},
 		{ib, file("ucx+all", "ib0", "fabric: {rails: [ib0, ib1]}", "UCX_NET_DEVICES=mlx5_0:1"), "", "error env-contradicts-key fabric.rails at f:2"},
@@ -197,6 +203,13 @@ func TestRailsAndNodes(t *testing.T) {
 	}
 }
 
+func TestLintNeedsNoHost(t *testing.T) {
+	cfg, _ := config.ParseServer(config.Source{Data: []byte(file("ofi+verbs", "ib0", "", "CRT_TIMEOUT=60", "FI_OFI_RXM_USE_SRX=0") + "- fabric_iface: ib1")})
+	if findings := Lint(cfg); len(findings) != 1 || !strings.Contains(findings.Error(), "must share FI_OFI_RXM_USE_SRX, but have 0 and 1") {
+		t.Error(findings)
+	}
+}
+
 func TestAHostWithoutNUMAIsOneNode(t *testing.T) {
 	facts := current(synthetic.New().NIC("eth0", -1, "10.0.0.1/24"))
 	facts.Nodes = nil
@@ -234,7 +247,7 @@ func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
 		hint := p.Contract.ClientEnv()
 		for _, v := range cfg.ClientEnv {
 			s := settingFor(v.Name)
-			if value, _ := s.canonical(v.Value); s.shared != nil && s.shared(value) != p.Contract[s.field(v.Name)] {
+			if value, _ := s.canonical(v.Value); s.shared != nil && !idle(v.Name, p.Engines[0].Fabric.Provider) && s.shared(value) != p.Contract[s.field(v.Name)] {
 				t.Fatalf("clients get %v, and the contract is %v", v, p.Contract)
 			}
 		}

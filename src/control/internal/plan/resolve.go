@@ -135,6 +135,12 @@ func (e *draft) narrowDevices() {
 	if rails := e.cfg.Fabric.Rails; len(rails) > 0 && len(devices) != len(f.Devices) {
 		e.fail(CodeContradiction, given.At, "%s=%s contradicts fabric.rails at %s", netDevices, given.Value, rails[0].At).fix("remove one of the two")
 	}
+	// UCX does not mind their order, and D_DOMAIN takes the first.
+	if own := slices.Index(devices, f.Devices[0]); own > 0 {
+		devices[0], devices[own], ports[0], ports[own] = devices[own], devices[0], ports[own], ports[0]
+	} else if own < 0 {
+		e.warn(CodeBadValue, given.At, "%s leaves out %s, the port behind %s; DAOS connects through that", netDevices, f.Devices[0], f.Link.Name).fix("remove it, or change fabric_iface")
+	}
 	f.Devices, f.Ports = devices, ports
 }
 

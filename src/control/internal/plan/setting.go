@@ -48,12 +48,16 @@ var settings = slices.Concat(daosSettings, ucxSettings, libfabricSettings, class
 
 func settingFor(name string) *setting {
 	for i, s := range settings {
-		form := s.perTransport && strings.HasPrefix(name, "UCX_") && strings.HasSuffix(name, strings.TrimPrefix(s.name, "UCX_IB"))
-		if name == s.name || form {
+		if name == s.name || s.perTransport && isForm(name, s.name) {
 			return &settings[i]
 		}
 	}
 	return nil
+}
+
+// isForm reports whether name is a UCX_IB_ variable, or its form for one transport.
+func isForm(name, general string) bool {
+	return strings.HasPrefix(name, "UCX_") && strings.HasSuffix(name, strings.TrimPrefix(general, "UCX_IB"))
 }
 
 func (s *setting) written(e *draft) config.Value[string] {

@@ -49,8 +49,8 @@ var daosSettings = []setting{
 		check: func(e *draft, v Variable) {
 			f := e.Fabric
 			switch {
-			case slices.Contains(f.Devices, v.Value):
-			case f.Component == provider.IB && usesLibfabric(e) && e.Host.Offers(f.Provider, v.Value):
+			case v.Value == f.Devices[0]:
+			case slices.Contains(f.Devices, v.Value), f.Component == provider.IB && usesLibfabric(e) && e.Host.Offers(f.Provider, v.Value):
 				e.warn(CodeBadValue, v.At, "D_DOMAIN=%s is not the device behind %s, which is %s", v.Value, f.Link.Name, f.Devices[0]).fix("remove it")
 			default:
 				e.fail(CodeBadValue, v.At, "D_DOMAIN=%s is no device of %s on %s", v.Value, f.Provider.Name, f.Link.Name).fix("remove it, and the plan sets %s", f.Devices[0])

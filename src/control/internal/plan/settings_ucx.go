@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,7 +35,7 @@ var ucxSettings = []setting{
 		},
 		check: func(e *draft, v Variable) {
 			if usesUCX(e) && !e.Fabric.Allows(v.Value) {
-				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports (%s) that provider %s at %s has on %s",
+				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports (%s) that provider %s at %s has on %s, or RC without the UD that connects it",
 					v.Value, strings.Join(e.Fabric.Transports, ", "), e.provider.Name, e.Config.Provider.At, e.Fabric.Domain()).fix("remove it, and choose transports with the provider")
 			}
 		},
@@ -55,17 +56,18 @@ var ucxSettings = []setting{
 	{
 		name: gidIndex, syntax: wholeNumber(255, "auto"),
 		applies: func(e *draft) bool { return usesUCXVerbs(e) && e.Fabric.PinGID },
+		check: func(e *draft, v Variable) {
+			if v.Value == "auto" && usesUCXVerbs(e) && e.Fabric.PinGID {
+				e.fail(CodeBadValue, v.At, "with %s=auto, UCX may not choose the GID of %s", gidIndex, e.Fabric.Link.Name).fix("remove it, and the plan sets %d", e.Fabric.GID.Index)
+			}
+		},
 		derive: func(e *draft) (string, string) {
 			return fmt.Sprint(e.Fabric.GID.Index), "the interface's own GID, where UCX would choose another"
 		},
 	},
 	{
 		name: partitionKey, perTransport: true, shared: unless("auto", host.DefaultPartition.String()),
-		applies: func(e *draft) bool {
-			f := e.Fabric
-			return usesUCXVerbs(e) && f.PKey != 0 && (f.PKey != host.DefaultPartition ||
-				slices.ContainsFunc(f.Ports, func(p *host.Port) bool { return len(p.PKeys) > 0 && provider.UCXPKey(p).Partition() != f.PKey }))
-		},
+		applies: needsPKey, check: checkPKeys,
 		derive: func(e *draft) (string, string) { return e.Fabric.PKey.String(), "the interface's partition" },
 		// UCX refuses a key with the membership bit, which is how sysfs shows it.
 		syntax: func(value string) (string, error) {
@@ -110,6 +112,28 @@ var ucxSettings = []setting{
 	},
 	{name: "UCX_IB_PATH_MTU", perTransport: true, syntax: oneOf("default", "512", "1024", "2048", "4096"), shared: unless("default")},
 	{name: "UCX_UNIFIED_MODE", syntax: truth("y", "n"), shared: unless("n")},
+}
+
+func needsPKey(e *draft) bool {
+	f := e.Fabric
+	choosesAnother := func(p *host.Port) bool { return len(p.PKeys) > 0 && provider.UCXPKey(p).Partition() != f.PKey }
+	return usesUCXVerbs(e) && f.PKey != 0 && (f.PKey != host.DefaultPartition || slices.ContainsFunc(f.Ports, choosesAnother))
+}
+
+// checkPKeys judges the variable in each of its forms.
+func checkPKeys(e *draft, _ Variable) {
+	for _, name := range slices.Sorted(maps.Keys(e.given)) {
+		if !isForm(name, partitionKey) || !usesUCXVerbs(e) {
+			continue
+		}
+		v, port := e.given[name], e.Fabric.Ports[0]
+		key, err := strconv.ParseUint(v.Value, 0, 16)
+		if err != nil && needsPKey(e) {
+			e.fail(CodeBadValue, v.At, "with %s=auto, UCX may not choose partition %s of %s", name, e.Fabric.PKey, e.Fabric.Link.Name).fix("remove it")
+		} else if err == nil && len(port.PKeys) > 0 && !provider.InPartition(port, host.PKey(key)) {
+			e.fail(provider.CodePKey, v.At, "%s is not a member of partition %s, which %s names", port.ID, v.Value, name).fix("remove it, and the plan takes the interface's")
+		}
+	}
 }
 
 // commaList drops the spaces that UCX would take as part of a name.

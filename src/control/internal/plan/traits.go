@@ -15,14 +15,14 @@ type trait struct {
 var traits = []trait{
 	{"component", func(e *draft) string { return string(e.Fabric.Component) }},
 	{contract.LinkLayer, func(e *draft) string { return string(e.Fabric.LinkLayer()) }},
-	{"address_family", addressFamily},
-	{"roce_version", func(e *draft) string {
+	{contract.AddressFamily, addressFamily},
+	{contract.RoCEVersion, func(e *draft) string {
 		if e.Fabric.GID == nil || e.Fabric.GID.RoCE == 0 {
 			return ""
 		}
 		return fmt.Sprint("v", e.Fabric.GID.RoCE)
 	}},
-	{"pkey", func(e *draft) string { // UCX's is a variable, and IPoIB's tcp is in a partition too
+	{contract.PKey, func(e *draft) string { // UCX's is a variable, and IPoIB's tcp is in a partition too
 		pkey := e.Fabric.Link.PKey.Partition()
 		return either(!usesUCXVerbs(e) && pkey != 0, pkey.String(), "")
 	}},

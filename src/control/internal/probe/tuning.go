@@ -13,6 +13,8 @@ import (
 func readTuning(facts *host.Facts) host.Tuning {
 	tuning := host.ReadTuning(os.DirFS("/"), facts)
 	tuning.Memlock, tuning.Egress = memlock(), egress(facts.Interfaces)
+	keepsCapability, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_IPC_LOCK, 0, 0, 0)
+	tuning.MemlockExempt = os.Geteuid() == 0 && keepsCapability == 1
 	return tuning
 }
 

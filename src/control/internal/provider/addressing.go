@@ -14,16 +14,16 @@ func (f *Fabric) chooseGID(options Options) *finding.Finding {
 	if !f.RoCE() || len(port.GIDs) == 0 {
 		return nil
 	}
+	mine := func(gid host.GID) bool {
+		return host.Routable(gid.Addr) && (f.Link.Kind == BarePort || gid.Interface == f.Link.Name || gid.Interface == "")
+	}
 	if options.GIDIndex != nil {
-		if f.GID, f.PinGID = gidAt(port, *options.GIDIndex), true; f.GID == nil || !host.Routable(f.GID.Addr) {
-			return problem(CodeGID, "%s has no routable GID at index %d", port.ID, *options.GIDIndex).fix("remove UCX_IB_GID_INDEX; the plan finds the interface's own")
+		if f.GID, f.PinGID = gidAt(port, *options.GIDIndex), true; f.GID == nil || !mine(*f.GID) {
+			return problem(CodeGID, "%s has no routable GID of %s at index %d", port.ID, f.Link.Name, *options.GIDIndex).fix("remove UCX_IB_GID_INDEX; the plan finds the interface's own")
 		}
 		return nil
 	}
-	f.GID = bestGID(port, func(gid host.GID) bool {
-		mine := f.Link.Kind == BarePort || gid.Interface == f.Link.Name || gid.Interface == ""
-		return mine && host.Routable(gid.Addr) && (!f.Address.IsValid() || gid.Addr == f.Address.Addr())
-	})
+	f.GID = bestGID(port, func(gid host.GID) bool { return mine(gid) && (!f.Address.IsValid() || gid.Addr == f.Address.Addr()) })
 	if f.GID == nil {
 		dev := finding.Shell(f.Link.Name)
 		bad := problem(CodeGID, "%s has no routable GID for %s", port.ID, f.Link.Name)
@@ -62,7 +62,7 @@ func (f *Fabric) choosePKey(options Options) *finding.Finding {
 		return nil
 	}
 	f.PKey = cmp.Or(*cmp.Or(options.PKey, &f.Link.PKey), UCXPKey(port)).Partition()
-	if len(port.PKeys) > 0 && !inPartition(port, f.PKey) {
+	if len(port.PKeys) > 0 && !InPartition(port, f.PKey) {
 		return problem(CodePKey, "%s is not a member of partition %s, which %s uses", port.ID, f.PKey, f.Link.Name).
 			fix("add the port to that partition in the subnet manager (partitions.conf for OpenSM)")
 	}
@@ -77,6 +77,7 @@ func UCXPKey(port *host.Port) host.PKey {
 	return port.PKeys[max(slices.IndexFunc(port.PKeys, host.PKey.Full), 0)]
 }
 
-func inPartition(port *host.Port, partition host.PKey) bool {
+// InPartition reports whether the port is a member, full or limited.
+func InPartition(port *host.Port, partition host.PKey) bool {
 	return slices.ContainsFunc(port.PKeys, func(key host.PKey) bool { return key.Partition() == partition })
 }

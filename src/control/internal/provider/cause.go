@@ -142,6 +142,8 @@ func (h *Host) whyNoTCP(f Fabric) *finding.Finding {
 	case library == UCX && f.Link.Kind == "bridge":
 		return problem(CodeUnavailable, "UCX %s passes over bridges such as %s", answer.Version, f.Link.Name).
 			fix("add UCX_TCP_BRIDGE_ENABLE=y to the engine's env_vars")
+	case library == UCX && f.Address.Addr().IsLinkLocalUnicast():
+		return problem(CodeNoAddress, "%s has only an address in 169.254/16, which UCX %s passes over", f.Link.Name, answer.Version).fix("give it a proper address")
 	case f.Provider.Name == "ofi+tcp" && slices.Contains(h.transports(library, f.Link.Name), "tcp;ofi_rxm"):
 		return problem(CodeUnavailable, "libfabric %s has no plain tcp provider for reliable datagrams; that needs 1.18", answer.Version).
 			fix("provider: ofi+tcp;ofi_rxm")

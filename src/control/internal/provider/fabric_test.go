@@ -38,6 +38,7 @@ func TestDeviceNames(t *testing.T) {
 	}{
 		{ib, "ucx+all", "ib0", "mlx5_0:1,mlx5_1:1"},
 		{ib, "ucx+dc_x", "ib1", "mlx5_1:1,mlx5_0:1"},
+		{synthetic.TwoRails().ManagementTwin("smi0", "mlx5_0").Facts(), "ucx+all", "ib1", "mlx5_1:1,mlx5_0:1"},
 		{ib, "ucx+all", "eth0", "eth0"},
 		{ib, "ucx+tcp", "ib0", "ib0"},
 		{ib, "ofi+tcp", "ib0", "ib0"},

@@ -95,20 +95,27 @@ func unknown(name string) *finding.Finding {
 	return bad.fix("`daos_server network scan -p all` lists this host's providers")
 }
 
-// Allows reports whether a value of UCX_TLS leaves f a transport to carry data on.
+// Allows reports whether a value of UCX_TLS leaves f a transport that carries data and can connect.
 func (f Fabric) Allows(tls string) bool {
 	list, negated := strings.CutPrefix(tls, "^")
-	carriers := f.Transports
-	if f.Provider.uses != nil {
-		carriers = slices.Concat(f.Provider.uses...)
+	var named, connecting []string
+	for word := range strings.SplitSeq(list, ",") {
+		word, helper := strings.CutSuffix(strings.TrimPrefix(word, `\`), ":aux")
+		row, known := lookup("ucx+" + word)
+		members := slices.Concat(row.uses...)
+		if known && row.uses == nil && cmp.Or(row.Component, f.Component) == f.Component {
+			members = f.Transports
+		}
+		if connecting = append(connecting, members...); !slices.Contains(members, word) {
+			connecting = append(connecting, row.helpers...) // an alias brings them along
+		}
+		if !helper {
+			named = append(named, members...)
+		}
 	}
 	return slices.ContainsFunc(f.Transports, func(transport string) bool {
-		named := slices.ContainsFunc(strings.Split(list, ","), func(word string) bool {
-			word = strings.TrimPrefix(word, `\`)
-			row, known := lookup("ucx+" + word)
-			whole := known && row.uses == nil && cmp.Or(row.Component, f.Component) == f.Component
-			return word == transport || whole || slices.Contains(slices.Concat(row.uses...), transport)
-		})
-		return named != negated && slices.Contains(carriers, transport)
+		carries := f.Provider.uses == nil || slices.Contains(slices.Concat(f.Provider.uses...), transport)
+		connects := negated || !strings.HasPrefix(transport, "rc_") || overlap(connecting, []string{"ud_mlx5", "ud_verbs"})
+		return carries && connects && slices.Contains(named, transport) != negated
 	})
 }

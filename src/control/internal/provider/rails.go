@@ -134,23 +134,18 @@ func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
 func infinibandMisfit(f Fabric, port *host.Port, named bool) Misfit {
 	own := f.Ports[0]
 	switch {
-	case len(port.PKeys) > 0 && f.PKey != 0 && !inPartition(port, f.PKey):
+	case len(port.PKeys) > 0 && f.PKey != 0 && !InPartition(port, f.PKey):
 		return MisfitPKey
 	case named:
 		return ""
 	case len(own.GIDs) == 0 || len(port.GIDs) == 0 || len(port.PKeys) == 0 || f.PKey == 0:
 		return MisfitUnknown
-	case subnetPrefix(own) != subnetPrefix(port):
+	case own.Subnet().Prefix != port.Subnet().Prefix:
 		return MisfitSubnet
 	case own.SubnetManager != port.SubnetManager:
 		return MisfitSubnetManager
 	}
 	return ""
-}
-
-func subnetPrefix(port *host.Port) [8]byte {
-	gid := port.GIDs[0].Addr.As16()
-	return [8]byte(gid[:8])
 }
 
 func roceMisfit(f Fabric, port *host.Port, named bool) Misfit {

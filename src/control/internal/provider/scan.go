@@ -59,7 +59,7 @@ func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 		}
 	}
 	for _, device := range h.Portless {
-		omissions = append(omissions, Omission{device, "the RDMA device has no readable port"})
+		omissions = append(omissions, Omission{device, "the RDMA device has no port that carries data"})
 	}
 	return omissions
 }

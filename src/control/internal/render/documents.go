@@ -3,6 +3,7 @@ package render
 import (
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 )
 
@@ -14,15 +15,8 @@ func (s Snapshot) Text(p *Page) { _ = WriteJSON(p.out, s, " ") }
 
 // Config is the result of `config generate`.
 type Config struct {
-	YAML string `json:"config"`
-}
-
-// Generated passes on what generate.Config returned.
-func Generated(text string, err error) (Result, error) {
-	if err != nil {
-		return nil, err
-	}
-	return Config{text}, nil
+	YAML     string       `json:"config"`
+	Findings finding.List `json:"findings,omitempty"` // as text, they go to stderr
 }
 
 // Text writes the file.

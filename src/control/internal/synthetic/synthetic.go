@@ -175,6 +175,17 @@ func (h *Host) Virtual(name, kind, addresses string, lower ...string) *Host {
 	return h
 }
 
+// ManagementTwin adds the SMI device that a multi-plane card has beside its one-port InfiniBand device.
+func (h *Host) ManagementTwin(name, of string) *Host {
+	h.dirs[name] = path.Join(h.dirs[of], "..", name)
+	h.symlink("sys/class/infiniband/"+name, h.dirs[name])
+	h.symlink(h.dirs[name]+"/device", path.Join(h.dirs[of], "../.."))
+	for plane := 1; plane <= 4; plane++ {
+		h.Port(name, plane, host.InfiniBand, "", "").Files[fmt.Sprint(h.dirs[name], "/ports/", plane, "/gids/0")] = h.Files[h.dirs[of+":1"]+"/gids/0"]
+	}
+	return h.Set(of+":1", "cap_mask=0xa751ec48")
+}
+
 // VirtualFunction makes one card a virtual function of another.
 func (h *Host) VirtualFunction(device, of string) *Host {
 	h.symlink(path.Join(h.dirs[device], "../../physfn"), path.Join(h.dirs[of], "../.."))

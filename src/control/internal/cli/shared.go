@@ -3,9 +3,12 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 
@@ -45,4 +48,19 @@ func (g *GenerateFlags) Options(port uint16) (options generate.Options, err erro
 		return options, UsageError{err}
 	}
 	return options, nil
+}
+
+// Generate is both programs' `config generate`, once the hosts' facts are in. names has each one's host or hosts.
+func Generate(hosts []*host.Facts, names [][]string, options generate.Options) (render.Result, error) {
+	file, err := generate.Config(hosts, options)
+	if err != nil {
+		return nil, err
+	}
+	var reports []check.Report
+	for i, causes := range file.PassedOver {
+		reports = append(reports, check.Report{Hosts: names[i], Findings: causes})
+	}
+	result := render.Config{YAML: file.Text, Findings: check.Across(reports)}
+	Notify(result.Findings)
+	return result, nil
 }

@@ -39,7 +39,7 @@ var inputs = []input{
 		{"network check", "mlx5_31", 0}, {"config generate", "ucx+all", 0}, {"network snapshot", "veth1999", 0},
 	}},
 	{"live-veths", liveVeths, []command{
-		{"network scan -v", "v1999", 0}, {"network plan", "v0", 0}, {"network check", "", 0}, {"network snapshot", "v1999", 0},
+		{"network scan -v --rescan", "v1999", 0}, {"network plan", "v0", 0}, {"network check", "", 0}, {"network snapshot", "v1999", 0},
 	}},
 	{"snapshot-folder", snapshotFolder, []command{{"network check", "20.39.1022", 0}, {"config generate", "ucx+all", 0}}},
 	{"unlike-hosts", unlikeHosts, []command{

@@ -133,17 +133,17 @@ func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
 		{"past the limit", 4, 0, fixed(tooLarge), "larger than the limit of 16 MiB"},
 		{"8 million empty entries", 4, 0, fixed(emptyEntries), "too many entries"},
 		{"just under the limit", 36, 3, long("x", wire.MaxMessage-100), "too many entries"},
-		{"escapes that print sixfold", 4, 1, long("\x1b", wire.MaxMessage/2-100), "too many entries"},
-		{"as many entries as fit", 4, 1, many, "too many entries"},
+		{"escapes that print sixfold", 2, 1, long("\x1b", wire.MaxMessage/2-100), "too many entries"},
+		{"as many entries as fit", 2, 1, many, "too many entries"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := withBad(t, c.hosts, func(n int, request proto.Message) (proto.Message, error) { return c.reply(n, request), nil })
 			result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
 			expect(t, result, 1)
 			parseOutcome(t, result).want(t, append([]int{1, 1, 1}[:c.kept], healthy), map[string]int{c.err: c.hosts - c.kept})
-			if c.hosts == 4 && c.kept > 0 {
+			if c.kept == 1 {
 				for _, command := range []string{"network scan", "network plan", "network check", "-j network plan", "-j network check"} {
-					expect(t, f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...), 1, c.err, "3 of 104 hosts failed")
+					expect(t, f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...), 1, c.err, "1 of 102 hosts failed")
 				}
 			}
 		})

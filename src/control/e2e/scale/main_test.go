@@ -23,8 +23,9 @@ func limited(limit string, command ...string) []string {
 	return append([]string{"sh", "-ec", "ulimit " + limit + `; exec "$@"`, "sh"}, command...)
 }
 
-// memoryCap is 512 MiB of data. A cap on address space would stop any Go program from starting.
-const memoryCap = "-d 524288"
+// memoryCap is 512 MiB of data: a cap on address space would stop any Go program from
+// starting. Each thread's stack counts in full, so on many cores they have to be small.
+const memoryCap = "-d 524288; ulimit -s 512"
 
 // expect checks a command's exit status, and that it wrote each text.
 func expect(t testing.TB, result testbed.Result, status int, texts ...string) {

@@ -81,10 +81,13 @@ func causeRank(t topic) int {
 	return len(causes)
 }
 
+// maxTraits is far more than a host has. Each topic costs a look at every other host.
+const maxTraits = 4096
+
 func gatherHolders(reports []Report) map[topic][]holder {
 	holders := map[topic][]holder{}
 	for i, r := range reports {
-		for _, trait := range r.Traits {
+		for _, trait := range r.Traits[:min(len(r.Traits), maxTraits)] {
 			if trait.Code == CodeDuplicate {
 				continue
 			}

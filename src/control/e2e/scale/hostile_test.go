@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -122,7 +123,7 @@ func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
 		}
 	}
 	many := func(n int, request proto.Message) proto.Message {
-		return filled(request, 200_000, func(i int) string { return fmt.Sprint(n, "-", i) })
+		return filled(request, 135_000, func(i int) string { return fmt.Sprint(n, "-", i) })
 	}
 	for _, c := range []struct {
 		name        string
@@ -132,15 +133,15 @@ func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
 	}{
 		{"past the limit", 4, 0, fixed(tooLarge), "larger than the limit of 16 MiB"},
 		{"8 million empty entries", 4, 0, fixed(emptyEntries), "too many entries"},
-		{"just under the limit", 36, 3, long("x", wire.MaxMessage-100), "too many entries"},
-		{"escapes that print sixfold", 2, 1, long("\x1b", wire.MaxMessage/2-100), "too many entries"},
+		{"just under the limit", 36, 2, long("x", wire.MaxMessage-100), "too many entries"},
+		{"escapes that print sixfold", 2, 1, long("\x1b", wire.MaxMessage/3), "too many entries"},
 		{"as many entries as fit", 2, 1, many, "too many entries"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := withBad(t, c.hosts, func(n int, request proto.Message) (proto.Message, error) { return c.reply(n, request), nil })
 			result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
 			expect(t, result, 1)
-			parseOutcome(t, result).want(t, append([]int{1, 1, 1}[:c.kept], healthy), map[string]int{c.err: c.hosts - c.kept})
+			parseOutcome(t, result).want(t, append(slices.Repeat([]int{1}, c.kept), healthy), map[string]int{c.err: c.hosts - c.kept})
 			if c.kept == 1 {
 				for _, command := range []string{"network scan", "network plan", "network check", "-j network plan", "-j network check"} {
 					expect(t, f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...), 1, c.err, "1 of 102 hosts failed")
@@ -151,7 +152,7 @@ func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
 }
 
 func TestHugeSnapshotsUnderTheMemoryCap(t *testing.T) {
-	for _, entries := range []int{100_000, 250_000} {
+	for _, entries := range []int{40_000, 250_000} {
 		f := withBad(t, 16, func(n int, _ proto.Message) (proto.Message, error) {
 			return &pb.SnapshotReply{Document: fmt.Appendf(nil, `{"railyard_snapshot":1,"hostname":"n%d","interfaces":[%s{}]}`, n, strings.Repeat("{},", entries))}, nil
 		})

@@ -17,7 +17,7 @@ const (
 	// allowance is the weight that each distinct reply may have, whatever the others weigh.
 	allowance = 512 << 10
 	// sharedWeight is what all of them together may have beyond that.
-	sharedWeight = 48 << 20
+	sharedWeight = 32 << 20
 
 	messageWeight = 200
 	entryWeight   = 400 // in a JSON document

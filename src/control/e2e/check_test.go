@@ -178,7 +178,7 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 	}
 	testbed.WaitFor(t, "all to join", func() bool { return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined") })
 	expectOutput(t, dmg("-l", "10.0.2.[1-2]", "network", "check"), 0, "2 hosts: 0 errors, 0 warnings")
-	expectOutput(t, dmg("network", "test"), 0)
+	expectOutput(t, dmg("network", "test", "--duration", "10ms", "--pair-timeout", "1m"), 0)
 	for _, server := range slices.Backward(servers) {
 		server.Signal(t, syscall.SIGTERM)
 		expectOutput(t, server.Wait(t), 0)

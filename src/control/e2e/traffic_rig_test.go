@@ -79,7 +79,7 @@ func (r *rig) dmg(t *testing.T, args ...string) testbed.Result {
 // pass runs a short test that must succeed, however busy the machine is.
 func (r *rig) pass(t *testing.T, args ...string) nettest.Result {
 	t.Helper()
-	return parseTraffic(t, 0, r.dmg(t, append([]string{"-j", "network", "test", "--duration", "10ms", "--pair-timeout", "30s"}, args...)...))
+	return parseTraffic(t, 0, r.dmg(t, append([]string{"-j", "network", "test", "--duration", "10ms", "--pair-timeout", "1m"}, args...)...))
 }
 
 func parseTraffic(t *testing.T, status int, result testbed.Result) nettest.Result {

@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/native"
 )
 
@@ -24,6 +27,7 @@ var ucp struct {
 	CreateEndpoint func(worker uintptr, params *endpointParams, endpoint *uintptr) status                    `c:"ucp_ep_create"`
 	PrintEndpoint  func(endpoint, stream uintptr)                                                            `c:"ucp_ep_print_info"`
 	CloseEndpoint  func(endpoint uintptr, params *requestParams) uintptr                                     `c:"ucp_ep_close_nbx"`
+	FlushEndpoint  func(endpoint uintptr, params *requestParams) uintptr                                     `c:"ucp_ep_flush_nbx"`
 	Cancel         func(worker, request uintptr)                                                             `c:"ucp_request_cancel"`
 	TakeMessage    func(worker uintptr, tag, mask uint64, remove int32, info *tagInfo) uintptr               `c:"ucp_tag_probe_nb"`
 	ReceiveMessage func(worker, buffer, size, message uintptr, params *requestParams) uintptr                `c:"ucp_tag_msg_recv_nbx"`
@@ -43,7 +47,13 @@ type Worker struct {
 	params        requestParams
 	onFailure     uintptr
 
+	// Before 1.14, a wrong assertion in UCX aborts the process that closes an RDMA
+	// endpoint while it still connects. Such endpoints wait here, each with a
+	// flush that ends when it has connected. It is nil where there is no need.
+	unfinished map[uintptr]uintptr
+
 	endpoint            uintptr
+	exchanges           int // calls of Wait that succeeded
 	sendTag, receiveTag uintptr
 	requests            []uintptr
 	err                 error // the first since Connect
@@ -52,15 +62,23 @@ type Worker struct {
 // Open starts a worker as the environment says. All messages must lie in
 // memory, which it registers for good.
 func Open(memory []byte) (*Worker, error) {
-	native.SetenvDefault(
-		"UCX_MM_ERROR_HANDLING=y", // or an endpoint that is to outlive its peer gets no shared memory
-		"UCX_TCP_CONN_NB=y",       // or connecting to a host that drops packets blocks for minutes
-	)
 	if _, err := load(&ucp); err != nil {
 		return nil, err
 	}
 	w := &Worker{params: requestParams{fieldMask: requestFieldMemory}}
-	w.onFailure = purego.NewCallback(func(_, _ uintptr, s status) { w.fail(s.err("connection lost")) })
+	w.onFailure = purego.NewCallback(func(_, endpoint uintptr, s status) {
+		if endpoint == w.endpoint {
+			w.fail(s.err("connection lost"))
+		}
+	})
+	native.SetenvDefault("UCX_MM_ERROR_HANDLING=y") // or an endpoint that is to outlive its peer gets no shared memory
+	switch rdma := strings.Contains(os.Getenv("UCX_NET_DEVICES"), ":"); {
+	case !rdma:
+		native.SetenvDefault("UCX_TCP_CONN_NB=y") // or connecting to a host that drops packets blocks for minutes
+	case !(&host.Library{Version: common.Version()}).AtLeast(1, 14):
+		w.unfinished = map[uintptr]uintptr{}
+		native.SetenvDefault("UCX_UD_TIMEOUT=10000000s") // giving up is the same as closing
+	}
 
 	var context uintptr
 	if err := ucp.Init(apiMajor, apiMinor, &contextParams{fieldMask: contextFieldFeatures, features: featureTag}, 0, &context).err("start UCX"); err != nil {
@@ -93,7 +111,7 @@ func (w *Worker) Addresses() (full, netOnly []byte) { return w.full, w.netOnly }
 
 // Connect makes the endpoint to a peer, which does the same with the same id.
 func (w *Worker) Connect(_ context.Context, peer []byte, id uint64, _ bool) error {
-	w.err, w.sendTag, w.receiveTag = nil, uintptr(id), uintptr(id)
+	w.err, w.exchanges, w.sendTag, w.receiveTag = nil, 0, uintptr(id), uintptr(id)
 	return ucp.CreateEndpoint(w.handle, &endpointParams{
 		fieldMask: endpointFieldAddress | endpointFieldErrorMode | endpointFieldErrorHandler,
 		address:   &peer[0], errorMode: errorModePeer, errorHandler: w.onFailure,
@@ -142,10 +160,14 @@ func (w *Worker) poll() bool {
 
 // Wait returns when every send and receive has ended, or one has failed.
 func (w *Worker) Wait(ctx context.Context) error {
-	return native.Spin(ctx, func() (bool, error) {
+	err := native.Spin(ctx, func() (bool, error) {
 		done := w.poll()
 		return done, w.err
 	})
+	if err == nil {
+		w.exchanges++
+	}
+	return err
 }
 
 // Transports names the lanes that UCX chose for data, as "transport/device".
@@ -176,27 +198,47 @@ func (w *Worker) Disconnect() error {
 	for _, request := range w.requests {
 		ucp.Cancel(w.handle, request)
 	}
-	w.track("close", ucp.CloseEndpoint(w.endpoint, &requestParams{fieldMask: requestFieldFlags, flags: closeForce}))
+	if w.unfinished != nil && w.exchanges < 2 { // after two, messages have gone both ways
+		w.unfinished[w.endpoint] = ucp.FlushEndpoint(w.endpoint, new(requestParams))
+	} else {
+		w.track("close", closeEndpoint(w.endpoint))
+	}
 	w.endpoint = 0
 	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 	defer cancel()
 	_ = native.Spin(ctx, func() (bool, error) { return w.poll(), nil })
 	// UCX cannot cancel a message of which only a part has come. It frees such a request if the rest ever does.
 	for _, request := range w.requests {
-		ucp.Free.Call(request)
+		forget(request)
 	}
 	w.requests = nil
 	return nil
 }
 
+func closeEndpoint(endpoint uintptr) (result uintptr) {
+	return ucp.CloseEndpoint(endpoint, &requestParams{fieldMask: requestFieldFlags, flags: closeForce})
+}
+
+// forget leaves an operation to end by itself.
+func forget(result uintptr) {
+	if int(result) > 0 {
+		ucp.Free.Call(result)
+	}
+}
+
 // Tidy lets UCX answer and close connections, and drops messages that nobody expects.
 func (w *Worker) Tidy() {
+	for endpoint, flush := range w.unfinished {
+		if int(flush) <= 0 || status(ucp.Status.Call(flush)) != statusInProgress {
+			forget(flush)
+			forget(closeEndpoint(endpoint))
+			delete(w.unfinished, endpoint)
+		}
+	}
 	for range 1024 { // a flood must not keep us here
 		busy := uint32(ucp.Progress.Call(w.handle)) > 0
 		if message := ucp.TakeMessage(w.handle, 0, 0, 1, new(tagInfo)); message != 0 {
-			if request := ucp.ReceiveMessage(w.handle, 0, 0, message, new(requestParams)); int(request) > 0 {
-				ucp.Free.Call(request)
-			}
+			forget(ucp.ReceiveMessage(w.handle, 0, 0, message, new(requestParams)))
 		} else if !busy {
 			return
 		}
@@ -204,4 +246,8 @@ func (w *Worker) Tidy() {
 }
 
 // Close removes the worker's shared memory segments.
-func (w *Worker) Close() { ucp.DestroyWorker(w.handle) }
+func (w *Worker) Close() {
+	if len(w.unfinished) == 0 {
+		ucp.DestroyWorker(w.handle)
+	}
+}

@@ -94,11 +94,13 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 	if err != nil {
 		return nil, err
 	}
-	if skipNamed || req.GetRanks() == "" && req.GetHosts() == "" {
-		r.store.View(func(record *system.Record) {
-			chosen.ranks = slices.DeleteFunc(chosen.ranks, func(rank system.Rank) bool { return a.skip(record, record.Member(rank)) })
+	r.store.View(func(record *system.Record) {
+		chosen.ranks = slices.DeleteFunc(chosen.ranks, func(rank system.Rank) bool {
+			// A host's name does not name the engines that it no longer has.
+			unnamed := req.GetRanks() == "" && (req.GetHosts() == "" || record.Retired(rank))
+			return a.skip != nil && (skipNamed || unnamed) && a.skip(record, record.Member(rank))
 		})
-	}
+	})
 	if err := r.store.Apply(ctx, a.command(chosen.ranks)); err != nil {
 		return nil, storeError(err)
 	}

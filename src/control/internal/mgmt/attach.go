@@ -37,10 +37,9 @@ func (r *replica) AttachInfo(ctx context.Context, req *mgmtpb.GetAttachInfoReq) 
 	return resp, nil
 }
 
-// clientHint lets the contract win over client_env_vars: a client that differs from the engines hangs.
 func clientHint(c contract.Contract, clientEnv []string) *mgmtpb.ClientNetHint {
 	hint := &mgmtpb.ClientNetHint{
-		Provider: c[contract.Provider], SrvSrxSet: -1, EnvVars: c.ClientEnv(),
+		Provider: c[contract.Provider], SrvSrxSet: -1, EnvVars: append(c.ClientEnv(), clientEnv...),
 		NetDevClass: map[string]uint32{
 			"Ethernet": unix.ARPHRD_ETHER, "EFA": unix.ARPHRD_ETHER, "InfiniBand": unix.ARPHRD_INFINIBAND, "Loopback": unix.ARPHRD_LOOPBACK,
 		}[c[contract.LinkLayer]],
@@ -50,11 +49,6 @@ func clientHint(c contract.Contract, clientEnv []string) *mgmtpb.ClientNetHint {
 	}
 	if srx, err := strconv.ParseInt(c[contract.SRX], 10, 32); err == nil {
 		hint.SrvSrxSet = int32(srx)
-	}
-	for _, entry := range clientEnv {
-		if name, _, _ := strings.Cut(entry, "="); c[contract.Field(name)] == "" {
-			hint.EnvVars = append(hint.EnvVars, entry)
-		}
 	}
 	return hint
 }

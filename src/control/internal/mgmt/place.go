@@ -116,13 +116,15 @@ func localAddrs() (map[netip.Addr]bool, error) {
 	return local, err
 }
 
+// misleads is true where a host maps its own name to loopback, as many do: that tells nothing about how the others reach it.
+func (e entry) misleads(ip netip.Addr) bool {
+	_, notLiteral := netip.ParseAddr(e.host)
+	return ip.IsLoopback() && notLiteral != nil && !strings.EqualFold(e.host, "localhost")
+}
+
 // ownAddr is the control address of the replica that this entry names, given those of its addresses that are local.
 func (e entry) ownAddr(own []netip.Addr, cfg Config) (string, error) {
-	_, notLiteral := netip.ParseAddr(e.host)
-	// Many systems map a host's own name to loopback, which tells nothing about how the others reach it.
-	own = slices.DeleteFunc(own, func(ip netip.Addr) bool {
-		return ip.IsLoopback() && notLiteral != nil && !strings.EqualFold(e.host, "localhost")
-	})
+	own = slices.DeleteFunc(own, e.misleads)
 	switch {
 	case cfg.ControlAddr.IsValid() && len(own) > 0 && !slices.Contains(own, cfg.ControlAddr):
 		return "", fmt.Errorf("mgmt_svc_replicas names this server as %s, but control_iface has it listen on %s alone: make the two agree", e.text, cfg.ControlAddr)
@@ -144,6 +146,9 @@ func sourceAddr(entries []entry, cfg Config) (string, error) {
 	for _, e := range entries {
 		causes = append(causes, e.err)
 		for _, ip := range e.ips {
+			if e.misleads(ip) { // a further server on a replica's host
+				return net.JoinHostPort(e.host, strconv.Itoa(int(cfg.Port))), nil
+			}
 			// Connecting a UDP socket only looks up the route.
 			conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, cfg.Port)))
 			if err == nil {

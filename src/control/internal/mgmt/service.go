@@ -6,6 +6,7 @@ package mgmt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -37,7 +38,7 @@ type Config struct {
 	Log         *logrus.Entry
 
 	Contract  contract.Contract // empty without engines
-	ClientEnv []string          // client_env_vars
+	ClientEnv []string          // client_env_vars, less the shared settings
 	Engines   []Engine
 }
 
@@ -57,6 +58,10 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 	place, err := locate(ctx, cfg)
 	if err != nil {
 		return nil, err
+	}
+	// As a plain member under another address, it would get new ranks and leave the system a replica short.
+	if was := store.Self(cfg.StateDir); place.name == "" && slices.Contains(cfg.Replicas, was) {
+		return nil, fmt.Errorf("this server is the replica %s, but this host does not have that address now: bring it up and start again", was)
 	}
 	s := &Service{cfg: cfg, place: place, engines: newEngines(cfg.Engines, cfg.Contract)}
 	if s.lock, err = store.Lock(cfg.StateDir); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/sirupsen/logrus"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/store"
 	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -199,7 +201,7 @@ func TestAttachInfo(t *testing.T) {
 	nodes[0].cfg.Contract = contract.Contract{contract.AuthKey: "digest", contract.SRX: "0"}
 	maps.Copy(nodes[0].cfg.Contract, usual)
 	nodes[1].cfg.Contract = nodes[0].cfg.Contract
-	nodes[0].cfg.ClientEnv = []string{"UCX_IB_PKEY=0x1", "D_LOG_MASK=WARN"}
+	nodes[0].cfg.ClientEnv = []string{"D_LOG_MASK=WARN"}
 	nodes[0].start().expect(t, "joined")
 	nodes[1].start().expect(t, "joined joined")
 
@@ -240,6 +242,21 @@ func TestLocate(t *testing.T) {
 		p, err := locate(t.Context(), Config{Replicas: c.replicas, ControlAddr: addr, Port: 7})
 		contains(t, fmt.Sprintf("%q at %s %v", p.name, p.addr, err), c.want)
 	}
+}
+
+func TestANameForLoopbackIsNoControlAddress(t *testing.T) {
+	replica := entry{host: "node1", ips: []netip.Addr{netip.MustParseAddr("127.0.1.1")}}
+	if addr, err := sourceAddr([]entry{replica}, Config{Port: 7}); addr != "node1:7" {
+		t.Error(addr, err)
+	}
+}
+
+func TestAReplicaWithoutItsAddressDoesNotJoinAsAMember(t *testing.T) {
+	cfg := Config{Replicas: []string{"127.0.0.1:7", "127.0.0.1:8"}, Port: 9, StateDir: t.TempDir()}
+	record := must(store.Open(store.Config{Dir: cfg.StateDir, Replicas: cfg.Replicas, Self: cfg.Replicas[0], Log: logrus.NewEntry(logrus.New())}))
+	must(0, record.Close())
+	_, err := Open(t.Context(), cfg)
+	contains(t, err, "this server is the replica 127.0.0.1:7")
 }
 
 func FuzzParseReport(f *testing.F) {

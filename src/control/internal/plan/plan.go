@@ -146,6 +146,17 @@ func (p Plan) Waiting() bool {
 	return waiting
 }
 
+// ClientEnv is client_env_vars as NAME=value, less the shared settings. Clients take those from
+// the system's contract, which a server without engines cannot check its file against.
+func ClientEnv(cfg *config.Server) (env []string) {
+	for _, v := range cfg.ClientEnv {
+		if s := settingFor(v.Name); s == nil || s.shared == nil {
+			env = append(env, v.Name+"="+v.Value)
+		}
+	}
+	return env
+}
+
 // checkClients refuses client_env_vars that would take clients out of the contract.
 func (p *Plan) checkClients(env []config.EnvVar) {
 	for _, v := range env {

@@ -244,13 +244,7 @@ func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
 		}
 		accepted++
 		cfg, _ := config.ParseServer(config.Source{Data: []byte(top)})
-		hint := p.Contract.ClientEnv()
-		for _, v := range cfg.ClientEnv {
-			s := settingFor(v.Name)
-			if value, _ := s.canonical(v.Value); s.shared != nil && !idle(v.Name, p.Engines[0].Fabric.Provider) && s.shared(value) != p.Contract[s.field(v.Name)] {
-				t.Fatalf("clients get %v, and the contract is %v", v, p.Contract)
-			}
-		}
+		hint := append(p.Contract.ClientEnv(), slices.DeleteFunc(ClientEnv(cfg), func(v string) bool { return strings.HasPrefix(v, AuthKeyVariable) })...)
 		for i, engine := range engines {
 			if alone := build(t, facts, top+engine); !maps.Equal(alone.Contract, p.Contract) {
 				t.Fatalf("engine %d has %v, and the plan %v", i, alone.Contract, p.Contract)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -32,15 +33,15 @@ type engine struct {
 	launched bool
 }
 
-func (s *server) engines() ([]mgmt.Engine, error) {
+func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
 	var engines []mgmt.Engine
 	for _, planned := range s.plan.Engines {
 		dir, err := socketDir(s.cfg)
 		if err != nil {
 			return nil, err
 		}
-		// The port keeps apart the servers that share a socket_dir.
-		e := &engine{Engine: planned, server: s, sockets: filepath.Join(dir, fmt.Sprintf("%d.%d", s.cfg.Port, planned.Index))}
+		// Servers may share a socket_dir, but never a state folder.
+		e := &engine{Engine: planned, server: s, sockets: filepath.Join(dir, fmt.Sprintf("%08x.%d", crc32.ChecksumIEEE([]byte(stateDir)), planned.Index))}
 		if len(e.sockets+".ready") > maxSocketPath {
 			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
 		}

@@ -73,18 +73,18 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 		return err
 	}
 	defer listener.Close()
-	engines, err := s.engines()
+	stateDir, err := recordDir(cfg)
 	if err != nil {
 		return err
 	}
-	stateDir, err := recordDir(cfg)
+	engines, err := s.engines(stateDir)
 	if err != nil {
 		return err
 	}
 	hostname, _ := os.Hostname()
 	s.system, err = mgmt.Open(ctx, mgmt.Config{
 		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas, Hostname: hostname, Version: version,
-		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log), Contract: s.plan.Contract, ClientEnv: clientEnv(cfg), Engines: engines,
+		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log), Contract: s.plan.Contract, ClientEnv: plan.ClientEnv(cfg), Engines: engines,
 	})
 	if err != nil {
 		return ignoreCancel(ctx, err)
@@ -167,12 +167,4 @@ func (s *server) newGRPC() *grpc.Server {
 	s.traffic = traffic.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
 	s.traffic.Register(rpc)
 	return rpc
-}
-
-func clientEnv(cfg *config.Server) []string {
-	var env []string
-	for _, v := range cfg.ClientEnv {
-		env = append(env, v.Name+"="+v.Value)
-	}
-	return env
 }

@@ -23,6 +23,8 @@ const (
 	recordDir    = "record"
 	identityFile = "identity.json"
 	logFile      = "raft.db"
+	// heldMark stays when the record is moved away: it says that this replica has voted before.
+	heldMark = "record.held"
 )
 
 // identity says whose record this is. It is written once, and apart from the
@@ -32,6 +34,8 @@ type identity struct {
 	System   string   `json:"system"`
 	Replicas []string `json:"replicas"`
 	Self     string   `json:"self"`
+	// Emptied is set if this record replaced one whose entries a majority may have counted on.
+	Emptied bool `json:"emptied,omitempty"`
 }
 
 // Lock creates a state folder and keeps other servers out of it until the file is closed.
@@ -53,33 +57,59 @@ func Lock(dir string) (*os.File, error) {
 	return nil, fmt.Errorf("lock the state folder %s: %w", dir, err)
 }
 
-// prepare returns the folder of a sound record with this identity, which it creates if there is none.
-func prepare(stateDir string, want identity, conf *raft.Config) (string, error) {
-	dir := filepath.Join(stateDir, recordDir)
-	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
-		if err := create(dir, want, conf); err != nil {
-			return "", unwritable(dir, err)
+// Self is the replica that a state folder's record was made for, or empty.
+func Self(stateDir string) string {
+	id, _ := readIdentity(filepath.Join(stateDir, recordDir)) // Open reports what is wrong with it
+	return id.Self
+}
+
+// prepare returns the identity of a sound record in stateDir that fits want, and creates one if there is none.
+func prepare(stateDir string, want identity, conf *raft.Config) (identity, error) {
+	dir, mark := filepath.Join(stateDir, recordDir), filepath.Join(stateDir, heldMark)
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		if have, keep, err := examine(dir, want, conf); keep {
+			return have, err
 		}
-		return dir, nil
+		if err := os.RemoveAll(dir); err != nil {
+			return want, unwritable(dir, err)
+		}
 	}
-	have, err := readIdentity(dir)
+	_, err := os.Lstat(mark)
+	want.Emptied = err == nil
+	if err = create(dir, want, conf); err == nil && want.Self != Sole {
+		err = os.WriteFile(mark, nil, 0o600)
+	}
+	if err != nil {
+		return want, unwritable(dir, err)
+	}
+	return want, nil
+}
+
+// examine judges the record in dir. The only one not to keep is a lone server's without a
+// single rank, as is left by a server that ran without a config in order to be scanned.
+func examine(dir string, want identity, conf *raft.Config) (have identity, keep bool, err error) {
+	if have, err = readIdentity(dir); err != nil {
+		return have, true, damaged(dir, err)
+	}
+	if have.Format > Format {
+		return have, true, fmt.Errorf("the system record in %s has format %d, newer than this release's format %d: run the release that wrote it, or a later one",
+			dir, have.Format, Format)
+	}
+	read := newFSM(have.Replicas)
+	err = verify(dir, have, read, conf.Logger)
 	switch {
 	case err != nil:
-		return "", damaged(dir, err)
-	case have.Format > Format:
-		return "", fmt.Errorf("the system record in %s has format %d, newer than this release's format %d: run the release that wrote it, or a later one",
-			dir, have.Format, Format)
+		err = damaged(dir, err)
+	case have.Self == Sole && want.Self != Sole && read.record.Size() == 0:
+		return have, false, nil
 	case have.System != want.System:
-		return "", fmt.Errorf("the system record in %s belongs to the system %q, not to %q: correct name, or give this server another control_metadata.path",
+		err = fmt.Errorf("the system record in %s belongs to the system %q, not to %q: correct name, or give this server another control_metadata.path",
 			dir, have.System, want.System)
 	case !slices.Equal(have.Replicas, want.Replicas) || have.Self != want.Self:
-		return "", fmt.Errorf("the system record in %s was made for %s, but the config makes this server %s: restore mgmt_svc_replicas, or begin a new system by moving that folder away on every replica",
+		err = fmt.Errorf("the system record in %s was made for %s, but the config makes this server %s: restore mgmt_svc_replicas, or begin a new system by moving that folder away on every replica",
 			dir, have.role(), want.role())
 	}
-	if err := verify(dir, have, conf.Logger); err != nil {
-		return "", damaged(dir, err)
-	}
-	return dir, nil
+	return have, true, err
 }
 
 func (id identity) role() string {
@@ -159,7 +189,7 @@ func damaged(dir string, cause error) error {
 		return unwritable(dir, cause)
 	}
 	return fmt.Errorf("the system record in %s is damaged (%w); nothing was changed: move that folder away and start again. "+
-		"One of several replicas then copies the record from the others; an only replica begins a new system", dir, cause)
+		"One of several replicas then copies the record from the others, once a majority of all replicas is up without it; an only replica begins a new system", dir, cause)
 }
 
 func unwritable(dir string, cause error) error {

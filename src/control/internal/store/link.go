@@ -26,11 +26,14 @@ type link struct {
 	// group goes with every call. Raft itself would take entries from any leader,
 	// even one of another system that holds the same certificates.
 	group string
+	// forgetful reports a replica whose record was emptied, and that no leader has filled again.
+	forgetful func() bool
 }
 
 const (
 	groupHeader = "railyard-replicas-bin"
 	callTimeout = 5 * time.Second
+	firstEntry  = 1 // the list of replicas, which every new record starts with
 )
 
 func newLink(id identity, dial []grpc.DialOption) *link {
@@ -54,19 +57,35 @@ func (*link) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.Appe
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
-func (l *link) check(ctx context.Context) error {
+// ballot is a request for a vote or a pre-vote.
+type ballot interface {
+	GetTerm() uint64
+	GetLastLogIndex() uint64
+}
+
+// guard runs the handler of a call from another replica, if it may run. A stream has no request.
+func (l *link) guard(ctx context.Context, request any, handle func() error) (err error) {
 	if theirs := strings.Join(metadata.ValueFromIncomingContext(ctx, groupHeader), " "); theirs != l.group {
 		return status.Errorf(codes.FailedPrecondition, "this replica has %s, but the caller has %.300q: give all replicas the same name and mgmt_svc_replicas", l.group, theirs)
 	}
-	return nil
+	// Raft counts on voters never forgetting. This one's vote could elect a replica that missed an acknowledged join.
+	if vote, ok := request.(ballot); ok && vote.GetLastLogIndex() > firstEntry && l.forgetful() {
+		return status.Error(codes.FailedPrecondition, "this replica has lost its record, and votes again once a leader has sent it")
+	}
+	defer func() {
+		if cause := recover(); cause != nil { // the transport library panics on a message that lacks a part
+			err = status.Errorf(codes.InvalidArgument, "not a whole raft message: %v", cause)
+		}
+	}()
+	return handle()
 }
 
-func (l *link) register(server grpc.ServiceRegistrar) { l.manager.Register(checked{server, l.check}) }
+func (l *link) register(server grpc.ServiceRegistrar) { l.manager.Register(checked{server, l}) }
 
-// checked registers services so that check runs after the server's own interceptors and before each handler.
+// checked registers services so that guard runs after the server's own interceptors and before each handler.
 type checked struct {
 	grpc.ServiceRegistrar
-	check func(context.Context) error
+	*link
 }
 
 func (c checked) RegisterService(original *grpc.ServiceDesc, impl any) {
@@ -75,11 +94,12 @@ func (c checked) RegisterService(original *grpc.ServiceDesc, impl any) {
 	for i, method := range original.Methods {
 		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, outer grpc.UnaryServerInterceptor) (any, error) {
 			return method.Handler(srv, ctx, decode, func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-				guarded := func(ctx context.Context, req any) (any, error) {
-					if err := c.check(ctx); err != nil {
-						return nil, err
-					}
-					return handle(ctx, req)
+				guarded := func(ctx context.Context, req any) (reply any, err error) {
+					err = c.guard(ctx, req, func() error {
+						reply, err = handle(ctx, req)
+						return err
+					})
+					return reply, err
 				}
 				if outer == nil {
 					return guarded(ctx, req)
@@ -90,10 +110,7 @@ func (c checked) RegisterService(original *grpc.ServiceDesc, impl any) {
 	}
 	for i, stream := range original.Streams {
 		desc.Streams[i].Handler = func(srv any, s grpc.ServerStream) error {
-			if err := c.check(s.Context()); err != nil {
-				return err
-			}
-			return stream.Handler(srv, s)
+			return c.guard(s.Context(), nil, func() error { return stream.Handler(srv, s) })
 		}
 	}
 	c.ServiceRegistrar.RegisterService(&desc, impl)

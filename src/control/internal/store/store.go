@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -46,11 +47,13 @@ type Store struct {
 func Open(cfg Config) (*Store, error) {
 	id := identity{Format: Format, System: cfg.System, Replicas: slices.Sorted(slices.Values(cfg.Replicas)), Self: cfg.Self}
 	conf := raftConfig(cfg)
-	dir, err := prepare(cfg.Dir, id, conf)
+	id, err := prepare(cfg.Dir, id, conf)
 	if err != nil {
 		return nil, err
 	}
+	dir := filepath.Join(cfg.Dir, recordDir)
 	s := &Store{fsm: newFSM(id.Replicas), link: newLink(id, cfg.Dial)}
+	s.link.forgetful = func() bool { return id.Emptied && s.raft.LastIndex() <= firstEntry }
 	if s.disk, err = openDisk(dir, cfg.Log, conf.Logger); err != nil {
 		return nil, err
 	}

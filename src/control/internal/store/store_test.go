@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,9 +17,13 @@ import (
 	"testing"
 	"time"
 
+	raftpb "github.com/Jille/raft-grpc-transport/proto"
 	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system"
@@ -283,4 +288,56 @@ func TestLateReplica(t *testing.T) {
 	stopLate()
 	_, stopLate = start(2, "ours", dir) // the gap in its log is no damage
 	stopLate()
+}
+
+func TestOnlyARecordWithoutRanksGivesWayToAListOfReplicas(t *testing.T) {
+	for _, ranks := range []bool{false, true} {
+		cfg := config(t.TempDir())
+		s, err := Open(cfg)
+		must(t, err)
+		leading(t, s)
+		hello := join("a", Sole)
+		if !ranks {
+			hello.Report.Engines = nil
+		}
+		must(t, errors.Join(s.Apply(t.Context(), hello), s.Close()))
+
+		cfg.Replicas, cfg.Self = []string{"127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3"}, "127.0.0.1:1"
+		if s, err = Open(cfg); (err != nil) != ranks {
+			t.Errorf("with ranks %t: %v", ranks, err)
+		} else if err == nil {
+			must(t, s.Close())
+		}
+	}
+}
+
+// Asked as a candidate would ask, an emptied replica helps to begin a new system, but not to elect one that may have missed entries.
+func TestAnEmptiedReplicaDoesNotVote(t *testing.T) {
+	cfg := config(t.TempDir())
+	cfg.Replicas, cfg.Self = []string{"127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3"}, "127.0.0.1:1"
+	for _, afterEntries := range []codes.Code{codes.OK, codes.FailedPrecondition} {
+		s, err := Open(cfg)
+		must(t, err)
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		server := grpc.NewServer()
+		s.Register(server)
+		go func() { _ = server.Serve(listener) }()
+		conn, err := grpc.NewClient(listener.Addr().String(), cfg.Dial...)
+		must(t, err)
+
+		ctx, peer := metadata.AppendToOutgoingContext(t.Context(), groupHeader, s.link.group), raftpb.NewRaftTransportClient(conn)
+		header := &raftpb.RPCHeader{ProtocolVersion: 3, Id: []byte(cfg.Replicas[1]), Addr: []byte(cfg.Replicas[1])}
+		for request, want := range map[*raftpb.RequestPreVoteRequest]codes.Code{
+			{RpcHeader: header, Term: 2, LastLogIndex: 1, LastLogTerm: 1}: codes.OK,
+			{RpcHeader: header, Term: 3, LastLogIndex: 7, LastLogTerm: 2}: afterEntries,
+			{}: codes.InvalidArgument,
+		} {
+			if _, err := peer.RequestPreVote(ctx, request); status.Code(err) != want {
+				t.Errorf("%v gives %v, want %s", request, err, want)
+			}
+		}
+		server.Stop()
+		must(t, errors.Join(conn.Close(), s.Close(), os.RemoveAll(filepath.Join(cfg.Dir, recordDir))))
+	}
 }

@@ -17,22 +17,22 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// verify reads the whole record without writing to it. Raft and bolt trust
+// verify reads the whole record into f, without writing to it. Raft and bolt trust
 // their files: left to themselves they panic, or quietly use an older state.
-func verify(dir string, id identity, log hclog.Logger) (err error) {
+func verify(dir string, id identity, f *fsm, log hclog.Logger) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%s: %v", logFile, cause)
 		}
 	}()
-	snapshotIndex, err := verifySnapshot(dir, id, log)
+	snapshotIndex, err := verifySnapshot(dir, id, f, log)
 	if err != nil {
 		return fmt.Errorf("snapshot: %w", err)
 	}
 	path := filepath.Join(dir, logFile)
 	if err = verifyHeaders(path); err == nil {
-		err = verifyLog(path, snapshotIndex)
+		err = verifyLog(path, snapshotIndex, f)
 	}
 	if err == nil {
 		err = verifyPages(path)
@@ -44,7 +44,7 @@ func verify(dir string, id identity, log hclog.Logger) (err error) {
 }
 
 // verifySnapshot gives the last log index that the newest snapshot covers, or 0 without one.
-func verifySnapshot(dir string, id identity, log hclog.Logger) (uint64, error) {
+func verifySnapshot(dir string, id identity, f *fsm, log hclog.Logger) (uint64, error) {
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, log)
 	if err != nil {
 		return 0, err
@@ -61,7 +61,7 @@ func verifySnapshot(dir string, id identity, log hclog.Logger) (uint64, error) {
 	if !strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index)) || len(meta.Configuration.Servers) != len(id.Replicas) {
 		return 0, fmt.Errorf("the description of %s does not fit it", meta.ID)
 	}
-	return meta.Index, newFSM(id.Replicas).Restore(data)
+	return meta.Index, f.Restore(data)
 }
 
 // verifyHeaders checks both of bolt's header pages and the file's length. With one
@@ -102,7 +102,7 @@ func verifyHeaders(path string) error {
 
 var readOnly = &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second}
 
-func verifyLog(path string, snapshotIndex uint64) error {
+func verifyLog(path string, snapshotIndex uint64, f *fsm) error {
 	db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: readOnly})
 	if err != nil {
 		return err
@@ -126,6 +126,10 @@ func verifyLog(path string, snapshotIndex uint64) error {
 			return fmt.Errorf("entry %d: %w", index, err)
 		case entry.Term > term:
 			return fmt.Errorf("entry %d is of term %d, after the current term %d", index, entry.Term, term)
+		case entry.Type == raft.LogCommand && index > snapshotIndex:
+			if err, bad := f.Apply(&entry).(error); bad {
+				return fmt.Errorf("entry %d: %w", index, err)
+			}
 		}
 	}
 	return nil

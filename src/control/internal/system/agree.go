@@ -118,7 +118,7 @@ func (r *Record) obstacle(s *server) (State, string) {
 		return Errored, fmt.Sprintf("contract differs: %s (%s)", differences(s.Contract, r.Contract, "in the system"), fix)
 	}
 	if len(unheard) > 0 {
-		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unheard, ", ") + " never joined"
+		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unheard, ", ") + " never joined (start it once, or begin a new system without it)"
 	}
 	var disputes []string
 	for _, other := range voters {

@@ -125,8 +125,8 @@ func (d *dialogue) lead(ctx context.Context, duration time.Duration) (m measurem
 
 func (d *dialogue) ask(ctx context.Context, command int) error {
 	binary.BigEndian.PutUint64(d.out, d.nextWord(command))
-	d.peer.Receive(d.in)
 	d.peer.Send(d.out)
+	d.peer.Receive(d.in) // while the word is on its way
 	return d.awaitEcho(ctx)
 }
 

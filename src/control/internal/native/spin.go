@@ -15,16 +15,17 @@ func Spin(ctx context.Context, poll func() (done bool, err error)) error {
 		eager = 5 * time.Microsecond // longer than a round trip over RDMA
 		stuck = 200 * time.Millisecond
 	)
-	for start := time.Now(); ; {
+	for start, pause := time.Now(), eager; ; {
 		if done, err := poll(); done || err != nil {
 			return err
 		}
 		switch waited := time.Since(start); {
-		case waited < eager:
+		case waited < pause:
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case waited < stuck:
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			pause = time.Since(start) + eager
 		default:
 			time.Sleep(100 * time.Microsecond)
 		}

@@ -141,19 +141,16 @@ func (w *Worker) track(what string, result uintptr) {
 
 // poll frees the requests that have ended, and tells whether all have.
 func (w *Worker) poll() bool {
-	for progressed := false; len(w.requests) > 0; {
+	ucp.Progress.Call(w.handle)
+	for len(w.requests) > 0 {
 		last := len(w.requests) - 1
-		switch s := status(ucp.Status.Call(w.requests[last])); {
-		case s != statusInProgress:
-			w.fail(s.err("transfer"))
-			ucp.Free.Call(w.requests[last])
-			w.requests = w.requests[:last]
-		case progressed:
+		s := status(ucp.Status.Call(w.requests[last]))
+		if s == statusInProgress {
 			return false
-		default:
-			ucp.Progress.Call(w.handle)
-			progressed = true
 		}
+		w.fail(s.err("transfer"))
+		ucp.Free.Call(w.requests[last])
+		w.requests = w.requests[:last]
 	}
 	return true
 }

@@ -76,14 +76,14 @@ func TestTrafficCommand(t *testing.T) {
 	report := filepath.Join(t.TempDir(), "report.html")
 	expectOutput(t, test("--ranks", "1-2", "--size", "4K", "-v", "--report", report), 0,
 		"1 full tcp/eth0", "1 (node1, eth0) 2 (node2, eth0) ok:", "Tested 1 pair of 2 ranks over builtin+tcp, with messages of 4096 bytes: 1 passed, 0 failed.")
+	expectOutput(t, test("--ranks", "0", "--report", report), 1, "needs two running built-in engines")
 	if page, _ := os.ReadFile(report); !strings.Contains(string(page), `"host":"node2"`) {
-		t.Errorf("the report lacks the hosts:\n%s", page)
+		t.Errorf("the report lacks the hosts, or a test that never ran spoilt it:\n%s", page)
 	}
 	expectOutput(t, test("--rank-hosts", "node1"), 0, "1 full tcp/lo")
 	expectOutput(t, test("--size", "17MiB"), 2, "--size must be between 1 and 16MiB")
 	expectOutput(t, test("--duration", "1h"), 2, "--duration must be at most")
 	expectOutput(t, test("--ranks", "0,9"), 1, "9 is not in the system")
-	expectOutput(t, test("--ranks", "0"), 1, "needs two running built-in engines")
 	expectOutput(t, test("--report", filepath.Join(report, "below")), 1, "cannot write the report")
 
 	// Two admins at once take turns on the engines.
@@ -93,6 +93,7 @@ func TestTrafficCommand(t *testing.T) {
 
 	expectOutput(t, r.dmg(t, "system", "stop", "--ranks", "3"), 0)
 	expectOutput(t, test(), 0, "3 passed", "Not tested, as stopped: node3, eth0 (rank 3).")
+	expectOutput(t, test("--rank-hosts", "node[1-3]"), 0, "3 passed")
 	expectOutput(t, test("--ranks", "0-3"), 1, "not every rank could be tested")
 
 	r.servers[1].Signal(t, syscall.SIGKILL)

@@ -43,23 +43,20 @@ func (a *app) testCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		var report *os.File
-		if path != "" { // before the test, whose result would otherwise be lost
-			if report, err = os.Create(path); err != nil {
-				return nil, fmt.Errorf("cannot write the report: %w", err)
-			}
+		if err := checkWritable(path); err != nil { // now, rather than after a long test
+			return nil, fmt.Errorf("cannot write the report: %w", err)
 		}
 
 		result := render.Traffic{Result: nettest.Result{Size: options.Size}, Verbose: verbose}
 		err = follow(ctx, c, host, &request, &result.Result)
 		result.Conclude()
-		if report != nil {
-			err = errors.Join(err, result.WriteReport(report), report.Close())
-		}
-		switch {
-		case len(result.Pairs) == 0:
+		if len(result.Pairs) == 0 {
 			return nil, err
-		case err != nil:
+		}
+		if path != "" {
+			err = errors.Join(err, writeReport(path, result))
+		}
+		if err != nil {
 			return result, fmt.Errorf("after %s: %w", finding.Count(len(result.Pairs), "pair"), err)
 		}
 		return result, result.Err()
@@ -73,6 +70,30 @@ func (a *app) testCommand() *cobra.Command {
 	flags.StringVar(&path, "report", "", "also write a heat map to this HTML `FILE`")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "list every pair")
 	return cmd
+}
+
+// checkWritable leaves the file as it was, or absent. No path is fine.
+func checkWritable(path string) error {
+	if path == "" {
+		return nil
+	}
+	_, absent := os.Lstat(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if absent != nil {
+		defer os.Remove(path)
+	}
+	return file.Close()
+}
+
+func writeReport(path string, result render.Traffic) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(result.WriteReport(file), file.Close())
 }
 
 // follow has one server conduct the test, and gathers its pairs with a progress bar.

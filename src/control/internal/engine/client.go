@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -100,14 +101,26 @@ func Meet(ctx context.Context, parties [2]Party, options nettest.Options) (outco
 			results <- err
 		}()
 	}
-	// One failure calls the meeting off. An engine that does not answer even
-	// that is the cause, whatever the other saw of it.
+	// One failure calls the meeting off.
 	if err = <-results; err != nil {
 		_, _ = streams[0].CloseSend(), streams[1].CloseSend()
 	}
-	second := <-results
-	if _, lost := errors.AsType[*LostError](second); lost || err == nil {
-		err = second
+	return outcomes, cause(err, <-results)
+}
+
+// cause makes one error of the two engines', in the order in which they came.
+// The first need not be the cause: an engine that finds a bad payload hangs up
+// as it reports. One that is lost is the cause, whatever the other saw of it.
+func cause(first, second error) error {
+	_, firstLost := errors.AsType[*LostError](first)
+	_, secondLost := errors.AsType[*LostError](second)
+	switch {
+	case first == nil || secondLost:
+		return second
+	case second == nil || firstLost || strings.HasSuffix(second.Error(), errCalledOff.Error()) || strings.Contains(first.Error(), second.Error()):
+		return first
+	case strings.Contains(second.Error(), first.Error()):
+		return second
 	}
-	return outcomes, err
+	return fmt.Errorf("%w; at the other end: %w", first, second)
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -159,6 +160,38 @@ func TestUCXAddresses(t *testing.T) {
 			t.Errorf("full addresses gave %v, not shared memory", got)
 		}
 	})
+}
+
+func TestAnAddressThatAnotherHostHasIsPassedOver(t *testing.T) {
+	a, b := twoHosts(t)
+	b.Sh(t, "ip address add fd00::9/64 dev eth0")
+	a.Sh(t, `ip address add fd00::1/64 dev eth0
+		echo 1 >/proc/sys/net/ipv6/conf/eth0/accept_dad
+		ip address add fd00::9/64 dev eth0`)
+	testbed.WaitFor(t, "the clash to show", func() bool { return strings.Contains(a.Must(t, "ip", "address"), "dadfailed") })
+	if uri := start(t, a, append(fabrics[0].env(t, "eth0"), "D_ADDR_FORMAT=ipv6", "D_PORT=31416")).Uri; uri != "builtin+tcp://[fd00::1]:31416" {
+		t.Error(uri)
+	}
+}
+
+func TestTheCauseOfTwoErrors(t *testing.T) {
+	corrupted, lost := errors.New("payload 2 arrived corrupted"), &LostError{3, "does not answer"}
+	for _, test := range []struct {
+		first, second error
+		want          string
+	}{
+		{nil, nil, "<nil>"},
+		{nil, corrupted, corrupted.Error()},
+		{corrupted, errCalledOff, corrupted.Error()},
+		{io.EOF, corrupted, "EOF; at the other end: payload 2 arrived corrupted"},
+		{errSilence, errSilence, errSilence.Error()},
+		{io.EOF, lost, lost.Error()},
+		{lost, io.EOF, lost.Error()},
+	} {
+		if got := fmt.Sprint(cause(test.first, test.second)); got != test.want {
+			t.Errorf("%v, then %v: %s", test.first, test.second, got)
+		}
+	}
 }
 
 func TestABadEnvironmentIsNamed(t *testing.T) {

@@ -3,15 +3,15 @@ package engine
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // messenger carries messages to and from one peer, each way in order. A buffer
@@ -39,7 +39,7 @@ type transport interface {
 
 // open starts the transport that the environment names, for messages in memory.
 func open(memory []byte) (t transport, uri string, err error) {
-	provider, iface := os.Getenv("D_PROVIDER"), os.Getenv("D_INTERFACE")
+	chosen, iface := os.Getenv("D_PROVIDER"), os.Getenv("D_INTERFACE")
 	var port uint64
 	if text, set := os.LookupEnv("D_PORT"); set {
 		if port, err = strconv.ParseUint(text, 10, 16); err != nil {
@@ -50,7 +50,7 @@ func open(memory []byte) (t transport, uri string, err error) {
 	ip, noIP := interfaceIP(iface, os.Getenv("D_ADDR_FORMAT") == "ipv6")
 	source := netip.AddrPortFrom(ip, uint16(port))
 
-	switch library, name, _ := strings.Cut(provider, "+"); {
+	switch library, name, _ := strings.Cut(chosen, "+"); {
 	case library == "ucx":
 		t, err = ucx.Open(memory)
 	case library == "ofi":
@@ -58,8 +58,8 @@ func open(memory []byte) (t transport, uri string, err error) {
 		if e, err = ofi.Open(name, os.Getenv("D_DOMAIN"), source, memory); err == nil {
 			t, source = e, netip.AddrPortFrom(ip, e.Port())
 		}
-	case provider != "builtin+tcp":
-		err = fmt.Errorf("D_PROVIDER=%q is no provider; `daos_server start` runs the engine with its environment", provider)
+	case chosen != "builtin+tcp":
+		err = fmt.Errorf("D_PROVIDER=%q is no provider; `daos_server start` runs the engine with its environment", chosen)
 	case noIP != nil:
 		err = noIP
 	default:
@@ -70,32 +70,23 @@ func open(memory []byte) (t transport, uri string, err error) {
 	}
 	switch {
 	case err != nil:
-		return nil, "", fmt.Errorf("open %s on %s: %w", provider, iface, err)
+		return nil, "", fmt.Errorf("open %s on %s: %w", chosen, iface, err)
 	case noIP != nil:
-		return t, provider + "://" + iface, nil
+		return t, chosen + "://" + iface, nil
 	}
-	return t, provider + "://" + strings.TrimSuffix(source.String(), ":0"), nil
+	return t, chosen + "://" + strings.TrimSuffix(source.String(), ":0"), nil
 }
 
-// interfaceIP returns the first address of a family, a link-local one last.
+// interfaceIP returns the address that the plan has chosen too.
 func interfaceIP(name string, ipv6 bool) (netip.Addr, error) {
-	iface, err := net.InterfaceByName(name)
+	links, err := probe.Links()
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	prefixes, err := iface.Addrs()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	var ips []netip.Addr
-	for _, prefix := range prefixes {
-		p, err := netip.ParsePrefix(prefix.String())
-		if ip := p.Addr(); err == nil && ip.Is6() == ipv6 && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
-			ips = append(ips, ip)
+	for _, link := range links {
+		if address := provider.ChooseAddress(link, ipv6); link.Name == name && address.IsValid() {
+			return address.Addr(), nil
 		}
 	}
-	if len(ips) == 0 {
-		return netip.Addr{}, fmt.Errorf("%s has no usable IP address", name)
-	}
-	return ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return !ip.IsLinkLocalUnicast() }))], nil
+	return netip.Addr{}, fmt.Errorf("there is no interface %q with a usable IP address", name)
 }

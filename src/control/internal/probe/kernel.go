@@ -18,7 +18,7 @@ import (
 
 // Kernel returns the facts that need no library.
 func Kernel() (*host.Facts, error) {
-	links, err := readLinks()
+	links, err := Links()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
 	}
@@ -51,7 +51,8 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 	}
 }
 
-func readLinks() ([]host.Interface, error) {
+// Links returns the interfaces as netlink alone describes them.
+func Links() ([]host.Interface, error) {
 	links, err := dump(netlink.LinkList)
 	if err != nil {
 		return nil, err

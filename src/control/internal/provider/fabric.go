@@ -73,7 +73,7 @@ func (f Fabric) NUMANode() *int {
 
 // Resolve gives p's fabric on link, or the first cause that prevents it.
 func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric, *finding.Finding) {
-	f := Fabric{Provider: p, Link: link, Component: p.Component, Address: chooseAddress(link, options.IPv6)}
+	f := Fabric{Provider: p, Link: link, Component: p.Component, Address: ChooseAddress(link, options.IPv6)}
 	port := h.ports[link.Port]
 	if f.Component == "" {
 		f.Component = TCP
@@ -103,8 +103,8 @@ func firstOf(problems ...*finding.Finding) *finding.Finding {
 	return nil
 }
 
-// chooseAddress takes the first IPv4 address, as both libraries do, and otherwise the first IPv6 one.
-func chooseAddress(link host.Interface, ipv6 bool) netip.Prefix {
+// ChooseAddress takes the first IPv4 address, as both libraries do, and otherwise the first IPv6 one.
+func ChooseAddress(link host.Interface, ipv6 bool) netip.Prefix {
 	addresses := link.Routable()
 	if len(addresses) == 0 {
 		return netip.Prefix{}

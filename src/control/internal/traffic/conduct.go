@@ -60,7 +60,7 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 	for _, m := range record.Members {
 		rank := nettest.Rank{Rank: m.Rank, Host: strings.TrimPrefix(m.FaultDomain, "/"), Interface: m.FabricIface}
 		rank.Untested, rank.Faulty = untested(m)
-		rank.Faulty = rank.Faulty || rank.Untested != "" && request.Ranks+request.RankHosts != "" // it was asked for by name
+		rank.Faulty = rank.Faulty || rank.Untested != "" && request.Ranks != "" // it was asked for by name
 		ranks, r.members[m.Rank] = append(ranks, rank), m
 		if r.servers[m.Addr] == nil && rank.Untested == "" {
 			conn, err := c.dial(m.Addr)

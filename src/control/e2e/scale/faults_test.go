@@ -63,6 +63,16 @@ func TestUCXAllIsFoundAndANewInterfaceShows(t *testing.T) {
 	expect(t, h.Run(t, scan...), 0, "ucx+all  late0")
 }
 
+func TestTwoHungLibrariesAreWaitedForTogether(t *testing.T) {
+	t.Parallel()
+	h, dir := withVeths(t, testbed.NewNetwork(t), 2), t.TempDir()
+	h.Must(t, "mkfifo", dir+"/libucp.so.0", dir+"/libfabric.so.1") // the loader waits for a writer
+	server, dmg := startServer(t, h.With("LD_LIBRARY_PATH="+dir), "", "")
+	scan := h.Start(t, append(dmg, "network", "scan", "--timeout", "1m")...)
+	testbed.WaitFor(t, "two probes at once", func() bool { return len(probesOf(server.PID)) == 2 })
+	expect(t, scan.Wait(t), 0, "builtin+tcp", "UCX gave no answer: it hung", "libfabric gave no answer: it hung")
+}
+
 func TestStockServersGiveOneOrderlyAnswer(t *testing.T) {
 	f := fleet{size: 16, reply: func(_ context.Context, n int, request proto.Message) (proto.Message, error) {
 		reply := &ctl.NetworkScanResp{}

@@ -116,9 +116,10 @@ func TestTheLongestHostList(t *testing.T) {
 	parseOutcome(t, result).want(t, nil, map[string]int{"refused": 65536})
 }
 
-// BenchmarkLimits names the input at a limit that takes longest.
+// BenchmarkLimits names the input that takes longest to refuse.
 func BenchmarkLimits(b *testing.B) {
-	h, cases := testbed.NewNetwork(b).Host(b, "admin"), limitCases()
+	h := testbed.NewNetwork(b).Host(b, "admin")
+	cases := slices.DeleteFunc(limitCases(), func(c limitCase) bool { return c.status == 0 })
 	var jobs []job
 	for _, c := range cases {
 		jobs = append(jobs, job{on: h, command: c.line(b), status: c.status})

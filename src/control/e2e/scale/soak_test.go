@@ -139,27 +139,46 @@ func (s *siege) stall(ctx context.Context, n int) error {
 	return nil
 }
 
-// watchProbes looks once at the server's children. Two count as overlapping only if both are still there at a second look.
-func (s *siege) watchProbes(server int, seen map[string]bool) error {
-	time.Sleep(10 * time.Millisecond)
-	isOver := func(pid string) bool {
+// probesOf lists the server's children that ask a library. It looks twice, so those that it lists ran at one time.
+func probesOf(server int) []string {
+	isOther := func(pid string) bool {
 		command, _ := os.ReadFile("/proc/" + pid + "/cmdline")
 		return !strings.HasPrefix(string(command), "railyard-probe\x00")
 	}
-	var children []string
+	var probes []string
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", server))
 	for _, list := range lists {
 		pids, _ := os.ReadFile(list)
-		children = append(children, slices.DeleteFunc(strings.Fields(string(pids)), isOver)...)
+		probes = append(probes, slices.DeleteFunc(strings.Fields(string(pids)), isOther)...)
 	}
-	for _, pid := range children {
+	return slices.DeleteFunc(probes, isOther)
+}
+
+func (s *siege) watchProbes(server int, seen map[string]bool) error {
+	time.Sleep(10 * time.Millisecond)
+	probes := probesOf(server)
+	for _, pid := range probes {
 		seen[pid] = true
 	}
-	s.probes.Store(int64(len(seen)))
-	if probes := slices.DeleteFunc(slices.Compact(children), isOver); len(probes) > 1 {
+	if s.probes.Store(int64(len(seen))); len(probes) > 1 && startedTogether(probes...) {
 		return fmt.Errorf("the probes %v run at once", probes)
 	}
 	return nil
+}
+
+// startedTogether is false for a probe that has run for so long that it may count as hung.
+func startedTogether(pids ...string) bool {
+	const startTime, ticksPerSecond = 21, 100
+	var ticks []int
+	for _, pid := range pids {
+		stat, err := os.ReadFile("/proc/" + pid + "/stat")
+		if err != nil {
+			return false
+		}
+		tick, _ := strconv.Atoi(strings.Fields(string(stat))[startTime])
+		ticks = append(ticks, tick)
+	}
+	return slices.Max(ticks)-slices.Min(ticks) < ticksPerSecond
 }
 
 type vitals struct{ goroutines, descriptors, residentMiB float64 }

@@ -25,8 +25,8 @@ type Request struct {
 // Prober gathers facts. The kernel is read for every request; a library is
 // asked again when anything that could change its answer has changed.
 type Prober struct {
-	dir      string // of the cache between processes; empty for none
-	children int    // at a time
+	dir       string        // of the cache between processes; empty for none
+	headStart time.Duration // of a child over the next, unless it ends sooner
 
 	turn    *semaphore.Weighted // guards the maps
 	answers map[string]entry    // by question
@@ -49,13 +49,14 @@ func ForCommand() *Prober {
 	if cache, err := os.UserCacheDir(); err == nil {
 		p.dir = filepath.Join(cache, "railyard", "probe")
 	}
-	p.children = 2
+	p.headStart = 0
 	return p
 }
 
 // ForServer returns a Prober that keeps answers in memory and runs one child at a time.
+// Only one that seems to hang gets company, so that two such end within dmg's default timeout.
 func ForServer() *Prober {
-	return &Prober{children: 1, turn: semaphore.NewWeighted(1), answers: map[string]entry{}, latest: map[string]gathered{}}
+	return &Prober{headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1), answers: map[string]entry{}, latest: map[string]gathered{}}
 }
 
 // Facts returns the host as it is at some moment after the call. Concurrent
@@ -106,13 +107,19 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 		}
 	}
 	var children errgroup.Group
-	children.SetLimit(p.children)
+	children.SetLimit(2)
 	for _, j := range unanswered {
+		ended := make(chan struct{})
 		children.Go(func() error {
+			defer close(ended)
 			asked := time.Now()
 			j.entry = newEntry(j.question, ask(ctx, j.question), world, asked)
 			return ctx.Err()
 		})
+		select {
+		case <-ended:
+		case <-time.After(p.headStart):
+		}
 	}
 	if err := children.Wait(); err != nil {
 		return nil, err

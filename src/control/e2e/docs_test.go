@@ -137,7 +137,7 @@ func TestTheDemo(t *testing.T) {
 	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1", "network test")
 }
 
-// The README's commands run as they are written, each host with an /etc, a /run and a /var/lib of its own. Only scp is played by cp.
+// The README's commands run as they are written, each host with an /etc, a /run and a /var/lib of its own. Only rsync is played by cp and rm.
 func TestTheREADMEsCluster(t *testing.T) {
 	steps, network := blocks(readPage(t, "README.md"), "sh")[1:], testbed.NewNetwork(t)
 	var hosts []*testbed.Host
@@ -150,7 +150,7 @@ func TestTheREADMEsCluster(t *testing.T) {
 		hosts = append(hosts, h)
 	}
 	transit := t.TempDir()
-	hosts[0].Must(t, shell(t, `scp() { cp "$1" "$2" `+transit+"/${3%:*}; }\n"+steps[0])...)
+	hosts[0].Must(t, shell(t, `rsync() { cp "$1" "$4" `+transit+`/${5%:*}; rm `+transit+"/${5%:*}/certs/$3; }\n"+steps[0])...)
 	for i, h := range hosts {
 		if i > 0 {
 			h.Must(t, "cp", "-rp", filepath.Join(transit, h.Name), "/etc/daos")

@@ -191,6 +191,7 @@ type SystemMember struct {
 	FabricIface    string                 `protobuf:"bytes,100,opt,name=fabric_iface,json=fabricIface,proto3" json:"fabric_iface,omitempty"`
 	EngineIndex    uint32                 `protobuf:"varint,101,opt,name=engine_index,json=engineIndex,proto3" json:"engine_index,omitempty"`      // in its server's config
 	FabricAddress  []byte                 `protobuf:"bytes,102,opt,name=fabric_address,json=fabricAddress,proto3" json:"fabric_address,omitempty"` // of a joined engine, for peers on other hosts
+	ServerDown     bool                   `protobuf:"varint,103,opt,name=server_down,json=serverDown,proto3" json:"server_down,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -314,6 +315,13 @@ func (x *SystemMember) GetFabricAddress() []byte {
 		return x.FabricAddress
 	}
 	return nil
+}
+
+func (x *SystemMember) GetServerDown() bool {
+	if x != nil {
+		return x.ServerDown
+	}
+	return false
 }
 
 type SystemStartReq struct {
@@ -1158,7 +1166,7 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\vabsenthosts\x18\x03 \x01(\tR\vabsenthosts\x12!\n" +
 	"\fdata_version\x18\x04 \x01(\x04R\vdataVersion\x12\x1c\n" +
 	"\tproviders\x18\x05 \x03(\tR\tproviders\x12/\n" +
-	"\x14sys_self_heal_policy\x18\x06 \x01(\tR\x11sysSelfHealPolicy\"\x8f\x03\n" +
+	"\x14sys_self_heal_policy\x18\x06 \x01(\tR\x11sysSelfHealPolicy\"\xb0\x03\n" +
 	"\fSystemMember\x12\x12\n" +
 	"\x04addr\x18\x01 \x01(\tR\x04addr\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\x12\n" +
@@ -1175,7 +1183,9 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"lastUpdate\x12!\n" +
 	"\ffabric_iface\x18d \x01(\tR\vfabricIface\x12!\n" +
 	"\fengine_index\x18e \x01(\rR\vengineIndex\x12%\n" +
-	"\x0efabric_address\x18f \x01(\fR\rfabricAddress\"\xa1\x01\n" +
+	"\x0efabric_address\x18f \x01(\fR\rfabricAddress\x12\x1f\n" +
+	"\vserver_down\x18g \x01(\bR\n" +
+	"serverDown\"\xa1\x01\n" +
 	"\x0eSystemStartReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +

@@ -37,7 +37,7 @@ func (a *app) validateCommand() *cobra.Command {
 		if err := findings.Err(); err != nil {
 			return render.Findings{List: findings}, err
 		}
-		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s.", cfg.Path, finding.Count(len(cfg.Engines), "engine"))}, nil
+		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s. `daos_server network check` tells whether it fits a host.", cfg.Path, finding.Count(len(cfg.Engines), "engine"))}, nil
 	})
 }
 

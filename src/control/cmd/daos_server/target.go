@@ -60,7 +60,7 @@ func (t *target) one(cfg *config.Server) (named, error) {
 		return captured(cfg, facts), nil
 	}
 	hostname, _ := os.Hostname()
-	return named{cmp.Or(hostname, "localhost"), inspect.Host{Config: cfg, Environ: os.Environ(), Facts: probe.ForCommand().Facts}}, nil
+	return named{cmp.Or(hostname, "localhost"), inspect.Live(cfg, probe.ForCommand())}, nil
 }
 
 // each visits the target or, for a folder of snapshots, one host after another.

@@ -111,7 +111,7 @@ func TestThePageListsEveryCode(t *testing.T) {
 			t.Fatal(err)
 		}
 		for n := range ast.Preorder(file) {
-			if spec, ok := n.(*ast.ValueSpec); ok && len(spec.Values) == 1 && fmt.Sprint(spec.Type) == "&{finding Code}" {
+			if spec, ok := n.(*ast.ValueSpec); ok && len(spec.Values) == 1 && slices.Contains([]string{"&{finding Code}", "Code"}, fmt.Sprint(spec.Type)) {
 				codes[strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`)] = true
 			}
 		}

@@ -97,6 +97,8 @@ func (a *App) Main(root *cobra.Command) {
 	root.PersistentFlags().BoolVarP(&a.JSON, "json", "j", false, "print one JSON document")
 	root.PersistentFlags().BoolP("help", "h", false, "show this help") // cobra adds its own too late for `--help network scan`
 	root.AddCommand(a.versionCommand(root.Name()))
+	root.Version = Version()
+	root.Flags().Bool("version", false, "print the version") // ours has no -v, which commands use for verbose
 	root.SilenceErrors, root.SilenceUsage = true, true
 	completeBuiltins(root)
 	addManCommand(root)

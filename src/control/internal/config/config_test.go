@@ -43,7 +43,7 @@ func TestEveryValueArrives(t *testing.T) {
 	s, findings := parse(clean)
 	e := s.Engines[0]
 	got := fmt.Sprintf("%v", []any{findings, s.Name, s.Port, s.Replicas, s.Transport.Insecure, s.Transport.Key, e.Provider, e.DisableSRX.V, e.IfacePort,
-		e.Env, fmt.Sprintf("%q", e.Command), e.Notify, len(s.Fabric.Rails), s.Fabric.TrafficClass.V, s.Fabric.MultithreadedRegistration.V, s.Fabric.LinkWait})
+		e.Env, fmt.Sprintf("%q", e.Command.V), e.Notify, len(s.Fabric.Rails), s.Fabric.TrafficClass.V, s.Fabric.MultithreadedRegistration.V, s.Fabric.LinkWait})
 	want := `[ cluster 10002 [node1:10002 node2:10002 node9:7] true /etc/daos/certs/server.key {ofi+verbs;ofi_rxm f:3} true {31416 f:16} ` +
 		`[{Mixed_Case a=b f:18}] ["/bin/engine" " two words " ""] true 2 160 off 1m30s]`
 	if got != want {

@@ -125,7 +125,7 @@ func envList(to *[]EnvVar) field {
 }
 
 // command keeps its arguments as they are written: no shell reads them.
-func command(to *[]string) field {
+func command(to *Value[[]string]) field {
 	return func(d *decoder, e entry) {
 		items := []*yaml.Node{e.node}
 		if e.node.Kind == yaml.SequenceNode {
@@ -140,7 +140,7 @@ func command(to *[]string) field {
 				return
 			}
 			if i > 0 || n.Value != "" {
-				*to = append(*to, n.Value)
+				to.V, to.At = append(to.V, n.Value), e.at
 			}
 		}
 	}

@@ -98,8 +98,8 @@ type Engine struct {
 	LogFile     Value[string]
 	Env         []EnvVar
 	PassThrough []Value[string]
-	Command     []string // empty runs the built-in engine
-	Notify      bool     // ready: notify
+	Command     Value[[]string] // empty runs the built-in engine
+	Notify      bool            // ready: notify
 	// Threads is targets plus nr_xs_helpers: a stock engine listens on a port for each.
 	Threads int
 }

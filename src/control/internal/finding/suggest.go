@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -8,12 +9,17 @@ import (
 
 // Closest returns the candidate that word is most likely a misspelling of.
 func Closest(word string, candidates []string) (string, bool) {
-	best, limit := "", min(2+(len(word)+2)/6, 5) // two swapped letters count as two edits
+	best, limit := "", min(2+len(word)/6, 5)
 	for _, candidate := range candidates {
 		if len(word) >= len(candidate)+limit || len(candidate) >= len(word)+limit {
 			continue
 		}
-		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); d < limit {
+		typed, meant := strings.ToLower(word), strings.ToLower(candidate)
+		d := levenshtein.ComputeDistance(typed, meant)
+		if d == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(typed))), slices.Sorted(slices.Values([]byte(meant)))) {
+			d = 1 // two swapped letters are one slip
+		}
+		if d < limit {
 			best, limit = candidate, d
 		}
 	}

@@ -97,7 +97,7 @@ func (e candidate) why() string {
 	case e.makeshift > 0 && e.Link.Kind == provider.BarePort:
 		why = "an RDMA port: none has an IP interface"
 	case e.makeshift > 0:
-		why = "no card with a proper address is usable"
+		why = "the best there is: virtual, or with a self-assigned address"
 	case e.node != nil:
 		why += fmt.Sprint(" of NUMA node ", *e.node)
 	}

@@ -4,8 +4,13 @@ package inspect
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
@@ -17,6 +22,13 @@ type Host struct {
 	Config  *config.Server
 	Environ []string // for env_pass_through, and for the libraries if there are no engines
 	Facts   func(context.Context, probe.Request) (*host.Facts, error)
+
+	live bool
+}
+
+// Live is this machine.
+func Live(cfg *config.Server, prober *probe.Prober) Host {
+	return Host{Config: cfg, Environ: os.Environ(), Facts: prober.Facts, live: true}
 }
 
 var bothLibraries = []provider.Library{provider.UCX, provider.Libfabric}
@@ -39,5 +51,26 @@ func (h Host) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return plan.Build(h.Config, facts, h.Environ), nil
+	p := plan.Build(h.Config, facts, h.Environ)
+	if h.live {
+		p.Findings.Add(missingCommands(h.Config.Engines)...)
+	}
+	return p, nil
+}
+
+// missingCommands finds the programs that could never start, before any engine does.
+func missingCommands(engines []config.Engine) (findings finding.List) {
+	for _, e := range engines {
+		if len(e.Command.V) == 0 {
+			continue
+		}
+		_, err := exec.LookPath(e.Command.V[0])
+		bad := finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.Command.At)
+		if errors.Is(err, fs.ErrPermission) {
+			findings.Add(bad.WithFix("chmod +x %s", finding.Shell(e.Command.V[0])))
+		} else if err != nil {
+			findings.Add(bad.WithFix("give the full path of a program that this host has"))
+		}
+	}
+	return findings
 }

@@ -31,6 +31,7 @@ func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtp
 					FabricUri: m.URI, FabricContexts: 1, Info: m.Reason, FaultDomain: "/" + m.Hostname,
 					LastUpdate:  m.Updated.Format(time.RFC3339),
 					FabricIface: m.Interface, EngineIndex: uint32(m.Index), FabricAddress: m.Address,
+					ServerDown: !record.Answers(m.Server) && !record.Retired(rank),
 				})
 			}
 		}

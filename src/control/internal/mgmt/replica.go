@@ -117,6 +117,10 @@ func (r *replica) FindLeader(ctx context.Context, req *pb.FindLeaderRequest) (*p
 	if err := r.checkSystem(req.System); err != nil {
 		return nil, err
 	}
+	// While a new config goes round, one of its replicas may still run alone on the old one, or on none.
+	if r.place.name == store.Sole && req.ReplicaCount > 1 {
+		return nil, status.Error(codes.FailedPrecondition, "it runs as a system of its own: restart it with the same mgmt_svc_replicas")
+	}
 	if _, elected := r.current(); !req.NoWait {
 		select {
 		case <-elected:

@@ -61,7 +61,7 @@ func (r *replicas) ask(ctx context.Context, addr string, noWait bool) (*pb.FindL
 	if err != nil {
 		return nil, err
 	}
-	answer, err := client.FindLeader(ctx, &pb.FindLeaderRequest{System: r.system, NoWait: noWait})
+	answer, err := client.FindLeader(ctx, &pb.FindLeaderRequest{System: r.system, NoWait: noWait, ReplicaCount: uint32(len(r.place.replicas))})
 	if status.Code(err) == codes.Unimplemented {
 		err = errors.New("not a Railyard replica: check mgmt_svc_replicas there")
 	}
@@ -117,6 +117,9 @@ func (r *replicas) findLeader(ctx context.Context) (pb.ReplicaClient, *pb.FindLe
 // plainCause drops gRPC's wrapping from an error of the connection.
 func plainCause(err error) string {
 	text := status.Convert(err).Message()
+	if strings.Contains(text, "x509: certificate signed by unknown authority") {
+		return "its certificate is from another authority: use one set of certificates on all servers"
+	}
 	if _, cause, wrapped := strings.Cut(text, `desc = "transport: `); wrapped {
 		text = strings.TrimSuffix(cause, `"`)
 		if strings.HasPrefix(text, "Error while dialing") {

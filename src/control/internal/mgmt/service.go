@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,8 +61,9 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	// As a plain member under another address, it would get new ranks and leave the system a replica short.
-	if was := store.Self(cfg.StateDir); place.name == "" && slices.Contains(cfg.Replicas, was) {
-		return nil, fmt.Errorf("this server is the replica %s, but this host does not have that address now: bring it up and start again", was)
+	if was := store.Self(cfg.StateDir); place.name == "" && was != "" && was != store.Sole {
+		return nil, fmt.Errorf("this server is the replica %s, but mgmt_svc_replicas names none of this host's addresses now: "+
+			"bring that address up or correct the list; to retire the replica, move %s away", was, filepath.Join(cfg.StateDir, "record"))
 	}
 	s := &Service{cfg: cfg, place: place, engines: newEngines(cfg.Engines, cfg.Contract)}
 	if s.lock, err = store.Lock(cfg.StateDir); err != nil {

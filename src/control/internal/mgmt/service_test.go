@@ -195,6 +195,16 @@ func TestServerOfAnotherSystemIsToldSo(t *testing.T) {
 	nodes[0].expect(t, "joined")
 }
 
+func TestALoneServerTakesNoMemberOfALargerSystem(t *testing.T) {
+	t.Parallel()
+	nodes := newNodes(t, 3, 3)
+	nodes[0].cfg.Replicas = nil
+	nodes[0].start().expect(t, "joined")
+	_, err := nodes[1].start().SystemQuery(t.Context(), &mgmtpb.SystemQueryReq{})
+	contains(t, err, "runs as a system of its own")
+	nodes[0].expect(t, "joined")
+}
+
 func TestAttachInfo(t *testing.T) {
 	t.Parallel()
 	nodes := newNodes(t, 2, 1)

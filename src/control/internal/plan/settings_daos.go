@@ -69,6 +69,7 @@ var daosSettings = []setting{
 	},
 	{
 		name: "CRT_TIMEOUT", key: "crt_timeout", fallback: "0", syntax: wholeNumber(math.MaxUint32),
+		explain: func(seconds string) string { return either(seconds == "0", "0 means 60 s", "") },
 		fromKey: func(e *draft) config.Value[string] { return keyed(e.Config.Timeout, fmt.Sprint(e.Config.Timeout.V)) },
 		shared:  func(seconds string) string { return either(seconds == "0", "60", seconds) },
 	},

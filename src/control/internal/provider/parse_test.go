@@ -32,6 +32,7 @@ func TestUnknownIsToldFromUnsupported(t *testing.T) {
 	for written, want := range map[string]string{
 		"ucx+al":               "provider-unknown did you mean ucx+all?",
 		"ucx+dc_v":             "provider-unknown did you mean ucx+dc_x?",
+		"ucx+tpc":              "provider-unknown did you mean ucx+tcp?",
 		"verbs":                "provider-unknown did you mean ofi+verbs?",
 		"all":                  "provider-unknown scan filter",
 		"ucx+rc,uf":            "provider-unknown did you mean",

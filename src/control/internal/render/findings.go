@@ -8,6 +8,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 )
 
 // Findings is the result of a command that judges something.
@@ -53,7 +54,11 @@ func Check(reports []check.Report, failed HostErrors) Findings {
 	for _, f := range result.List {
 		counts[f.Severity]++
 	}
-	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", finding.Count(hosts, "host"), finding.Count(counts[finding.Error], "error"), finding.Count(counts[finding.Warning], "warning"))
+	checked := finding.Count(hosts, "host")
+	if hosts == 1 { // without -l, that is easily not the one that was meant
+		checked += " (" + hostlist.FoldHosts(reports[0].Hosts) + ")"
+	}
+	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", checked, finding.Count(counts[finding.Error], "error"), finding.Count(counts[finding.Warning], "warning"))
 	if assumed {
 		result.Summary += " With no engines configured, those that `config generate` would choose were judged."
 	}

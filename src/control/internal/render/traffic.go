@@ -41,7 +41,7 @@ func (t Traffic) summary(p *Page) {
 		p.Line("%s", sentence)
 	}
 	if t.Err() != nil {
-		p.Line("Next: dmg network check looks for a cause on the hosts, and dmg system query -v shows the engines.")
+		p.Line("Next: dmg -l HOSTS network check looks for a cause on the hosts, and dmg system query -v shows the engines.")
 	}
 }
 

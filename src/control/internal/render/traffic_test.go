@@ -65,7 +65,7 @@ From             To               Result
 
 Tested 15 pairs of 6 ranks over ucx+all, with messages of 1048576 bytes: 11 passed, 4 failed.
 Every failed pair involves node002, ib1 (rank 3).
-Next: dmg network check looks for a cause on the hosts, and dmg system query -v shows the engines.
+Next: dmg -l HOSTS network check looks for a cause on the hosts, and dmg system query -v shows the engines.
 `[1:], text.String()); diff != "" {
 		t.Error(diff)
 	}

@@ -45,8 +45,11 @@ func Load(t config.Transport, role Role) (*Identity, error) {
 		}
 	}
 	if err != nil {
-		return nil, finding.New(finding.Error, CodeCertificate, "cannot load the certificates: %v", err).
-			WithFix("name them under transport_config, or make some with `daos_server certs generate --dir /etc/daos/certs`")
+		fix := "name them under transport_config, or make a set with `daos_server certs generate --dir /etc/daos/certs`"
+		if ca != nil { // a new set would have another authority
+			fix = fmt.Sprintf("copy %s.crt and %[1]s.key from the set that %s belongs to, for this user to read", role, t.CA)
+		}
+		return nil, finding.New(finding.Error, CodeCertificate, "cannot load the certificates: %v", err).WithFix("%s", fix)
 	}
 	if role == Server {
 		own, err := x509.ParseCertificates(slices.Concat(id.own.Certificate...))

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net"
-	"os/exec"
 	"path/filepath"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	builtin "github.com/railyard-hpc/railyard/src/control/internal/engine"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/supervisor"
@@ -54,20 +51,7 @@ func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
 	return engines, nil
 }
 
-// missingCommands finds the programs that could never start, before any engine does.
-func (s *server) missingCommands() (findings finding.List) {
-	for _, e := range s.cfg.Engines {
-		if len(e.Command) == 0 {
-			continue
-		}
-		if _, err := exec.LookPath(e.Command[0]); err != nil {
-			findings.Add(finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.At).WithFix("give the full path of a program"))
-		}
-	}
-	return findings
-}
-
-func (e *engine) builtin() bool { return len(e.Config.Command) == 0 }
+func (e *engine) builtin() bool { return len(e.Config.Command.V) == 0 }
 
 // run supervises a copy of the engine that has a fresh plan.
 func (e *engine) run(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
@@ -86,7 +70,7 @@ func (e *engine) run(ctx context.Context, rank system.Rank, kill <-chan struct{}
 
 func (e *engine) supervise(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
 	program := supervisor.Program{
-		Command: e.Config.Command, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
+		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
 		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
 	}
 	if e.builtin() {

@@ -48,13 +48,12 @@ type server struct {
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
 func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logrus.Logger, version string) error {
-	s := &server{cfg: cfg, log: log, host: inspect.Host{Config: cfg, Environ: os.Environ(), Facts: probe.ForServer().Facts}}
+	s := &server{cfg: cfg, log: log, host: inspect.Live(cfg, probe.ForServer())}
 	var err error
 	s.id, err = security.Load(cfg.Transport, security.Server)
 	notes.AddError(err)
 	address, err := controlAddress(cfg)
 	notes.AddError(err)
-	notes.Add(s.missingCommands()...)
 	if s.plan, err = s.awaitPlan(ctx, notes.Err() == nil); err != nil {
 		return ignoreCancel(ctx, err)
 	}

@@ -111,7 +111,7 @@ func (r *Record) obstacle(s *server) (State, string) {
 	}
 	voters, unheard := r.ballot()
 	if len(r.Contract) > 0 {
-		fix := "correct this host's config and restart its server"
+		fix := "correct this host's config and restart its server or, to change the system, restart the replicas with it"
 		if maps.Equal(majority(voters, len(voters)+len(unheard)), s.Contract) {
 			fix = "the replicas ask for this change, which takes effect once every rank is stopped or excluded"
 		}

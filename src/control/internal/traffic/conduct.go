@@ -91,6 +91,8 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 // untested says why a member cannot take part, and whether that is a fault.
 func untested(m *mgmtpb.SystemMember) (why string, faulty bool) {
 	switch state := system.State(m.State); {
+	case state == system.Stopped && m.ServerDown: // nobody asked for that
+		return "its server is down", true
 	case state != system.Joined:
 		return m.State, !slices.Contains([]system.State{system.Stopping, system.Stopped, system.Excluded, system.AdminExcluded}, state)
 	case len(m.FabricAddress) == 0:

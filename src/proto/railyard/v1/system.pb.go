@@ -28,6 +28,7 @@ type FindLeaderRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	System        string                 `protobuf:"bytes,1,opt,name=system,proto3" json:"system,omitempty"`
 	NoWait        bool                   `protobuf:"varint,2,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	ReplicaCount  uint32                 `protobuf:"varint,3,opt,name=replica_count,json=replicaCount,proto3" json:"replica_count,omitempty"` // in the caller's list
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,6 +75,13 @@ func (x *FindLeaderRequest) GetNoWait() bool {
 		return x.NoWait
 	}
 	return false
+}
+
+func (x *FindLeaderRequest) GetReplicaCount() uint32 {
+	if x != nil {
+		return x.ReplicaCount
+	}
+	return 0
 }
 
 type FindLeaderResponse struct {
@@ -505,10 +513,11 @@ var File_railyard_v1_system_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_system_proto_rawDesc = "" +
 	"\n" +
-	"\x18railyard/v1/system.proto\x12\vrailyard.v1\x1a\x0fmgmt/mgmt.proto\"D\n" +
+	"\x18railyard/v1/system.proto\x12\vrailyard.v1\x1a\x0fmgmt/mgmt.proto\"i\n" +
 	"\x11FindLeaderRequest\x12\x16\n" +
 	"\x06system\x18\x01 \x01(\tR\x06system\x12\x17\n" +
-	"\ano_wait\x18\x02 \x01(\bR\x06noWait\"b\n" +
+	"\ano_wait\x18\x02 \x01(\bR\x06noWait\x12#\n" +
+	"\rreplica_count\x18\x03 \x01(\rR\freplicaCount\"b\n" +
 	"\x12FindLeaderResponse\x12\x18\n" +
 	"\aleading\x18\x01 \x01(\bR\aleading\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x1a\n" +

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [man]
+  build-tags: [man, grpcnotrace]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, unconvert, unparam, usetesting, wastedassign]

@@ -2,8 +2,9 @@ BUF := go tool -modfile=$(CURDIR)/utils/tools/buf/go.mod buf
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || git log -1 --format="v0.1.0-$$(git rev-list --count HEAD 2>/dev/null).g%h" 2>/dev/null)
 LDFLAGS := -X github.com/railyard-hpc/railyard/src/control/internal/cli.version=$(VERSION)
 export CGO_ENABLED = 0
-# Leaves out gRPC's debug pages, which are a fifth of each program.
-export GOFLAGS += -tags=grpcnotrace
+# One set of flags for programs and tests, so that they share the build cache. The tag leaves
+# out gRPC's debug pages, which are a fifth of each program.
+export GOFLAGS += -tags=grpcnotrace -trimpath -buildvcs=false
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE ?= true
 
@@ -13,7 +14,7 @@ run: build
 	@utils/demo
 
 build:
-	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./src/control/cmd/...
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./src/control/cmd/...
 
 test:
 	go test -timeout 18m ./...

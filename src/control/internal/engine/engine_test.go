@@ -121,8 +121,8 @@ func TestAnEngineSleepsAndDoesNotGrow(t *testing.T) {
 			})
 			return sumOf(t, b, "status", `VmRSS:\s+(\d+)`)
 		}
-		// Go's heap is still filling, and so is malloc's under rxm: by up to 1 MiB a meeting, until 64 MiB.
-		if before, after := meetOften(3), meetOften(12); after > before+24<<10 {
+		// Go's heap is still filling.
+		if before, after := meetOften(3), meetOften(12); after > before+8<<10 {
 			t.Errorf("it grew from %d to %d KiB", before, after)
 		}
 	})

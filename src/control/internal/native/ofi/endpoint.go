@@ -229,6 +229,12 @@ func (e *Endpoint) Tidy() {
 
 // Close ends the endpoint and its connections.
 func (e *Endpoint) Close() {
+	// rxm frees a connection before it looks at that one's last completions, and may then answer one through it.
+	// They do not show in our queue, so work off more of them than the longest burst can leave.
+	e.started = len(e.operations)
+	for range 4 * maxOperations {
+		_, _ = e.poll()
+	}
 	for _, o := range []*object{&e.endpoint.object, &e.queue.object, &e.vector.object} {
 		o.ops.close.Call(o.handle())
 	}

@@ -19,6 +19,7 @@ func TestTranscripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(testbed.Server(t))+":"+os.Getenv("PATH"))
+			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("EXAMPLES", filepath.Join(testbed.Root(t), "utils/examples"))
 			env.Setenv("HOST", filepath.Join(testbed.Root(t), "utils/examples/two-rail-ib.json"))
 			env.Setenv("RAILYARD_PORT", strconv.Itoa(freePort(t)))

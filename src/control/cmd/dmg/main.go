@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
@@ -66,7 +67,8 @@ func (a *app) open(flags *pflag.FlagSet) (cluster, error) {
 		return cluster{}, cli.Usagef("--timeout must be a time such as 30s")
 	}
 	defaults := []string{"/etc/daos/daos_control.yml"}
-	if home, err := os.UserHomeDir(); err == nil {
+	// Under sudo -u, HOME may be another user's, and closed.
+	if home, err := os.UserHomeDir(); err == nil && unix.Access(home, unix.X_OK) == nil {
 		defaults = append([]string{filepath.Join(home, ".daos_control.yml")}, defaults...)
 	}
 	source, err := config.Open(a.configPath, defaults...)

@@ -14,8 +14,8 @@ import (
 const (
 	// MaxHosts is the most hosts that one list may name.
 	MaxHosts = 65536
-	// maxName is DNS's limit, and room for a port.
-	maxName     = 260
+	// maxName is DNS's limit.
+	maxName     = 253
 	maxBrackets = 8
 )
 
@@ -29,6 +29,10 @@ func (e *Error) Error() string { return e.Cause + "; " + e.Fix }
 
 func tooMany() *Error {
 	return &Error{Cause: fmt.Sprintf("it names more than the limit of %d hosts", MaxHosts), Fix: "split the list"}
+}
+
+func tooLong() *Error {
+	return &Error{Cause: "a name is longer than DNS allows", Fix: "check for a missing comma"}
 }
 
 // Expand turns lists into host:port addresses, without repeats. Entries are
@@ -101,8 +105,8 @@ func expandEntry(entry string, room int) ([]string, *Error) {
 		product := make([]string, 0, len(names)*len(numbers))
 		for _, name := range names {
 			for _, number := range numbers {
-				if len(name)+len(text)+len(number) > maxName {
-					return nil, &Error{Cause: "a name is longer than DNS allows", Fix: "check for a missing comma"}
+				if len(name)+len(text)+len(number) > maxName+len("[]:65535") {
+					return nil, tooLong()
 				}
 				product = append(product, name+text+number)
 			}
@@ -145,6 +149,9 @@ func address(name string, defaultPort uint16) (string, *Error) {
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
 		return "", &Error{Cause: fmt.Sprintf("%q is not a port", port), Fix: "use 1 to 65535"}
+	}
+	if len(host) > maxName {
+		return "", tooLong()
 	}
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), letters) == "" {

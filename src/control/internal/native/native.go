@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"unsafe"
 
@@ -36,6 +37,8 @@ func (f Func) Call(args ...uintptr) uintptr {
 // Load opens a library by its soname and binds each field of the struct at api,
 // a func or a Func, to the symbol that its tag `c` names.
 func Load(soname string, api any) (Library, error) {
+	runtime.LockOSThread() // the loader keeps its error for the thread that called
+	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(soname, purego.RTLD_LAZY)
 	if err != nil {
 		// The loader says the same of a missing dependency, under that one's name.

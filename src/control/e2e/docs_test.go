@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
@@ -137,10 +138,9 @@ func TestTheDemo(t *testing.T) {
 	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1", "network test")
 }
 
-// The README's commands run as they are written, each host with an /etc, a /run and a /var/lib of its own. Only rsync is played by cp and rm.
-func TestTheREADMEsCluster(t *testing.T) {
-	steps, network := blocks(readPage(t, "README.md"), "sh")[1:], testbed.NewNetwork(t)
-	var hosts []*testbed.Host
+// threeHosts each have an /etc, a /run and a /var/lib of their own, so that the manual's commands run as they are written.
+func threeHosts(t *testing.T) (hosts []*testbed.Host) {
+	network := testbed.NewNetwork(t)
 	for i := 1; i <= 3; i++ {
 		h := network.Host(t, fmt.Sprint("node", i))
 		network.Plug(t, h, "eth0", "switch", fmt.Sprintf("10.0.0.%d/24", i))
@@ -149,7 +149,18 @@ func TestTheREADMEsCluster(t *testing.T) {
 			printf '127.0.0.1 localhost\n10.0.0.1 node1\n10.0.0.2 node2\n10.0.0.3 node3\n' >/etc/hosts`)
 		hosts = append(hosts, h)
 	}
-	transit := t.TempDir()
+	return hosts
+}
+
+func awaitThreeRanks(t *testing.T, h *testbed.Host) {
+	testbed.WaitFor(t, "all to join", func() bool {
+		return strings.Contains(h.Run(t, testbed.Dmg(t), "system", "query").Stdout, "[0-2] Joined")
+	})
+}
+
+// Only rsync is played by cp and rm.
+func TestTheREADMEsCluster(t *testing.T) {
+	steps, hosts, transit := blocks(readPage(t, "README.md"), "sh")[1:], threeHosts(t), t.TempDir()
 	hosts[0].Must(t, shell(t, `rsync() { cp "$1" "$4" `+transit+`/${5%:*}; rm `+transit+"/${5%:*}/certs/$3; }\n"+steps[0])...)
 	for i, h := range hosts {
 		if i > 0 {
@@ -157,8 +168,38 @@ func TestTheREADMEsCluster(t *testing.T) {
 		}
 		h.Start(t, shell(t, strings.Replace(steps[1], "daos_server start", "exec daos_server start", 1))...).WaitForOutput(t, "listening")
 	}
-	testbed.WaitFor(t, "all to join", func() bool {
-		return strings.Contains(hosts[0].Run(t, testbed.Dmg(t), "system", "query").Stdout, "[0-2] Joined")
-	})
+	awaitThreeRanks(t, hosts[0])
 	expectOutput(t, hosts[0].Run(t, shell(t, steps[2])...), 0, "Checked 3 hosts: 0 errors")
+}
+
+// The longer way: servers first run without a config, and are restarted with one in turn.
+func TestAConfigGoesRoundRunningServers(t *testing.T) {
+	hosts := threeHosts(t)
+	certs, _ := certificates(t)
+	servers := make([]*testbed.Process, len(hosts))
+	for i, h := range hosts {
+		h.Sh(t, "mkdir /etc/daos; cp -rp "+certs+" /etc/daos/certs")
+		servers[i] = h.Start(t, testbed.Server(t), "start")
+		servers[i].WaitForOutput(t, "joined the system")
+	}
+	file := testbed.WriteFile(t, "daos_server.yml", hosts[0].Must(t, testbed.Dmg(t), "-l", "node[1-3]", "config", "generate"))
+	for i, h := range hosts {
+		h.Must(t, "cp", file, "/etc/daos")
+		servers[i].Signal(t, syscall.SIGTERM)
+		expectOutput(t, servers[i].Wait(t), 0)
+		servers[i] = h.Start(t, testbed.Server(t), "start")
+		if i == 0 {
+			servers[i].WaitForOutput(t, "runs as a system of its own")
+		}
+	}
+	awaitThreeRanks(t, hosts[0])
+	expectOutput(t, hosts[0].Run(t, testbed.Dmg(t), "network", "test"), 0, "3 passed")
+
+	// A host that is switched off is a fault, although its engine was stopped cleanly.
+	servers[2].Signal(t, syscall.SIGTERM)
+	servers[2].Wait(t)
+	testbed.WaitFor(t, "the test to miss node3", func() bool {
+		result := hosts[0].Run(t, testbed.Dmg(t), "network", "test", "--duration", "10ms")
+		return result.Status == 1 && strings.Contains(result.Stdout, "1 passed") && strings.Contains(result.Stdout, "node3")
+	})
 }

@@ -246,7 +246,7 @@ func Decode(data []byte, replicas []string) (*Record, error) {
 	}
 	owned := 0
 	for addr, s := range r.Servers {
-		if s == nil || s.Server != addr || s.Engines < 0 || s.Engines > len(s.Ranks) {
+		if s == nil || addr == "" || s.Server != addr || s.Engines < 0 || s.Engines > len(s.Ranks) {
 			return nil, fmt.Errorf("the entry of server %q is malformed", addr)
 		}
 		for i, rank := range s.Ranks {

@@ -313,6 +313,7 @@ func FuzzDecode(f *testing.F) {
 	seed, _ := w.Encode()
 	f.Add(seed)
 	f.Add([]byte(`{"servers":{"a:1":null},"members":[null]}`))
+	f.Add([]byte(`{"servers":{"":{"ranks":[0]}},"members":[{}]}`))
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		record, err := Decode(data, w.replicas)
 		if err != nil {

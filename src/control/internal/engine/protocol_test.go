@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -37,7 +38,9 @@ func (w *wire) Wait(ctx context.Context) error {
 	return nil
 }
 
-var testMemory = [2][]byte{make([]byte, memorySize), make([]byte, memorySize)}
+// testMemory is made on first use: the test program is also the engine, whose
+// collector would let as much garbage pile up as the heap holds.
+var testMemory = sync.OnceValue(func() [2][]byte { return [2][]byte{make([]byte, memorySize), make([]byte, memorySize)} })
 
 // talk runs both sides, and tampers with what the leader sends.
 func talk(size int, patience time.Duration, tamper func([]byte) []byte) error {
@@ -46,13 +49,13 @@ func talk(size int, patience time.Duration, tamper func([]byte) []byte) error {
 	there, back := make(chan []byte, 2*maxBurst), make(chan []byte, 2)
 	followed := make(chan error)
 	go func() {
-		err := newDialogue(&wire{out: back, in: there, tamper: func(m []byte) []byte { return m }}, testMemory[1], 7, size).follow(ctx)
+		err := newDialogue(&wire{out: back, in: there, tamper: func(m []byte) []byte { return m }}, testMemory()[1], 7, size).follow(ctx)
 		if err != nil {
 			cancel()
 		}
 		followed <- err
 	}()
-	_, err := newDialogue(&wire{out: there, in: back, tamper: tamper}, testMemory[0], 7, size).lead(ctx, time.Millisecond)
+	_, err := newDialogue(&wire{out: there, in: back, tamper: tamper}, testMemory()[0], 7, size).lead(ctx, time.Millisecond)
 	if err != nil {
 		cancel()
 	}
@@ -115,7 +118,7 @@ func FuzzFollower(f *testing.F) {
 	f.Add([]byte{0, 0, 0, 0, 0, 0, 1, ping, 0, 0, 0, 0, 0, 0, 2, 1, 1, 2, 3}, uint16(3))
 	f.Fuzz(func(t *testing.T, sent []byte, size uint16) {
 		peer := &recording{rest: sent}
-		if err := newDialogue(peer, testMemory[0], 0, int(size)+1).follow(t.Context()); err == nil && !strings.Contains(string(sent), "\xff") {
+		if err := newDialogue(peer, testMemory()[0], 0, int(size)+1).follow(t.Context()); err == nil && !strings.Contains(string(sent), "\xff") {
 			t.Error("it passed without the last word")
 		}
 	})

@@ -5,6 +5,8 @@ package config
 import (
 	"cmp"
 	"math"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -144,11 +146,21 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"fabric.link_wait":                  plain(&f.LinkWait, duration),
 	}))
 	s.Replicas = d.hosts(replicas, s.Port)
+	if i := slices.IndexFunc(s.Replicas, namesNoHost); i >= 0 {
+		d.fail(entry{at: replicas[0].At}, CodeValue, "the replica %s has a wildcard or link-local address, which does not name the same host everywhere", s.Replicas[i]).
+			fix("write the replica's host name, or an address by which all servers reach it")
+	}
 	for i := range s.Engines {
 		s.Engines[i].inherit(d, s.Network)
 	}
 	s.validate(d)
 	return s, d.result()
+}
+
+func namesNoHost(address string) bool {
+	parsed, _ := netip.ParseAddrPort(address)
+	ip := parsed.Addr().Unmap()
+	return ip.IsUnspecified() || ip.Zone() != "" || ip.Is6() && ip.IsLinkLocalUnicast()
 }
 
 func (n *Network) networkKeys() keys {

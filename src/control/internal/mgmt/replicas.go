@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +37,7 @@ func (r *replicas) client(addr string) (pb.ReplicaClient, error) {
 	defer r.mu.Unlock()
 	if r.conns[addr] == nil {
 		// Followers are asked only during a search, and need not keep a connection to every server.
-		conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(addr), append(slices.Clip(r.dial), grpc.WithIdleTimeout(time.Minute))...)
+		conn, err := grpc.NewClient("passthrough:///"+addr, append(slices.Clip(r.dial), grpc.WithIdleTimeout(time.Minute))...)
 		if err != nil {
 			return nil, err
 		}

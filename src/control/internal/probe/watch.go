@@ -25,7 +25,8 @@ type Link struct {
 const portInterval = 2 * time.Second
 
 // Watch reports the state of each interface and port at once, and again whenever it changes, until ctx ends.
-func Watch(ctx context.Context, interfaces []string, ports []host.PortID, report func(Link)) {
+// It asks for the ports each time that it reads them.
+func Watch(ctx context.Context, interfaces []string, ports func() []host.PortID, report func(Link)) {
 	root, last := os.DirFS("/"), map[string]Link{}
 	note := func(link Link) {
 		if last[link.Name] != link {
@@ -59,7 +60,7 @@ func Watch(ctx context.Context, interfaces []string, ports []host.PortID, report
 				note(Link{Name: name, State: "gone"})
 			}
 		}
-		for _, id := range ports {
+		for _, id := range ports() {
 			state, rate := host.ReadPortLink(root, id)
 			note(Link{Name: id.String(), State: cmp.Or(state, "gone"), Up: state == host.PortActive, RateGbps: rate})
 		}

@@ -34,22 +34,28 @@ func (s *server) record(report check.Report) check.Report {
 	return report
 }
 
-// watchLinks logs each change of a planned interface or port.
+// watchLinks logs each change of a planned interface or port. An engine that is started
+// again may gain a rail; one that it has lost stays watched, so that its return shows.
 func (s *server) watchLinks(ctx context.Context) {
+	if len(s.plan.Engines) == 0 {
+		return
+	}
 	var interfaces []string
-	var ports []host.PortID
 	for _, e := range s.plan.Engines {
 		if link := e.Fabric.Link; link.Kind != provider.BarePort && !slices.Contains(interfaces, link.Name) {
 			interfaces = append(interfaces, link.Name)
 		}
-		for _, port := range e.Fabric.Ports {
-			if !slices.Contains(ports, port.ID) {
-				ports = append(ports, port.ID)
+	}
+	var seen []host.PortID
+	ports := func() []host.PortID {
+		for _, e := range s.launches.inUse.Load().Engines {
+			for _, port := range e.Fabric.Ports {
+				if !slices.Contains(seen, port.ID) {
+					seen = append(seen, port.ID)
+				}
 			}
 		}
-	}
-	if interfaces == nil && ports == nil {
-		return
+		return seen
 	}
 	known := map[string]bool{}
 	probe.Watch(ctx, interfaces, ports, func(link probe.Link) {

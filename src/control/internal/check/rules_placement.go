@@ -29,8 +29,7 @@ const (
 
 func numaMismatch(s subject, report reporter) {
 	near := s.Fabric.NUMANode()
-	hasCPUs := slices.ContainsFunc(s.Host.Nodes, func(n host.Node) bool { return host.SameNode(&n.ID, near) && len(n.CPUs) > 0 })
-	if hasCPUs && len(s.CPUs) > 0 && !host.SameNode(near, s.NUMANode) {
+	if s.Host.HasCPUs(near) && len(s.CPUs) > 0 && !host.SameNode(near, s.NUMANode) {
 		report(finding.Warning, fmt.Sprintf("engine %d is pinned to NUMA node %d, but %s is on node %d, so its traffic crosses sockets", s.Index, *s.NUMANode, s.Fabric.Link.Name, *near),
 			fmt.Sprint("pinned_numa_node: ", *near))
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
@@ -51,7 +50,7 @@ func (c *choice) write(spellOut bool) string {
 	for i, e := range c.engines {
 		f.line("  - fabric_iface: "+finding.YAML(e.Link.Name), e.why())
 		f.line(fmt.Sprint("    fabric_iface_port: ", firstPort+i*portStep), "an engine may use the ports that follow")
-		if e.node != nil && !slices.ContainsFunc(c.hosts, func(h *provider.Host) bool { return !hasCPUs(h.Nodes, *e.node) }) {
+		if e.node != nil && !slices.ContainsFunc(c.hosts, func(h *provider.Host) bool { return !h.HasCPUs(e.node) }) {
 			f.line(fmt.Sprint("    pinned_numa_node: ", *e.node), "next to the card")
 		}
 		var env []plan.Variable
@@ -70,10 +69,6 @@ func (c *choice) write(spellOut bool) string {
 		}
 	}
 	return f.String()
-}
-
-func hasCPUs(nodes []host.Node, id int) bool {
-	return slices.ContainsFunc(nodes, func(n host.Node) bool { return n.ID == id && len(n.CPUs) > 0 })
 }
 
 func (c *choice) whyProvider() string {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -60,4 +61,9 @@ func parseCPUList(list string) []int {
 		}
 	}
 	return cpus
+}
+
+// HasCPUs reports whether an engine can run on a node: some hold only memory.
+func (f *Facts) HasCPUs(node *int) bool {
+	return slices.ContainsFunc(f.Nodes, func(n Node) bool { return SameNode(&n.ID, node) && len(n.CPUs) > 0 })
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/maruel/natural"
+	"github.com/railyard-hpc/railyard/src/control/internal/host"
 )
 
 // maxDigits is the longest number that folds: it fits in 63 bits.
@@ -44,13 +44,7 @@ func Fold(names []string) string {
 			entries = append(entries, s.prefix+foldNumbers(numbers)+s.suffix)
 		}
 	}
-	slices.Sort(entries) // natural order alone does not tell n01 from n1
-	slices.SortStableFunc(entries, func(a, b string) int {
-		if natural.Less(a, b) {
-			return -1
-		}
-		return 0
-	})
+	slices.SortFunc(entries, host.CompareNames)
 	return strings.Join(entries, ",")
 }
 
@@ -58,11 +52,11 @@ func Fold(names []string) string {
 func FoldHosts(addresses []string) string {
 	hosts, ports := make([]string, len(addresses)), map[string]bool{}
 	for i, address := range addresses {
-		host, port, err := net.SplitHostPort(address)
+		name, port, err := net.SplitHostPort(address)
 		if err != nil {
-			host = address
+			name = address
 		}
-		hosts[i], ports[port] = host, true
+		hosts[i], ports[port] = name, true
 	}
 	if len(ports) > 1 {
 		return Fold(addresses)
@@ -75,10 +69,10 @@ func digitRuns(name string) (runs [][2]int) {
 	if strings.Count(name, ":") > 1 {
 		return nil
 	}
-	host, _, _ := strings.Cut(name, ":")
-	for i := 0; i < len(host); i++ {
+	name, _, _ = strings.Cut(name, ":")
+	for i := 0; i < len(name); i++ {
 		start := i
-		for i < len(host) && '0' <= host[i] && host[i] <= '9' {
+		for i < len(name) && '0' <= name[i] && name[i] <= '9' {
 			i++
 		}
 		if i > start && i-start <= maxDigits {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -20,9 +21,8 @@ import (
 
 // Limits on a report, which every replica has to store.
 const (
-	maxEngines = 64
-	maxText    = 2 << 10
-	maxReport  = 1 << 20
+	maxText   = 2 << 10
+	maxReport = 1 << 20
 )
 
 // Join serves one server's link: it records each report, and answers every message with that server's orders.
@@ -127,8 +127,8 @@ func (r *replica) readReport(wire *pb.ServerReport, last *system.Report) (*syste
 func parseReport(wire *pb.ServerReport) (*system.Report, error) {
 	_, _, badAddr := net.SplitHostPort(wire.Server)
 	switch {
-	case proto.Size(wire) > maxReport || len(wire.Engines) > maxEngines:
-		return nil, fmt.Errorf("it has more than %d bytes or %d engines", maxReport, maxEngines)
+	case proto.Size(wire) > maxReport || len(wire.Engines) > config.MaxEngines:
+		return nil, fmt.Errorf("it has more than %d bytes or %d engines", maxReport, config.MaxEngines)
 	case badAddr != nil || wire.Instance == "":
 		return nil, errors.New("it does not say which server sent it")
 	case len(wire.Engines) > 0 && len(wire.Contract) == 0:

@@ -210,6 +210,36 @@ func TestLintNeedsNoHost(t *testing.T) {
 	}
 }
 
+func TestLintFindsTransportsThatNoHostHas(t *testing.T) {
+	for _, test := range []struct {
+		provider, tls string
+		refused       bool
+	}{
+		{"ucx+tcp", "rc", true}, {"ucx+tcp", "^tcp", true}, {"ucx+dc_x", "ud", true}, {"ucx+ib", "tcp,sm", true},
+		{"ucx+all", "sm,self", true}, {"ucx+all", "rc_mlx5", true},
+		{"ucx+all", "tcp", false}, {"ucx+all", "^ib", false}, {"ucx+rc,ud", "ud_v", false}, {"ucx+tcp", "all", false}, {"ofi+tcp", "sm", false},
+	} {
+		cfg, _ := config.ParseServer(config.Source{Data: []byte(file(test.provider, "ib0", "", "UCX_TLS="+test.tls))})
+		if findings := Lint(cfg); test.refused != (len(findings) == 1 && findings[0].Code == CodeContradiction) || !test.refused && findings != nil {
+			t.Errorf("%+v: %v", test, findings)
+		}
+	}
+}
+
+func TestLintRefusesNoTransportsThatAHostCanUse(t *testing.T) {
+	words := []string{"all", "ib", "rc", "rc_x", "rc_mlx5", "rc_verbs", "ud", "ud_v", "ud_mlx5:aux", "dc", "srd", "tcp", "sm", `\rc_verbs`}
+	facts := current(synthetic.TwoRails().NIC("lan0", 0, "10.9.0.1/24"))
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.SampledFrom([]string{"ucx+all", "ucx+ib", "ucx+rc", "ucx+rc_verbs", "ucx+dc_x", "ucx+rc,ud", "ucx+tcp"}).Draw(t, "provider")
+		tls := rapid.SampledFrom([]string{"", "^"}).Draw(t, "negation") + strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 1, 3).Draw(t, "words"), ",")
+		text := file(name, rapid.SampledFrom([]string{"ib0", "lan0"}).Draw(t, "interface"), "", "'UCX_TLS="+tls+"'")
+		cfg, _ := config.ParseServer(config.Source{Data: []byte(text)})
+		if refused := Lint(cfg).Err(); refused != nil && Build(cfg, facts, nil).Findings.Err() == nil {
+			t.Fatalf("%s\nworks, but: %v", text, refused)
+		}
+	})
+}
+
 func TestAHostWithoutNUMAIsOneNode(t *testing.T) {
 	facts := current(synthetic.New().NIC("eth0", -1, "10.0.0.1/24"))
 	facts.Nodes = nil

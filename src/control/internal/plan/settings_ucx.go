@@ -21,6 +21,8 @@ const (
 	partitionKey = "UCX_IB_PKEY"
 )
 
+const chooseByProvider = "remove it, and choose transports with the provider"
+
 var ucxSettings = []setting{
 	{
 		name: netDevices, applies: usesUCX, syntax: commaList,
@@ -36,7 +38,13 @@ var ucxSettings = []setting{
 		check: func(e *draft, v Variable) {
 			if usesUCX(e) && !e.Fabric.Allows(v.Value) {
 				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports (%s) that provider %s at %s has on %s, or RC without the UD that connects it",
-					v.Value, strings.Join(e.Fabric.Transports, ", "), e.provider.Name, e.Config.Provider.At, e.Fabric.Domain()).fix("remove it, and choose transports with the provider")
+					v.Value, strings.Join(e.Fabric.Transports, ", "), e.provider.Name, e.Config.Provider.At, e.Fabric.Domain()).fix(chooseByProvider)
+			}
+		},
+		lint: func(e *draft, v Variable) {
+			if usesUCX(e) && !e.provider.MayAllow(v.Value) {
+				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports of provider %s at %s, or RC without the UD that connects it",
+					v.Value, e.provider.Name, e.Config.Provider.At).fix(chooseByProvider)
 			}
 		},
 	},

@@ -119,3 +119,11 @@ func (f Fabric) Allows(tls string) bool {
 		return carries && connects && slices.Contains(named, transport) != negated
 	})
 }
+
+// MayAllow reports whether a value of UCX_TLS could leave p a transport on any host.
+func (p Provider) MayAllow(tls string) bool {
+	return slices.ContainsFunc(table, func(row Provider) bool {
+		return row.Library() == UCX && cmp.Or(p.Component, row.Component) == row.Component &&
+			Fabric{Provider: p, Component: row.Component, Transports: slices.Concat(row.uses...)}.Allows(tls)
+	})
+}

@@ -124,6 +124,9 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 	if err != nil {
 		return explain(err)
 	}
+	if int(start.PairCount) > nettest.MostPairs(len(start.Ranks)) {
+		return fmt.Errorf("%s plans %d pairs among %d ranks, which no test has; name another host with -l", host, start.PairCount, len(start.Ranks))
+	}
 	result.Provider, result.Ranks = start.Provider, wire.TestRanksIn(start.Ranks)
 	step, finish := cli.Progress("Testing pairs", int(start.PairCount))
 	defer finish()

@@ -122,13 +122,14 @@ func (c conductor) Test(_ *pb.TestRequest, stream grpc.ServerStreamingServer[pb.
 	return err
 }
 
+func conductedBy(t testing.TB, traffic pb.TrafficServer) *fleet {
+	return fleet{size: 1, traffic: traffic, reply: func(context.Context, int, proto.Message) (proto.Message, error) {
+		return &mgmtpb.SystemQueryResp{}, nil
+	}}.start(t)
+}
+
 func manyPairs(t testing.TB, tenths int) job {
-	return fleet{
-		size: 1, traffic: conductor{ranks: uint32(512 * math.Sqrt(float64(tenths)/10))},
-		reply: func(context.Context, int, proto.Message) (proto.Message, error) {
-			return &mgmtpb.SystemQueryResp{}, nil
-		},
-	}.start(t).job()
+	return conductedBy(t, conductor{ranks: uint32(512 * math.Sqrt(float64(tenths)/10))}).job()
 }
 
 // with completes a job. The command's words come first, since cobra must meet a command before its flags.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
 	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -158,6 +161,38 @@ func TestHugeSnapshotsUnderTheMemoryCap(t *testing.T) {
 		})
 		expect(t, f.admin.Run(t, limited(memoryCap, f.command("config generate --timeout 1m")...)...), 1, "too many entries")
 	}
+}
+
+// scripted conducts a test by sending these replies.
+type scripted struct {
+	pb.UnimplementedTrafficServer
+	replies []*pb.TestResponse
+}
+
+func (s scripted) Test(_ *pb.TestRequest, stream pb.Traffic_TestServer) (err error) {
+	for _, reply := range s.replies {
+		err = errors.Join(err, stream.Send(reply))
+	}
+	return err
+}
+
+func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
+	test := func(replies ...*pb.TestResponse) testbed.Result {
+		f := conductedBy(t, scripted{replies: replies})
+		return f.admin.Run(t, limited(memoryCap, f.command("-j network test --report report.html")...)...)
+	}
+	ranks := []*pb.TestRank{{Rank: 0, Host: "a"}, {Rank: 1, Host: "b"}, {Rank: 2, Host: "c"}}
+	for _, rubbish := range []*pb.TestPair{
+		{LatencyUs: math.NaN()}, {BandwidthMbS: math.Inf(1)}, {BandwidthMbS: math.MaxFloat64}, {LatencyUs: -1},
+		{Transports: make([]string, 100_000)}, {Transports: []string{strings.Repeat("x", 1<<20)}}, {Error: strings.Repeat("x", 1<<20)},
+	} {
+		rubbish.To = 1
+		result := test(&pb.TestResponse{Ranks: ranks, PairCount: 2}, &pb.TestResponse{Pair: rubbish}, &pb.TestResponse{Pair: &pb.TestPair{From: 1, To: 2, LatencyUs: 2, BandwidthMbS: 9}})
+		if expect(t, result, 1, "1 of 2 pairs failed", `"bandwidth_mb_s": 9`); len(result.Stdout) > 4<<10 {
+			t.Errorf("it printed %d bytes", len(result.Stdout))
+		}
+	}
+	expect(t, test(&pb.TestResponse{Ranks: ranks, PairCount: math.MaxUint32}), 1, "4294967295 pairs among 3 ranks")
 }
 
 func TestOneHostCannotOutvoteTheOthers(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Rank is an engine that was asked for.
@@ -38,6 +39,19 @@ type Pair struct {
 	Transports   []string `json:"transports"`          // From's
 	Lost         *uint32  `json:"lost_rank,omitempty"` // whose engine or server failed, if not the fabric
 	Slow         bool     `json:"slow,omitempty"`
+}
+
+// Vetted keeps what a host says of a pair from spoiling the others: its text is
+// short, and its figures are ones that JSON can hold.
+func (p Pair) Vetted() Pair {
+	const mostTransports, longestNames = 64, 2 << 10
+	sound := func(figure float64) bool { return figure >= 0 && figure < 1e12 }
+	if !sound(p.LatencyUS) || !sound(p.BandwidthMBs) || len(p.Transports) > mostTransports || len(strings.Join(p.Transports, "")) > longestNames {
+		p.OK, p.LatencyUS, p.BandwidthMBs, p.Transports = false, 0, 0, []string{}
+		p.Error = fmt.Sprintf("what rank %d reports makes no sense; check that its host runs this release", p.From)
+	}
+	p.Error = fmt.Sprintf("%.500s", p.Error)
+	return p
 }
 
 // Result is a whole test.

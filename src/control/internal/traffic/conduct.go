@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -113,6 +112,7 @@ func (r *run) play(round nettest.Round, admin pb.Traffic_TestServer) error {
 			mu.Unlock()
 			if !hopeless {
 				r.meet(ctx, &pair)
+				pair = pair.Vetted()
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -150,7 +150,7 @@ func (r *run) meet(ctx context.Context, pair *nettest.Pair) {
 		pair.Lost = &lost.Rank
 	}
 	if err != nil {
-		pair.Error = fmt.Sprintf("%.500s", err)
+		pair.Error = err.Error()
 		return
 	}
 	pair.OK, pair.LatencyUS, pair.BandwidthMBs, pair.Transports = true, from.LatencyUs, from.BandwidthMbS, from.Transports

@@ -38,5 +38,5 @@ func TestPairIn(p *pb.TestPair) nettest.Pair {
 	if p.NetOnly {
 		in.Address = nettest.NetOnly
 	}
-	return in
+	return in.Vetted()
 }

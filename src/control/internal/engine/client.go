@@ -75,10 +75,11 @@ func Meet(ctx context.Context, parties [2]Party, options nettest.Options) (outco
 		order = []int{1, 0}
 	}
 	var streams [2]railyardv1.Engine_MeetClient
+	var reserved [2]*railyardv1.MeetResponse
 	for _, i := range order {
 		if streams[i], err = parties[i].Meet(ctx); err == nil {
-			_ = streams[i].Send(&railyardv1.MeetRequest{Rank: parties[i].Rank}) // Recv gives the error
-			_, err = streams[i].Recv()
+			_ = streams[i].Send(&railyardv1.MeetRequest{Rank: parties[i].Rank, PeerRank: parties[1-i].Rank}) // Recv gives the error
+			reserved[i], err = streams[i].Recv()
 		}
 		if err != nil {
 			return outcomes, parties[i].lost(err)
@@ -89,7 +90,7 @@ func Meet(ctx context.Context, parties [2]Party, options nettest.Options) (outco
 	for i, p := range parties {
 		_ = streams[i].Send(&railyardv1.MeetRequest{Meeting: &railyardv1.Meeting{ // Recv gives the error
 			Id: id, Leads: i == 0, Size: uint32(options.Size), Duration: durationpb.New(options.Duration),
-			PeerRank: parties[1-i].Rank, PeerAddress: p.PeerAddress,
+			PeerRank: parties[1-i].Rank, PeerAddress: p.PeerAddress, PeerCalls: reserved[1-i].Calls,
 		}})
 		go func() {
 			var err error

@@ -37,6 +37,7 @@ type engine struct {
 	description *railyardv1.DescribeResponse
 	memory      []byte
 	free        chan transport // holds the transport while nobody uses it
+	calls       calls          // belongs to whoever has the transport
 	lost        chan error
 }
 
@@ -52,7 +53,7 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e := &engine{description: &railyardv1.DescribeResponse{Uri: uri}, memory: memory, free: make(chan transport, 1), lost: make(chan error, 1)}
+	e := &engine{description: &railyardv1.DescribeResponse{Uri: uri}, memory: memory, calls: calls{}, free: make(chan transport, 1), lost: make(chan error, 1)}
 	e.description.FullAddress, e.description.NetAddress = t.Addresses()
 	e.free <- t
 
@@ -108,7 +109,8 @@ func (e *engine) Meet(stream railyardv1.Engine_MeetServer) error {
 	}
 	ctx, cancel := context.WithDeadlineCause(stream.Context(), deadline.Add(-replyTime), errSilence)
 	defer cancel()
-	if _, err := stream.Recv(); err != nil {
+	reserve, err := stream.Recv()
+	if err != nil {
 		return err
 	}
 	var t transport
@@ -117,7 +119,7 @@ func (e *engine) Meet(stream railyardv1.Engine_MeetServer) error {
 	case <-ctx.Done():
 		return status.Error(codes.ResourceExhausted, "the engine is busy with another test")
 	}
-	meeting, err := awaitMeeting(stream)
+	meeting, err := awaitMeeting(stream, e.calls[reserve.PeerRank])
 	if err != nil {
 		e.free <- t
 		return err
@@ -132,8 +134,8 @@ func (e *engine) Meet(stream railyardv1.Engine_MeetServer) error {
 	return err
 }
 
-func awaitMeeting(stream railyardv1.Engine_MeetServer) (*railyardv1.Meeting, error) {
-	if err := stream.Send(new(railyardv1.MeetResponse)); err != nil {
+func awaitMeeting(stream railyardv1.Engine_MeetServer, earlier *railyardv1.Calls) (*railyardv1.Meeting, error) {
+	if err := stream.Send(&railyardv1.MeetResponse{Calls: earlier}); err != nil {
 		return nil, err
 	}
 	request, err := stream.Recv()
@@ -176,6 +178,9 @@ func (e *engine) converse(ctx context.Context, t transport, m *railyardv1.Meetin
 	d := newDialogue(t, e.memory, m.Id, int(m.Size))
 	counters := func() sentPackets {
 		return readSentPackets(os.DirFS("/sys/class/infiniband"), os.Getenv("UCX_NET_DEVICES"))
+	}
+	for missed := e.calls.add(m, e.description); missed > 0 && ctx.Err() == nil; missed-- {
+		t.Skip(m.PeerAddress)
 	}
 	before := counters()
 	if err := t.Connect(ctx, m.PeerAddress, m.Id, m.Leads); err != nil {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	railyardv1 "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 var quick = nettest.Options{Size: 1 << 20, Duration: 10 * time.Millisecond, PairTimeout: 20 * time.Second}
@@ -62,19 +64,54 @@ func TestAPeerThatStopsOrDiesCostsNothing(t *testing.T) {
 			timer := time.AfterFunc(700*time.Millisecond, func() { _ = syscall.Kill(b.PID, signal) })
 			_, err := meet(t, a, b, nettest.Options{Size: 1 << 20, Duration: 2 * time.Second, PairTimeout: 2 * time.Second})
 			timer.Stop()
-			if lost, ok := errors.AsType[*LostError](err); !ok || lost.Rank != 1 {
-				t.Fatalf("%v: want rank 1 lost, got %v", signal, err)
+			if lost, ok := errors.AsType[*LostError](err); !ok || lost.Rank != b.rank {
+				t.Fatalf("%v: want rank %d lost, got %v", signal, b.rank, err)
 			}
 			if signal == syscall.SIGSTOP {
 				b.Signal(t, syscall.SIGCONT)
 			} else {
+				rank := b.rank
 				b = onLoopback(t, f)
-				b.NetAddress = b.FullAddress
+				b.rank, b.NetAddress = rank, b.FullAddress
 			}
 			mustMeet(t, a, b, quick)
 			mustMeet(t, b, a, quick)
 		}
 		testbed.WaitFor(t, "descriptors to close", func() bool { return descriptors(t, a) <= before })
+	})
+}
+
+// callInVain has an engine lead a meeting of which its peer hears nothing, as when that one's server fails it.
+func callInVain(t *testing.T, caller, called *running) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), replyTime+100*time.Millisecond)
+	defer cancel()
+	stream, err := caller.client.Meet(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var reply *railyardv1.MeetResponse
+	for _, request := range []*railyardv1.MeetRequest{{}, {Meeting: &railyardv1.Meeting{Leads: true, Size: 1, PeerRank: called.rank, PeerAddress: called.NetAddress}}} {
+		_ = stream.Send(request) // Recv gives the error
+		reply, err = stream.Recv()
+	}
+	if err == nil && reply.Error == "" {
+		t.Fatal("an engine answered that was not asked to")
+	}
+}
+
+func TestAMeetingThatOnlyOneAttendsCostsNothing(t *testing.T) {
+	eachFabric(t, func(t *testing.T, f fabric) {
+		t.Parallel()
+		a, b := onLoopback(t, f), onLoopback(t, f)
+		// Either may lead next, and the lower address wins when both call at once.
+		for i, round := range []struct{ caller, called, leader, follower *running }{{a, b, a, b}, {a, b, b, a}, {b, a, a, b}, {b, a, b, a}} {
+			for range 1 + 2*i {
+				callInVain(t, round.caller, round.called)
+			}
+			mustMeet(t, round.leader, round.follower, quick)
+			mustMeet(t, round.follower, round.leader, quick)
+		}
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -73,7 +74,10 @@ type running struct {
 	*testbed.Process
 	*railyardv1.DescribeResponse
 	client railyardv1.EngineClient
+	rank   uint32
 }
+
+var lastRank atomic.Uint32
 
 func start(t testing.TB, h *testbed.Host, env []string) *running {
 	t.Helper()
@@ -83,7 +87,7 @@ func start(t testing.TB, h *testbed.Host, env []string) *running {
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "socket")
-	e := &running{Process: h.With(append(env, "RAILYARD_SOCKET="+socket)...).Start(t, os.Args[0])}
+	e := &running{Process: h.With(append(env, "RAILYARD_SOCKET="+socket)...).Start(t, os.Args[0]), rank: lastRank.Add(1)}
 	testbed.WaitFor(t, "the engine", func() bool {
 		if e.Exited() {
 			t.Fatal(e.Wait(t))
@@ -103,9 +107,9 @@ func start(t testing.TB, h *testbed.Host, env []string) *running {
 	return e
 }
 
-// meet joins two engines as if they were on two hosts. The leader is rank 0.
+// meet joins two engines as if they were on two hosts.
 func meet(t testing.TB, leader, follower *running, options nettest.Options) (*railyardv1.MeetResponse, error) {
-	outcomes, err := Meet(t.Context(), [2]Party{{0, leader.client.Meet, follower.NetAddress}, {1, follower.client.Meet, leader.NetAddress}}, options)
+	outcomes, err := Meet(t.Context(), [2]Party{{leader.rank, leader.client.Meet, follower.NetAddress}, {follower.rank, follower.client.Meet, leader.NetAddress}}, options)
 	return outcomes[0], err
 }
 

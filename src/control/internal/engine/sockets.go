@@ -145,5 +145,6 @@ func (s *sockets) Disconnect() error {
 	return nil
 }
 
-func (s *sockets) Tidy()  {}
-func (s *sockets) Close() { s.listener.Close() }
+func (s *sockets) Skip([]byte) {}
+func (s *sockets) Tidy()       {}
+func (s *sockets) Close()      { s.listener.Close() }

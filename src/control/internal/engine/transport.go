@@ -28,6 +28,8 @@ type transport interface {
 	Addresses() (full, netOnly []byte)
 	// Connect is called by both peers, with the same id. One of them leads.
 	Connect(ctx context.Context, peer []byte, id uint64, leads bool) error
+	// Skip makes up for a Connect that the peer called and this end did not.
+	Skip(peer []byte)
 	// Transports names what carries the traffic to the peer, as "transport/device".
 	Transports() []string
 	// Disconnect follows every Connect. If it fails, the transport is lost.

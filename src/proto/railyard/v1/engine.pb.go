@@ -122,6 +122,7 @@ type MeetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
 	Meeting       *Meeting               `protobuf:"bytes,2,opt,name=meeting,proto3" json:"meeting,omitempty"`
+	PeerRank      uint32                 `protobuf:"varint,3,opt,name=peer_rank,json=peerRank,proto3" json:"peer_rank,omitempty"` // in the first request
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +171,66 @@ func (x *MeetRequest) GetMeeting() *Meeting {
 	return nil
 }
 
+func (x *MeetRequest) GetPeerRank() uint32 {
+	if x != nil {
+		return x.PeerRank
+	}
+	return 0
+}
+
+// Calls is how often an engine has connected to an address.
+type Calls struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Count         uint32                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Calls) Reset() {
+	*x = Calls{}
+	mi := &file_railyard_v1_engine_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Calls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Calls) ProtoMessage() {}
+
+func (x *Calls) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_engine_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Calls.ProtoReflect.Descriptor instead.
+func (*Calls) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_engine_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Calls) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Calls) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Meeting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`      // random; it marks the messages and seeds their content
@@ -178,13 +239,14 @@ type Meeting struct {
 	Duration      *durationpb.Duration   `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
 	PeerRank      uint32                 `protobuf:"varint,5,opt,name=peer_rank,json=peerRank,proto3" json:"peer_rank,omitempty"`
 	PeerAddress   []byte                 `protobuf:"bytes,6,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"` // set by the engine's own server, from the system's record
+	PeerCalls     *Calls                 `protobuf:"bytes,7,opt,name=peer_calls,json=peerCalls,proto3" json:"peer_calls,omitempty"`       // from the peer's first answer
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Meeting) Reset() {
 	*x = Meeting{}
-	mi := &file_railyard_v1_engine_proto_msgTypes[3]
+	mi := &file_railyard_v1_engine_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +258,7 @@ func (x *Meeting) String() string {
 func (*Meeting) ProtoMessage() {}
 
 func (x *Meeting) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_engine_proto_msgTypes[3]
+	mi := &file_railyard_v1_engine_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +271,7 @@ func (x *Meeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Meeting.ProtoReflect.Descriptor instead.
 func (*Meeting) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_engine_proto_rawDescGZIP(), []int{3}
+	return file_railyard_v1_engine_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Meeting) GetId() uint64 {
@@ -254,12 +316,20 @@ func (x *Meeting) GetPeerAddress() []byte {
 	return nil
 }
 
+func (x *Meeting) GetPeerCalls() *Calls {
+	if x != nil {
+		return x.PeerCalls
+	}
+	return nil
+}
+
 type MeetResponse struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Error        string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
 	LatencyUs    float64                `protobuf:"fixed64,2,opt,name=latency_us,json=latencyUs,proto3" json:"latency_us,omitempty"`
 	BandwidthMbS float64                `protobuf:"fixed64,3,opt,name=bandwidth_mb_s,json=bandwidthMbS,proto3" json:"bandwidth_mb_s,omitempty"`
 	Transports   []string               `protobuf:"bytes,4,rep,name=transports,proto3" json:"transports,omitempty"` // "rc_mlx5/mlx5_0:1"
+	Calls        *Calls                 `protobuf:"bytes,7,opt,name=calls,proto3" json:"calls,omitempty"`           // in the first answer: to the engine that last had the peer's rank
 	// These two are the server's.
 	PublishesNetOnly bool   `protobuf:"varint,5,opt,name=publishes_net_only,json=publishesNetOnly,proto3" json:"publishes_net_only,omitempty"`
 	PeerAddressBytes uint32 `protobuf:"varint,6,opt,name=peer_address_bytes,json=peerAddressBytes,proto3" json:"peer_address_bytes,omitempty"`
@@ -269,7 +339,7 @@ type MeetResponse struct {
 
 func (x *MeetResponse) Reset() {
 	*x = MeetResponse{}
-	mi := &file_railyard_v1_engine_proto_msgTypes[4]
+	mi := &file_railyard_v1_engine_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +351,7 @@ func (x *MeetResponse) String() string {
 func (*MeetResponse) ProtoMessage() {}
 
 func (x *MeetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_engine_proto_msgTypes[4]
+	mi := &file_railyard_v1_engine_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +364,7 @@ func (x *MeetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeetResponse.ProtoReflect.Descriptor instead.
 func (*MeetResponse) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_engine_proto_rawDescGZIP(), []int{4}
+	return file_railyard_v1_engine_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MeetResponse) GetError() string {
@@ -325,6 +395,13 @@ func (x *MeetResponse) GetTransports() []string {
 	return nil
 }
 
+func (x *MeetResponse) GetCalls() *Calls {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
 func (x *MeetResponse) GetPublishesNetOnly() bool {
 	if x != nil {
 		return x.PublishesNetOnly
@@ -349,17 +426,23 @@ const file_railyard_v1_engine_proto_rawDesc = "" +
 	"\x03uri\x18\x01 \x01(\tR\x03uri\x12!\n" +
 	"\ffull_address\x18\x02 \x01(\fR\vfullAddress\x12\x1f\n" +
 	"\vnet_address\x18\x03 \x01(\fR\n" +
-	"netAddress\"Q\n" +
+	"netAddress\"n\n" +
 	"\vMeetRequest\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12.\n" +
-	"\ameeting\x18\x02 \x01(\v2\x14.railyard.v1.MeetingR\ameeting\"\xba\x01\n" +
+	"\ameeting\x18\x02 \x01(\v2\x14.railyard.v1.MeetingR\ameeting\x12\x1b\n" +
+	"\tpeer_rank\x18\x03 \x01(\rR\bpeerRank\"7\n" +
+	"\x05Calls\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\"\xed\x01\n" +
 	"\aMeeting\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05leads\x18\x02 \x01(\bR\x05leads\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\rR\x04size\x125\n" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1b\n" +
 	"\tpeer_rank\x18\x05 \x01(\rR\bpeerRank\x12!\n" +
-	"\fpeer_address\x18\x06 \x01(\fR\vpeerAddress\"\xe5\x01\n" +
+	"\fpeer_address\x18\x06 \x01(\fR\vpeerAddress\x121\n" +
+	"\n" +
+	"peer_calls\x18\a \x01(\v2\x12.railyard.v1.CallsR\tpeerCalls\"\x8f\x02\n" +
 	"\fMeetResponse\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12\x1d\n" +
 	"\n" +
@@ -367,7 +450,8 @@ const file_railyard_v1_engine_proto_rawDesc = "" +
 	"\x0ebandwidth_mb_s\x18\x03 \x01(\x01R\fbandwidthMbS\x12\x1e\n" +
 	"\n" +
 	"transports\x18\x04 \x03(\tR\n" +
-	"transports\x12,\n" +
+	"transports\x12(\n" +
+	"\x05calls\x18\a \x01(\v2\x12.railyard.v1.CallsR\x05calls\x12,\n" +
 	"\x12publishes_net_only\x18\x05 \x01(\bR\x10publishesNetOnly\x12,\n" +
 	"\x12peer_address_bytes\x18\x06 \x01(\rR\x10peerAddressBytes2\x92\x01\n" +
 	"\x06Engine\x12G\n" +
@@ -386,27 +470,30 @@ func file_railyard_v1_engine_proto_rawDescGZIP() []byte {
 	return file_railyard_v1_engine_proto_rawDescData
 }
 
-var file_railyard_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_railyard_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_railyard_v1_engine_proto_goTypes = []any{
 	(*DescribeRequest)(nil),     // 0: railyard.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 1: railyard.v1.DescribeResponse
 	(*MeetRequest)(nil),         // 2: railyard.v1.MeetRequest
-	(*Meeting)(nil),             // 3: railyard.v1.Meeting
-	(*MeetResponse)(nil),        // 4: railyard.v1.MeetResponse
-	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
+	(*Calls)(nil),               // 3: railyard.v1.Calls
+	(*Meeting)(nil),             // 4: railyard.v1.Meeting
+	(*MeetResponse)(nil),        // 5: railyard.v1.MeetResponse
+	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
 }
 var file_railyard_v1_engine_proto_depIdxs = []int32{
-	3, // 0: railyard.v1.MeetRequest.meeting:type_name -> railyard.v1.Meeting
-	5, // 1: railyard.v1.Meeting.duration:type_name -> google.protobuf.Duration
-	0, // 2: railyard.v1.Engine.Describe:input_type -> railyard.v1.DescribeRequest
-	2, // 3: railyard.v1.Engine.Meet:input_type -> railyard.v1.MeetRequest
-	1, // 4: railyard.v1.Engine.Describe:output_type -> railyard.v1.DescribeResponse
-	4, // 5: railyard.v1.Engine.Meet:output_type -> railyard.v1.MeetResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4, // 0: railyard.v1.MeetRequest.meeting:type_name -> railyard.v1.Meeting
+	6, // 1: railyard.v1.Meeting.duration:type_name -> google.protobuf.Duration
+	3, // 2: railyard.v1.Meeting.peer_calls:type_name -> railyard.v1.Calls
+	3, // 3: railyard.v1.MeetResponse.calls:type_name -> railyard.v1.Calls
+	0, // 4: railyard.v1.Engine.Describe:input_type -> railyard.v1.DescribeRequest
+	2, // 5: railyard.v1.Engine.Meet:input_type -> railyard.v1.MeetRequest
+	1, // 6: railyard.v1.Engine.Describe:output_type -> railyard.v1.DescribeResponse
+	5, // 7: railyard.v1.Engine.Meet:output_type -> railyard.v1.MeetResponse
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_engine_proto_init() }
@@ -420,7 +507,7 @@ func file_railyard_v1_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_engine_proto_rawDesc), len(file_railyard_v1_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

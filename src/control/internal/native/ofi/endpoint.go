@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 	"unsafe"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/native"
@@ -35,6 +36,8 @@ type Endpoint struct {
 const (
 	maxOperations = 128       // between two calls of Wait
 	tagMask       = 1<<48 - 1 // providers keep some upper bits for themselves
+	// connectionStep is how often rxm looks at its connections while it is polled.
+	connectionStep = time.Millisecond
 )
 
 type operation struct {
@@ -48,6 +51,7 @@ type operation struct {
 func Open(provider, domainName string, source netip.AddrPort, memory []byte) (*Endpoint, error) {
 	// The cache would patch mmap to watch for what never happens to our one region.
 	native.SetenvDefault("FI_MR_CACHE_MONITOR=disabled", "FI_MR_CACHE_MAX_COUNT=0")
+	native.SetenvDefault(fmt.Sprint("FI_OFI_RXM_CM_PROGRESS_INTERVAL=", connectionStep.Microseconds()))
 	if _, err := load(); err != nil {
 		return nil, err
 	}
@@ -143,8 +147,18 @@ func (e *Endpoint) Connect(_ context.Context, peer []byte, id uint64, _ bool) er
 		int32(e.vector.ops.insert.Call(e.vector.handle(), uintptr(unsafe.Pointer(&peer[0])), 1, uintptr(unsafe.Pointer(&e.peer)), 0, 0)) != 1 {
 		return errors.New("the peer's address is of another kind than this engine's")
 	}
+	// The provider would send through a call that the peer has given up. It takes some steps to find that one dead.
+	for range 4 {
+		time.Sleep(connectionStep)
+		for range 32 { // a poll takes one call
+			e.Tidy()
+		}
+	}
 	return nil
 }
+
+// Skip does nothing: libfabric does not count connections.
+func (e *Endpoint) Skip([]byte) {}
 
 // Send queues the next message.
 func (e *Endpoint) Send(message []byte) {

@@ -111,11 +111,22 @@ func (w *Worker) Addresses() (full, netOnly []byte) { return w.full, w.netOnly }
 
 // Connect makes the endpoint to a peer, which does the same with the same id.
 func (w *Worker) Connect(_ context.Context, peer []byte, id uint64, _ bool) error {
+	// UCX would pair the endpoint with a call that the peer has given up, and fail or abort. Progress finds that one dead.
+	for range 64 {
+		ucp.Progress.Call(w.handle)
+	}
 	w.err, w.exchanges, w.sendTag, w.receiveTag = nil, 0, uintptr(id), uintptr(id)
 	return ucp.CreateEndpoint(w.handle, &endpointParams{
 		fieldMask: endpointFieldAddress | endpointFieldErrorMode | endpointFieldErrorHandler,
 		address:   &peer[0], errorMode: errorModePeer, errorHandler: w.onFailure,
 	}, &w.endpoint).err("no transport reaches the peer")
+}
+
+// Skip uses up the number of the next endpoint to a peer, and closes what the peer has left under it.
+func (w *Worker) Skip(peer []byte) {
+	if w.Connect(context.Background(), peer, 0, false) == nil {
+		_ = w.Disconnect() // never fails
+	}
 }
 
 // Send starts to send the next message.

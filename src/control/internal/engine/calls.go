@@ -1,0 +1,26 @@
+package engine
+
+import (
+	"bytes"
+
+	railyardv1 "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+// calls counts this engine's connections to each peer rank.
+//
+// UCX pairs the nth endpoint of one worker with the nth of the other. After a meeting
+// that only one of them attended, it would pair each new endpoint with a dead one.
+type calls map[uint32]*railyardv1.Calls
+
+// add counts a meeting, and returns how many before it the peer has attended alone.
+func (c calls) add(m *railyardv1.Meeting, own *railyardv1.DescribeResponse) (missed uint32) {
+	var ours, theirs uint32 // an engine that was restarted has another address, and counts anew
+	if last := c[m.PeerRank]; bytes.Equal(last.GetAddress(), m.PeerAddress) {
+		ours = last.Count
+	}
+	if called := m.PeerCalls.GetAddress(); bytes.Equal(called, own.FullAddress) || bytes.Equal(called, own.NetAddress) {
+		theirs = m.PeerCalls.Count
+	}
+	c[m.PeerRank] = &railyardv1.Calls{Address: m.PeerAddress, Count: max(ours, theirs) + 1}
+	return max(ours, theirs) - ours
+}

@@ -31,11 +31,14 @@ func newDraft(cfg *config.Server, index int, environ []string, findings *finding
 			findings.Add(bad.At(written.At))
 		}
 	}
-	e.given = givenVariables(e.Config, environ)
-	e.asked = libraryEnv(e.given)
-	for _, name := range slices.Sorted(maps.Keys(e.given)) {
-		e.admit(e.given[name])
+	written := givenVariables(e.Config, environ)
+	e.given = maps.Clone(written)
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		if e.admit(written[name]); e.given[name].Name == "" {
+			delete(written, name) // or the library would be blamed for it too
+		}
 	}
+	e.asked = libraryEnv(written)
 	return e
 }
 
@@ -114,6 +117,10 @@ func (e *draft) blame(bad *finding.Finding) {
 	at := e.Config.Iface.At
 	if bad.Code == provider.CodeLibraryMissing || bad.Code == provider.CodeLibraryFailed {
 		at = e.Config.Provider.At
+	}
+	filters := slices.DeleteFunc(slices.Clone(e.asked), func(v string) bool { return !strings.HasPrefix(v, variablePrefix[e.provider.Library()]) })
+	if bad.Code == provider.CodeLibraryBlind && len(filters) > 0 {
+		bad = new(bad.WithFix("see whether it is hidden by %.200s; if not, %s", strings.Join(filters, " or "), bad.Fix))
 	}
 	e.findings.Add(bad.At(cmp.Or(bad.Position, at)))
 }

@@ -74,8 +74,9 @@ func (e *draft) admit(v Variable) {
 		e.fail(CodeContradiction, v.At, "%s in %s contradicts %s at %s", shown, v.Reason, s.key, key.At).fix("remove one of the two")
 		return
 	}
-	v.Value = value
-	e.given[v.Name] = v
+	if v.Value = value; v.Origin == FromUCXConf || s.refuses == nil || !s.refuses(e, v) {
+		e.given[v.Name] = v
+	}
 }
 
 // checkNames asks the installed libraries, since each release and build reads other variables.

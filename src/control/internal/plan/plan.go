@@ -117,11 +117,6 @@ func Lint(cfg *config.Server) finding.List {
 	var first contract.Contract
 	for i := range cfg.Engines {
 		e := newDraft(cfg, i, nil, &findings)
-		for _, s := range settings {
-			if given, isGiven := e.given[s.name]; isGiven && s.lint != nil {
-				s.lint(e, given)
-			}
-		}
 		if i == 0 {
 			first = e.writtenTerms()
 		}

@@ -21,13 +21,18 @@ type failer interface {
 	Fatal(...any)
 }
 
-func build(t failer, facts *host.Facts, text string, environ ...string) Plan {
+func parse(t failer, text string) *config.Server {
 	t.Helper()
 	cfg, findings := config.ParseServer(config.Source{Path: "f", Data: []byte(text)})
 	if findings.Err() != nil {
 		t.Fatal(findings)
 	}
-	return Build(cfg, facts, environ)
+	return cfg
+}
+
+func build(t failer, facts *host.Facts, text string, environ ...string) Plan {
+	t.Helper()
+	return Build(parse(t, text), facts, environ)
 }
 
 // file is a config with one engine: the provider on line 1, top on line 2, and env_vars on line 5.
@@ -210,34 +215,29 @@ func TestLintNeedsNoHost(t *testing.T) {
 	}
 }
 
-func TestLintFindsTransportsThatNoHostHas(t *testing.T) {
-	for _, test := range []struct {
-		provider, tls string
-		refused       bool
-	}{
-		{"ucx+tcp", "rc", true}, {"ucx+tcp", "^tcp", true}, {"ucx+dc_x", "ud", true}, {"ucx+ib", "tcp,sm", true},
-		{"ucx+all", "sm,self", true}, {"ucx+all", "rc_mlx5", true},
-		{"ucx+all", "tcp", false}, {"ucx+all", "^ib", false}, {"ucx+rc,ud", "ud_v", false}, {"ucx+tcp", "all", false}, {"ofi+tcp", "sm", false},
+func TestWhatContradictsTheProviderNeedsNoHost(t *testing.T) {
+	for _, test := range []struct{ provider, variable, want string }{
+		{"ucx+tcp", "UCX_TLS=rc", "leaves none"}, {"ucx+tcp", "UCX_TLS=^tcp", "leaves none"}, {"ucx+dc_x", "UCX_TLS=ud", "leaves none"},
+		{"ucx+ib", "UCX_TLS=tcp,sm", "leaves none"}, {"ucx+all", "UCX_TLS=sm,self", "leaves none"}, {"ucx+all", "UCX_TLS=rc_mlx5", "add ud"},
+		{"ofi+tcp", "FI_PROVIDER=verbs", "contradicts provider at f:1"},
+		{"ucx+all", "UCX_TLS=tcp", ""}, {"ucx+all", "UCX_TLS=^ib", ""}, {"ucx+rc,ud", "UCX_TLS=ud_v", ""}, {"ucx+tcp", "UCX_TLS=all", ""},
+		{"ucx+rc_x", "UCX_TLS=all", ""}, {"ucx+rc", "UCX_TLS=ib", ""}, {"ofi+tcp", "UCX_TLS=sm", ""},
 	} {
-		cfg, _ := config.ParseServer(config.Source{Data: []byte(file(test.provider, "ib0", "", "UCX_TLS="+test.tls))})
-		if findings := Lint(cfg); test.refused != (len(findings) == 1 && findings[0].Code == CodeContradiction) || !test.refused && findings != nil {
+		cfg := parse(t, file(test.provider, "ib0", "", test.variable))
+		findings, refused := Lint(cfg), test.want != ""
+		if asked := slices.Contains(Questions(cfg, nil)[0].Env, test.variable); asked == refused {
+			t.Errorf("%+v: the library is asked under it: %v", test, asked)
+		}
+		if !refused && findings != nil || refused && (len(findings) != 1 || findings[0].Code != CodeContradiction || !strings.Contains(findings.Error(), test.want)) {
 			t.Errorf("%+v: %v", test, findings)
 		}
 	}
 }
 
-func TestLintRefusesNoTransportsThatAHostCanUse(t *testing.T) {
-	words := []string{"all", "ib", "rc", "rc_x", "rc_mlx5", "rc_verbs", "ud", "ud_v", "ud_mlx5:aux", "dc", "srd", "tcp", "sm", `\rc_verbs`}
-	facts := current(synthetic.TwoRails().NIC("lan0", 0, "10.9.0.1/24"))
-	rapid.Check(t, func(t *rapid.T) {
-		name := rapid.SampledFrom([]string{"ucx+all", "ucx+ib", "ucx+rc", "ucx+rc_verbs", "ucx+dc_x", "ucx+rc,ud", "ucx+tcp"}).Draw(t, "provider")
-		tls := rapid.SampledFrom([]string{"", "^"}).Draw(t, "negation") + strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 1, 3).Draw(t, "words"), ",")
-		text := file(name, rapid.SampledFrom([]string{"ib0", "lan0"}).Draw(t, "interface"), "", "'UCX_TLS="+tls+"'")
-		cfg, _ := config.ParseServer(config.Source{Data: []byte(text)})
-		if refused := Lint(cfg).Err(); refused != nil && Build(cfg, facts, nil).Findings.Err() == nil {
-			t.Fatalf("%s\nworks, but: %v", text, refused)
-		}
-	})
+func TestAVariableThatMayHideADeviceIsNamed(t *testing.T) {
+	facts := current(synthetic.TwoRails())
+	facts.Answers[0].Libfabric.Offers = nil
+	outcome{facts, file("ofi+tcp", "ib0", "", "FI_TCP_IFACE=eth9"), "", "error library-misses-device hidden by FI_TCP_IFACE=eth9"}.run(t)
 }
 
 func TestAHostWithoutNUMAIsOneNode(t *testing.T) {

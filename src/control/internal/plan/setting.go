@@ -36,8 +36,8 @@ type setting struct {
 	explain func(string) string
 	// check judges the outcome against the host. The variable is empty if it is unset.
 	check func(*draft, Variable)
-	// lint judges a given value where there is no host: it finds what check would on every one.
-	lint func(*draft, Variable)
+	// refuses reports a given value that contradicts the config on any host. The libraries are then not asked under it.
+	refuses func(*draft, Variable) bool
 
 	// shared is set if peers must agree. It gives the contract's value, which is empty for the library's default.
 	shared func(string) string

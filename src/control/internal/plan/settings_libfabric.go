@@ -15,13 +15,15 @@ var libfabricSettings = []setting{
 	{
 		name: "FI_PROVIDER", applies: usesLibfabric,
 		derive: func(e *draft) (string, string) { return e.provider.Selector(), "the provider's name in libfabric" },
-		check: func(e *draft, v Variable) {
+		refuses: func(e *draft, v Variable) bool {
 			core, _, _ := strings.Cut(e.provider.Selector(), ";")
 			list, negated := strings.CutPrefix(strings.ToLower(v.Value), "^")
 			names := strings.Split(list, ",")
-			if usesLibfabric(e) && (slices.Contains(names, core) || slices.Contains(names, e.provider.Selector())) == negated {
-				e.fail(CodeContradiction, v.At, "FI_PROVIDER=%s contradicts provider at %s", v.Value, e.Config.Provider.At).fix("remove it")
+			if !usesLibfabric(e) || (slices.Contains(names, core) || slices.Contains(names, e.provider.Selector())) != negated {
+				return false
 			}
+			e.fail(CodeContradiction, v.At, "FI_PROVIDER=%s contradicts provider at %s", v.Value, e.Config.Provider.At).fix("remove it")
+			return true
 		},
 	},
 	{

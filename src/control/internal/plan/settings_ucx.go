@@ -21,8 +21,6 @@ const (
 	partitionKey = "UCX_IB_PKEY"
 )
 
-const chooseByProvider = "remove it, and choose transports with the provider"
-
 var ucxSettings = []setting{
 	{
 		name: netDevices, applies: usesUCX, syntax: commaList,
@@ -35,17 +33,9 @@ var ucxSettings = []setting{
 		derive: func(e *draft) (string, string) {
 			return e.provider.Selector(), either(e.provider.Name == "ucx+all", "the device's transports, and shared memory within a host", "the provider's transports")
 		},
+		refuses: func(e *draft, v Variable) bool { return leavesNoTransport(e, v, e.provider.MayAllow, "") },
 		check: func(e *draft, v Variable) {
-			if usesUCX(e) && !e.Fabric.Allows(v.Value) {
-				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports (%s) that provider %s at %s has on %s, or RC without the UD that connects it",
-					v.Value, strings.Join(e.Fabric.Transports, ", "), e.provider.Name, e.Config.Provider.At, e.Fabric.Domain()).fix(chooseByProvider)
-			}
-		},
-		lint: func(e *draft, v Variable) {
-			if usesUCX(e) && !e.provider.MayAllow(v.Value) {
-				e.fail(CodeContradiction, v.At, "UCX_TLS=%s leaves none of the transports of provider %s at %s, or RC without the UD that connects it",
-					v.Value, e.provider.Name, e.Config.Provider.At).fix(chooseByProvider)
-			}
+			leavesNoTransport(e, v, e.Fabric.Allows, fmt.Sprintf(" on %s (%s)", e.Fabric.Domain(), strings.Join(e.Fabric.Transports, ", ")))
 		},
 	},
 	{
@@ -151,4 +141,17 @@ func commaList(value string) (string, error) {
 		return "", errors.New("names with commas between them")
 	}
 	return strings.Join(names, ","), nil
+}
+
+func leavesNoTransport(e *draft, tls Variable, allows func(string) bool, where string) bool {
+	switch {
+	case !usesUCX(e) || allows(tls.Value):
+		return false
+	case allows(tls.Value + ",ud:aux"):
+		e.fail(CodeContradiction, tls.At, "UCX_TLS=%s has RC without the UD that connects it", tls.Value).fix("add ud to it, or remove it")
+	default:
+		e.fail(CodeContradiction, tls.At, "UCX_TLS=%s leaves none of the transports that provider %s at %s has%s", tls.Value, e.provider.Name, e.Config.Provider.At, where).
+			fix("remove it, and choose transports with the provider")
+	}
+	return true
 }

@@ -124,6 +124,6 @@ func (f Fabric) Allows(tls string) bool {
 func (p Provider) MayAllow(tls string) bool {
 	return slices.ContainsFunc(table, func(row Provider) bool {
 		return row.Library() == UCX && cmp.Or(p.Component, row.Component) == row.Component &&
-			Fabric{Provider: p, Component: row.Component, Transports: slices.Concat(row.uses...)}.Allows(tls)
+			Fabric{Provider: p, Component: row.Component, Transports: append(slices.Concat(row.uses...), row.helpers...)}.Allows(tls)
 	})
 }

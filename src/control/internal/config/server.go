@@ -6,12 +6,12 @@ import (
 	"cmp"
 	"math"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 )
 
 // Stock DAOS's defaults, and the most engines that a host may run.
@@ -146,9 +146,11 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"fabric.link_wait":                  plain(&f.LinkWait, duration),
 	}))
 	s.Replicas = d.hosts(replicas, s.Port)
-	if i := slices.IndexFunc(s.Replicas, namesNoHost); i >= 0 {
-		d.fail(entry{at: replicas[0].At}, CodeValue, "the replica %s has a wildcard or link-local address, which does not name the same host everywhere", s.Replicas[i]).
-			fix("write the replica's host name, or an address by which all servers reach it")
+	for _, list := range replicas[:min(len(replicas), len(s.Replicas))] { // none if they are past the limit
+		addresses, _ := hostlist.Expand([]string{list.V}, s.Port)
+		if bad := ReplicaProblem(addresses); bad != nil {
+			d.fail(entry{at: list.At}, bad.Code, "%s", bad.Message).fix("%s", bad.Fix)
+		}
 	}
 	for i := range s.Engines {
 		s.Engines[i].inherit(d, s.Network)
@@ -157,10 +159,17 @@ func ParseServer(source Source) (*Server, finding.List) {
 	return s, d.result()
 }
 
-func namesNoHost(address string) bool {
-	parsed, _ := netip.ParseAddrPort(address)
-	ip := parsed.Addr().Unmap()
-	return ip.IsUnspecified() || ip.Zone() != "" || ip.Is6() && ip.IsLinkLocalUnicast()
+// ReplicaProblem finds an address that cannot be a replica's, which all servers use.
+func ReplicaProblem(addresses []string) *finding.Finding {
+	for _, address := range addresses {
+		parsed, err := netip.ParseAddrPort(address)
+		ip := parsed.Addr().Unmap()
+		if oneHost := ip.IsGlobalUnicast() || ip.IsLoopback() || ip.Is4() && ip.IsLinkLocalUnicast(); err == nil && (!oneHost || ip.Zone() != "") {
+			return new(finding.New(finding.Error, CodeValue, "the replica %s has a wildcard, multicast or IPv6 link-local address, which does not name one host everywhere", address).
+				WithFix("write the replica's host name, or an address by which all servers reach it"))
+		}
+	}
+	return nil
 }
 
 func (n *Network) networkKeys() keys {

@@ -137,7 +137,7 @@ func assignment(s string) (EnvVar, error) {
 	name, value, found := strings.Cut(s, "=")
 	name, err := variableName(strings.TrimSpace(name))
 	if err == nil && !found {
-		err = new(finding.New(finding.Error, CodeValue, "%s has no value", name).WithFix("write %s=value, or list it under env_pass_through", name))
+		err = new(finding.New(finding.Error, CodeValue, "%s has no value", name).WithFix("write %s=value, or list it under env_pass_through; between [ and ], quote an entry that has a comma", name))
 	}
 	if err == nil {
 		value, err = secret(strings.TrimSpace(value))

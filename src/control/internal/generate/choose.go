@@ -62,6 +62,9 @@ type File struct {
 
 // Config writes the file. It has been planned on every host, without an error and with one contract.
 func Config(hosts []*host.Facts, options Options) (File, error) {
+	if bad := config.ReplicaProblem(options.Replicas); bad != nil {
+		return File{}, *bad
+	}
 	c := choice{Options: options}
 	for _, facts := range hosts {
 		c.hosts = append(c.hosts, provider.On(facts, nil))

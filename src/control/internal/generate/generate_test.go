@@ -122,3 +122,10 @@ func TestADeadFabricIsNotPassedOverInSilence(t *testing.T) {
 		t.Error(causes)
 	}
 }
+
+func TestABadReplicaIsNotBlamedOnTheFabric(t *testing.T) {
+	_, err := Config([]*host.Facts{synthetic.TwoRails().Facts()}, Options{Replicas: []string{"0.0.0.0:10001"}})
+	if err == nil || !strings.Contains(err.Error(), "the replica 0.0.0.0:10001") {
+		t.Error(err)
+	}
+}

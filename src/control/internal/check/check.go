@@ -61,11 +61,17 @@ func Outdated(running, now plan.Plan) finding.List {
 		return nil
 	}
 	for i, e := range now.Engines {
+		outdated := func(was, is string) finding.List {
+			return finding.List{finding.New(finding.Warning, CodeOutdated, "engine %d runs with %s, but the host has changed and now gives %s", i, was, is).
+				WithFix("systemctl restart railyard")}
+		}
 		for _, v := range slices.Concat(e.Env, running.Engines[i].Env) {
 			if was, is := running.Engines[i].Lookup(v.Name), e.Lookup(v.Name); was != is {
-				return finding.List{finding.New(finding.Warning, CodeOutdated, "engine %d runs with %s=%s, but the host has changed and now gives %s=%s", i, v.Name, was, v.Name, is).
-					WithFix("systemctl restart railyard")}
+				return outdated(v.Name+"="+was, v.Name+"="+is)
 			}
+		}
+		if was, is := running.Engines[i].Fabric.Address.Addr(), e.Fabric.Address.Addr(); was.IsValid() && is.IsValid() && was != is {
+			return outdated("the address "+was.String(), is.String())
 		}
 	}
 	return nil

@@ -154,6 +154,12 @@ func TestEnginesThatRunOnAnOutdatedPlan(t *testing.T) {
 	before, now := plan.Build(cfg, current(synthetic.TwoRails().Set("mlx5_1:1", "sm_lid=0x2")), nil), plan.Build(cfg, current(synthetic.TwoRails()), nil)
 	expect(t, Outdated(now, now))
 	expect(t, Outdated(before, now), "warning plan-outdated now gives UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1")
+
+	cfg, _ = config.ParseServer(config.Source{Data: []byte(oneEngine("ucx+tcp", "eth0"))})
+	at := func(address string) plan.Plan {
+		return plan.Build(cfg, current(synthetic.New().NIC("eth0", 0, address)), nil)
+	}
+	expect(t, Outdated(at("10.0.0.1/24"), at("10.0.0.9/24")), "warning plan-outdated the address 10.0.0.1, but the host has changed and now gives 10.0.0.9")
 }
 
 // Each fix runs in a real shell whose tools only record their arguments.

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
@@ -96,6 +97,9 @@ func writeReport(path string, result render.Traffic) error {
 	return errors.Join(result.WriteReport(file), file.Close())
 }
 
+// mostWeight holds all pairs of the most ranks, with six transports each.
+const mostWeight = 64 << 20
+
 // follow has one server conduct the test, and gathers its pairs with a progress bar.
 func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest, result *nettest.Result) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -124,12 +128,10 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 	if err != nil {
 		return explain(err)
 	}
-	if int(start.PairCount) > nettest.MostPairs(len(start.Ranks)) {
-		return fmt.Errorf("%s plans %d pairs among %d ranks, which no test has; name another host with -l", host, start.PairCount, len(start.Ranks))
-	}
 	result.Provider, result.Ranks = start.Provider, wire.TestRanksIn(start.Ranks)
 	step, finish := cli.Progress("Testing pairs", int(start.PairCount))
 	defer finish()
+	weight := 0
 	for range start.PairCount {
 		watchdog.Reset(patience)
 		reply, err := replies.Recv()
@@ -137,6 +139,9 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 			return fmt.Errorf("%s ended the test early; see its log", host)
 		} else if err != nil {
 			return explain(err)
+		}
+		if weight += client.Weigh(reply); weight > mostWeight {
+			return fmt.Errorf("%s reports more than can be kept in memory; test fewer ranks at once, with --ranks", host)
 		}
 		result.Pairs = append(result.Pairs, wire.TestPairIn(reply.Pair))
 		step()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -169,11 +168,13 @@ type scripted struct {
 	replies []*pb.TestResponse
 }
 
-func (s scripted) Test(_ *pb.TestRequest, stream pb.Traffic_TestServer) (err error) {
+func (s scripted) Test(_ *pb.TestRequest, stream pb.Traffic_TestServer) error {
 	for _, reply := range s.replies {
-		err = errors.Join(err, stream.Send(reply))
+		if err := stream.Send(reply); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
@@ -192,7 +193,11 @@ func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
 			t.Errorf("it printed %d bytes", len(result.Stdout))
 		}
 	}
-	expect(t, test(&pb.TestResponse{Ranks: ranks, PairCount: math.MaxUint32}), 1, "4294967295 pairs among 3 ranks")
+	for _, each := range []*pb.TestPair{{}, {Transports: make([]string, 64)}, {Transports: []string{strings.Repeat("x", 2<<10)}}, {Error: strings.Repeat("\x1b", 500)}} {
+		endless := slices.Repeat([]*pb.TestResponse{{Pair: each}}, 400_000)
+		endless[0] = &pb.TestResponse{Ranks: ranks, PairCount: math.MaxUint32}
+		expect(t, test(endless...), 1, "more than can be kept in memory")
+	}
 }
 
 func TestOneHostCannotOutvoteTheOthers(t *testing.T) {

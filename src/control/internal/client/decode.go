@@ -57,6 +57,12 @@ func decode(data []byte, reply proto.Message) (excess int, err error) {
 	return excess, nil
 }
 
+// Weigh gives the weight of one of a stream's replies, for a caller that keeps them all.
+func Weigh(reply proto.Message) int {
+	data, _ := proto.Marshal(reply) // it has just been decoded
+	return weigh(data, reply.ProtoReflect().Descriptor())
+}
+
 // weigh reads data without decoding it. It stops at malformed bytes, as decoding then will.
 func weigh(data []byte, message protoreflect.MessageDescriptor) (weight int) {
 	for len(data) > 0 {

@@ -73,7 +73,7 @@ func TestRounds(t *testing.T) {
 				peers[p.To]++
 			}
 		}
-		if allPairs && (len(met) != n*(n-1)/2 || len(rounds) > n) || !allPairs && len(met) > 3*n || len(met) > MostPairs(n) {
+		if allPairs && (len(met) != n*(n-1)/2 || len(rounds) > n) || !allPairs && len(met) > 3*n {
 			t.Fatalf("%d pairs in %d rounds for %d ranks", len(met), len(rounds), n)
 		}
 		for _, r := range ranks {

@@ -24,12 +24,6 @@ func Rounds(all []Rank, allPairs bool) ([]Round, error) {
 	return tournament(ranks), nil
 }
 
-// MostPairs is as many as Rounds can choose among so many ranks.
-func MostPairs(ranks int) int {
-	all := min(ranks, MaxAllPairsRanks)
-	return max(all*(all-1)/2, 3*ranks)
-}
-
 // sample gives each rank a peer on the next host, one half the system away and
 // one on its own host, and as many choose it. With several peers on different
 // hosts, a rank that fails with all of them stands out from a pair that fails alone.

@@ -108,7 +108,7 @@ func TestAStartWaitsForItsLinkAndLogsItsChanges(t *testing.T) {
 	h := network.Host(t, "a")
 	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
 	network.SetCarrier(t, h, "eth0", false)
-	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: "link_wait: 300ms"}
+	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: "link_wait: 2s"}
 	expectOutput(t, h.Run(t, testbed.Server(t), "start", "-o", config.write(t)), 1, "waiting for the fabric", "eth0 has no carrier")
 
 	config.Fabric = ""
@@ -123,7 +123,7 @@ func TestAStartWaitsForItsLinkAndLogsItsChanges(t *testing.T) {
 }
 
 func TestMetricsAndLogFiles(t *testing.T) {
-	port, logs := freePort(t), t.TempDir()
+	port, logs := testbed.FreePort(t), t.TempDir()
 	server, address := startOnLoopback(t, fmt.Sprintf(`transport_config: {allow_insecure: true}
 telemetry_port: %d
 control_log_file: %s/control.log

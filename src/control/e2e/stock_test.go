@@ -72,7 +72,7 @@ func stockTLS(dir, role string) *tls.Config {
 // startOnLoopback starts a server with the given config lines, and returns it with its address.
 func startOnLoopback(t *testing.T, lines string) (*testbed.Process, string) {
 	t.Helper()
-	port := freePort(t)
+	port := testbed.FreePort(t)
 	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n%s", port, shortDir(t), lines))
 	server := testbed.Local(t).Start(t, testbed.Server(t), "start", "-o", file)
 	server.WaitForOutput(t, "listening")

@@ -83,7 +83,7 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	certs, transport := certificates(b)
 	var addrs []string
 	for range 3 {
-		addrs = append(addrs, fmt.Sprint("127.0.0.1:", freePort(b)))
+		addrs = append(addrs, fmt.Sprint("127.0.0.1:", testbed.FreePort(b)))
 	}
 	var replicas []*testbed.Process
 	for _, addr := range addrs {
@@ -173,13 +173,13 @@ func BenchmarkStart(b *testing.B) {
 	certs, transport := certificates(b)
 	var ours, yardstick []time.Duration
 	for b.Loop() {
-		port := freePort(b)
+		port := testbed.FreePort(b)
 		file := testbed.WriteFile(b, "daos_server.yml", transport("server")+fmt.Sprintf(`
 port: %d
 socket_dir: %s
 control_metadata: {path: %[2]s}
 provider: ucx+all
-engines: [{fabric_iface: lo, fabric_iface_port: %d}, {fabric_iface: lo, fabric_iface_port: %d}]`, port, shortDir(b), freePort(b), freePort(b)))
+engines: [{fabric_iface: lo, fabric_iface_port: %d}, {fabric_iface: lo, fabric_iface_port: %d}]`, port, shortDir(b), testbed.FreePort(b), testbed.FreePort(b)))
 		admin := eagerClient(b, fmt.Sprint("127.0.0.1:", port), dialAs(b, certs, security.Admin))
 		began := time.Now()
 		server := local.Start(b, testbed.Server(b), "start", "-o", file)

@@ -123,18 +123,9 @@ type lone struct {
 	engine    string // a command that sleeps if empty
 }
 
-func freePort(t testing.TB) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 // command gives the command line of a server on a new port.
 func (l *lone) command(t *testing.T, name string) []string {
-	port := freePort(t)
+	port := testbed.FreePort(t)
 	l.addr = fmt.Sprint("127.0.0.1:", port)
 	return []string{testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
 name: %s
@@ -189,7 +180,7 @@ func TestSystemCommands(t *testing.T) {
 		{"system start", 0, "[0-1] start OK"},
 		{"system leader-query", 0, "Current Leader: " + l.addr + " Replica Set: " + l.addr},
 		{"-j system leader-query", 0, `"down_replicas": []`},
-		{fmt.Sprintf("-l 127.0.0.1:%d system query", freePort(t)), 0, "[0-1] Joined"},
+		{fmt.Sprintf("-l 127.0.0.1:%d system query", testbed.FreePort(t)), 0, "[0-1] Joined"},
 		{"server-version", 0, "daos_server version "},
 		{"system exclude", 2, "rank-hosts"},
 		{"system stop -r 0 --rank-hosts a", 2, "rank-hosts"},

@@ -104,7 +104,7 @@ func TestTrafficCommand(t *testing.T) {
 
 // Even a caller with a server's rights can only name ranks.
 func TestAnEngineConnectsOnlyToMembers(t *testing.T) {
-	dir, port := shortDir(t), freePort(t)
+	dir, port := shortDir(t), testbed.FreePort(t)
 	testbed.Local(t).Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(
 		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\nengines: [{fabric_iface: lo}, {fabric_iface: lo}]\n", port, dir)))
 	server := fmt.Sprint("127.0.0.1:", port)

@@ -22,7 +22,7 @@ func TestTranscripts(t *testing.T) {
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("EXAMPLES", filepath.Join(testbed.Root(t), "utils/examples"))
 			env.Setenv("HOST", filepath.Join(testbed.Root(t), "utils/examples/two-rail-ib.json"))
-			env.Setenv("RAILYARD_PORT", strconv.Itoa(freePort(t)))
+			env.Setenv("RAILYARD_PORT", strconv.Itoa(testbed.FreePort(t)))
 			env.Setenv("RAILYARD_CONTROL_IFACE", "lo")
 			env.Setenv("RAILYARD_SOCKET_DIR", shortDir(t))
 			env.Setenv("RAILYARD_CONTROL_METADATA_PATH", env.WorkDir)

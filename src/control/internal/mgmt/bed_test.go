@@ -18,6 +18,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -54,7 +55,7 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	var nodes []*node
 	var list []string
 	for i := range count {
-		n := &node{listener: must(net.Listen("tcp", "127.0.0.1:0")), crash: make(chan error), stop: func() {}}
+		n := &node{listener: must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.FreePort(t)))), crash: make(chan error), stop: func() {}}
 		n.addr = n.listener.Addr().String()
 		n.cfg = Config{
 			System: "daos_server", StateDir: t.TempDir(), Port: uint16(n.listener.Addr().(*net.TCPAddr).Port),

@@ -233,9 +233,10 @@ func TestStop(t *testing.T) {
 	})
 	t.Run("after the grace period", func(t *testing.T) {
 		s := supervise(t, Program{Command: shell("trap '' TERM; " + loop), Grace: 10 * time.Millisecond})
+		s.expect(t, Starting, Ready)
 		s.waitForOutput(t, "up")
 		s.stop()
-		s.expect(t, Starting, Ready, Stopped)
+		s.expect(t, Stopped)
 		s.waitForOutput(t, "killing it")
 	})
 	t.Run("at once in the grace period", func(t *testing.T) {

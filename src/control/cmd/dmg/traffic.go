@@ -97,8 +97,8 @@ func writeReport(path string, result render.Traffic) error {
 	return errors.Join(result.WriteReport(file), file.Close())
 }
 
-// mostWeight holds all pairs of the most ranks, with six transports each.
-const mostWeight = 64 << 20
+// mostWeight is more than all pairs of the most ranks have, with the longest errors or a dozen transports each.
+const mostWeight = 128 << 20
 
 // follow has one server conduct the test, and gathers its pairs with a progress bar.
 func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest, result *nettest.Result) error {
@@ -141,7 +141,8 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 			return explain(err)
 		}
 		if weight += client.Weigh(reply); weight > mostWeight {
-			return fmt.Errorf("%s reports more than can be kept in memory; test fewer ranks at once, with --ranks", host)
+			result.Pairs = nil
+			return fmt.Errorf("%s reports more than any test yields; name another host with -l", host)
 		}
 		result.Pairs = append(result.Pairs, wire.TestPairIn(reply.Pair))
 		step()

@@ -194,9 +194,9 @@ func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
 		}
 	}
 	for _, each := range []*pb.TestPair{{}, {Transports: make([]string, 64)}, {Transports: []string{strings.Repeat("x", 2<<10)}}, {Error: strings.Repeat("\x1b", 500)}} {
-		endless := slices.Repeat([]*pb.TestResponse{{Pair: each}}, 400_000)
+		endless := slices.Repeat([]*pb.TestResponse{{Pair: each}}, 700_000)
 		endless[0] = &pb.TestResponse{Ranks: ranks, PairCount: math.MaxUint32}
-		expect(t, test(endless...), 1, "more than can be kept in memory")
+		expect(t, test(endless...), 1, "more than any test yields")
 	}
 }
 

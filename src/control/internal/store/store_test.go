@@ -244,7 +244,7 @@ func TestLateReplica(t *testing.T) {
 	var listeners []net.Listener
 	var names []string
 	for range 3 {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.FreePort(t)))
 		must(t, err)
 		listeners, names = append(listeners, l), append(names, l.Addr().String())
 	}

@@ -242,11 +242,12 @@ func TestStop(t *testing.T) {
 	t.Run("at once in the grace period", func(t *testing.T) {
 		kill := make(chan struct{})
 		s := supervise(t, Program{Command: shell("trap 'echo no' TERM; " + loop), Grace: time.Hour, Kill: kill})
+		s.expect(t, Starting, Ready)
 		s.waitForOutput(t, "up")
 		s.stop()
 		s.waitForOutput(t, "no")
 		close(kill)
-		s.expect(t, Starting, Ready, Stopped)
+		s.expect(t, Stopped)
 	})
 }
 

@@ -78,12 +78,14 @@ func TestDriftAcrossServers(t *testing.T) {
 	for i, timeout := range []string{"60", "60", "120"} {
 		h := network.Host(t, fmt.Sprint("node", i))
 		network.Plug(t, h, "eth0", "switch", fmt.Sprintf("10.0.0.%d/24", i+1))
-		engineConfig{Provider: "builtin+tcp", Iface: "eth0", Env: []string{"CRT_TIMEOUT=" + timeout}}.start(t, h)
+		engineConfig{Provider: "builtin+tcp", Iface: "eth0", Env: []string{"CRT_TIMEOUT=" + timeout}}.start(t, h).WaitForOutput(t, "joined the system")
 		hosts = append(hosts, h)
 	}
 	dmg := func(list string) []string { return []string{testbed.Dmg(t), "-i", "-l", list} }
 	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-3]"), "network", "plan")...), 1, "10.0.0.[1-2] ---", "10.0.0.3: CRT_TIMEOUT is 120, but 60 on 2 hosts")
 	expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-2]")...))
+
+	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-2]"), "network", "check")...), 0, "info: 10.0.0.[1-2]: each of these servers is a system of its own")
 
 	hosts[1].Sh(t, "ip link set dev eth0 mtu 1400")
 	findings := expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-3]")...), "contract-differs", "mtu-differs")

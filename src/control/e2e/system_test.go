@@ -96,6 +96,34 @@ func TestControlAddresses(t *testing.T) {
 	}
 }
 
+func TestAHostOutsideTheSystemIsNamed(t *testing.T) {
+	c := newCluster(t, "provider: builtin+tcp")
+	stray, misspelt := c.nodes[2], c.nodes[4]
+	listed := stray.common
+	stray.common, misspelt.common = c.transport, c.transport+"mgmt_svc_replicas: [nodee1]\n"
+	misspelt.Must(t, "mount", "--bind", testbed.WriteFile(t, "resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
+	for _, n := range c.nodes {
+		n.start(t)
+	}
+	c.await(t, "joined", c.nodes[0], c.nodes[1], c.nodes[3])
+	testbed.WaitFor(t, "the stray engines", func() bool { return len(stray.running()) == 2 })
+	misspelt.WaitForOutput(t, "no link to the system")
+	expectOutput(t, c.dmg(t, "network", "check"), 1,
+		"10.0.0.3: the keeper of the system's record is node3 alone, at 127.0.0.1:10001, but 10.0.0.1:10001, 10.0.0.2:10001, 10.0.0.3:10001 on 3 hosts",
+		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server has no link to its system", "lookup nodee1")
+	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1, "nodee1:10001: its name cannot be looked up")
+
+	// The message's way in leaves the others as they are.
+	stray.common, misspelt.common = listed, listed
+	misspelt.restart(t, misspelt.settings)
+	stray.restart(t, stray.settings)
+	expectOutput(t, stray.Wait(t), 1, "move that folder away: here alone")
+	stray.Sh(t, "cd "+stray.dir+"/railyard; mv record old")
+	stray.start(t)
+	c.await(t, "joined", c.nodes...)
+	expectCodes(t, faults(t, c.admin, testbed.Dmg(t), "-o", c.control))
+}
+
 // Only an RDMA port has a traffic class.
 func TestTrafficClassMustAgree(t *testing.T) {
 	testbed.SystemLibraries(t)

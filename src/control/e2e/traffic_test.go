@@ -102,15 +102,32 @@ func TestTrafficCommand(t *testing.T) {
 	}
 }
 
+// startEngines runs a server with builtin+tcp on loopback, and returns its address.
+func startEngines(t *testing.T, port int, settings string) string {
+	testbed.Local(t).Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(
+		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\n%s\n", port, shortDir(t), settings)))
+	return fmt.Sprint("127.0.0.1:", port)
+}
+
+func awaitPassingTest(t *testing.T, server string) (result testbed.Result) {
+	testbed.WaitFor(t, "the engines", func() bool {
+		result = testbed.Local(t).Run(t, testbed.Dmg(t), "-i", "-l", server, "network", "test", "--duration", "1ms")
+		return result.Status == 0
+	})
+	return result
+}
+
+func TestTrafficNamesAReplicaThatNeverJoined(t *testing.T) {
+	first, second, absent := testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t)
+	settings := fmt.Sprintf("mgmt_svc_replicas: ['127.0.0.1:%d', '127.0.0.1:%d', '127.0.0.1:%d']\nengines: [{fabric_iface: lo}]", first, second, absent)
+	startEngines(t, first, settings)
+	expectOutput(t, awaitPassingTest(t, startEngines(t, second, settings)), 0, "1 passed", fmt.Sprintf("Not tested, as it has never joined: 127.0.0.1:%d,", absent))
+}
+
 // Even a caller with a server's rights can only name ranks.
 func TestAnEngineConnectsOnlyToMembers(t *testing.T) {
-	dir, port := shortDir(t), testbed.FreePort(t)
-	testbed.Local(t).Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(
-		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\nengines: [{fabric_iface: lo}, {fabric_iface: lo}]\n", port, dir)))
-	server := fmt.Sprint("127.0.0.1:", port)
-	testbed.WaitFor(t, "the engines", func() bool {
-		return testbed.Local(t).Run(t, testbed.Dmg(t), "-i", "-l", server, "network", "test", "--duration", "1ms").Status == 0
-	})
+	server := startEngines(t, testbed.FreePort(t), "engines: [{fabric_iface: lo}, {fabric_iface: lo}]")
+	awaitPassingTest(t, server)
 	conn, err := grpc.NewClient(server, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)

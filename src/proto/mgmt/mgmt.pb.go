@@ -100,6 +100,7 @@ type SystemQueryResp struct {
 	DataVersion       uint64                 `protobuf:"varint,4,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
 	Providers         []string               `protobuf:"bytes,5,rep,name=providers,proto3" json:"providers,omitempty"`
 	SysSelfHealPolicy string                 `protobuf:"bytes,6,opt,name=sys_self_heal_policy,json=sysSelfHealPolicy,proto3" json:"sys_self_heal_policy,omitempty"`
+	UnjoinedReplicas  []string               `protobuf:"bytes,100,rep,name=unjoined_replicas,json=unjoinedReplicas,proto3" json:"unjoined_replicas,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -174,6 +175,13 @@ func (x *SystemQueryResp) GetSysSelfHealPolicy() string {
 		return x.SysSelfHealPolicy
 	}
 	return ""
+}
+
+func (x *SystemQueryResp) GetUnjoinedReplicas() []string {
+	if x != nil {
+		return x.UnjoinedReplicas
+	}
+	return nil
 }
 
 type SystemMember struct {
@@ -1159,14 +1167,15 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +
 	"\x05hosts\x18\x03 \x01(\tR\x05hosts\x12\x1d\n" +
 	"\n" +
-	"state_mask\x18\x04 \x01(\rR\tstateMask\"\xf5\x01\n" +
+	"state_mask\x18\x04 \x01(\rR\tstateMask\"\xa2\x02\n" +
 	"\x0fSystemQueryResp\x12,\n" +
 	"\amembers\x18\x01 \x03(\v2\x12.mgmt.SystemMemberR\amembers\x12 \n" +
 	"\vabsentranks\x18\x02 \x01(\tR\vabsentranks\x12 \n" +
 	"\vabsenthosts\x18\x03 \x01(\tR\vabsenthosts\x12!\n" +
 	"\fdata_version\x18\x04 \x01(\x04R\vdataVersion\x12\x1c\n" +
 	"\tproviders\x18\x05 \x03(\tR\tproviders\x12/\n" +
-	"\x14sys_self_heal_policy\x18\x06 \x01(\tR\x11sysSelfHealPolicy\"\xb0\x03\n" +
+	"\x14sys_self_heal_policy\x18\x06 \x01(\tR\x11sysSelfHealPolicy\x12+\n" +
+	"\x11unjoined_replicas\x18d \x03(\tR\x10unjoinedReplicas\"\xb0\x03\n" +
 	"\fSystemMember\x12\x12\n" +
 	"\x04addr\x18\x01 \x01(\tR\x04addr\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\x12\n" +

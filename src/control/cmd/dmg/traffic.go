@@ -128,7 +128,7 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 	if err != nil {
 		return explain(err)
 	}
-	result.Provider, result.Ranks = start.Provider, wire.TestRanksIn(start.Ranks)
+	result.Provider, result.Ranks, result.Unjoined = start.Provider, wire.TestRanksIn(start.Ranks), start.UnjoinedReplicas
 	step, finish := cli.Progress("Testing pairs", int(start.PairCount))
 	defer finish()
 	weight := 0

@@ -44,6 +44,7 @@ type holder struct {
 // oddOnesOut names the hosts whose values differ from the majority's.
 func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 	holders := gatherHolders(reports)
+	excuseLoners(holders, reports, add)
 	topics := slices.SortedFunc(maps.Keys(holders), func(a, b topic) int {
 		return cmp.Or(causeRank(a)-causeRank(b), cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name))
 	})
@@ -152,6 +153,9 @@ func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
 	case CodeContract:
 		f.Severity, f.Fix = finding.Error, "daos_server network plan  # on the odd host: it shows where each value comes from"
 		f.Message += "; hosts that differ in it cannot join one system"
+	case CodeSystem:
+		f.Severity, f.Fix = finding.Error, listReplicas
+		f.Message += "; these hosts are in different systems"
 	case CodeMTU:
 		mtu, _ := strconv.Atoi(usual) // another host's word, which must not become shell
 		f.Fix = each("ip link set dev %s mtu " + strconv.Itoa(mtu))

@@ -20,7 +20,7 @@ func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtp
 	// Stock dmg warns of disabled self-healing unless it is given its default policy.
 	resp := &mgmtpb.SystemQueryResp{Absentranks: chosen.absentRanks, Absenthosts: chosen.absentHosts, SysSelfHealPolicy: "exclude;pool_exclude;pool_rebuild"}
 	r.store.View(func(record *system.Record) {
-		resp.DataVersion = record.Version
+		resp.DataVersion, resp.UnjoinedReplicas = record.Version, record.Unjoined()
 		if provider := record.Contract[contract.Provider]; provider != "" {
 			resp.Providers = []string{provider}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -31,7 +32,9 @@ func (s *Service) attend(ctx context.Context) error {
 			return err
 		}
 		if ctx.Err() == nil {
-			a.say("no link to the system, trying again: " + status.Convert(err).Message())
+			cause := status.Convert(err).Message()
+			s.standing.Store(&check.Standing{NoLink: cause})
+			a.say("no link to the system, trying again: " + cause)
 		}
 		sleep(ctx, pause)
 	}
@@ -103,6 +106,7 @@ func (a *attendance) link(ctx context.Context, leader pb.ReplicaClient) error {
 		}
 		quiet.Reset(patience)
 		a.joined.Store(true)
+		a.standing.Store(&check.Standing{Keepers: answer.Keepers})
 		if answer.Obstacle != "" {
 			a.say("no engine may start: " + answer.Obstacle)
 		} else {

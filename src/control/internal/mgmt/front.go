@@ -89,7 +89,7 @@ func forward[Req interface{ GetSys() string }, Resp any](ctx context.Context, f 
 	}
 }
 
-const quorumFix = "bring back a majority of mgmt_svc_replicas; running engines are not affected"
+const quorumFix = "bring back a majority of mgmt_svc_replicas, or correct that list; running engines are not affected"
 
 // answerInTime ends a little before the caller gives up, so that it learns the cause rather than a timeout.
 func answerInTime(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -95,7 +95,7 @@ func (r *replica) record(ctx context.Context, report, last *system.Report) error
 }
 
 func (r *replica) orders(h system.Host) *pb.JoinResponse {
-	answer := &pb.JoinResponse{Instance: h.Instance}
+	answer := &pb.JoinResponse{Instance: h.Instance, Keepers: r.keepers}
 	r.store.View(func(record *system.Record) {
 		var orders []system.Order
 		orders, answer.Obstacle = record.Orders(h.Server)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,9 +19,10 @@ import (
 // replica is the service that a replica offers to servers.
 type replica struct {
 	pb.UnimplementedReplicaServer
-	cfg   Config
-	place place
-	store *store.Store
+	cfg     Config
+	place   place
+	store   *store.Store
+	keepers string
 
 	mu      sync.Mutex
 	office  *office       // nil unless it leads
@@ -51,7 +53,11 @@ const (
 var errNotLeading = status.Error(codes.Unavailable, store.ErrNotLeader.Error())
 
 func newReplica(cfg Config, place place, record *store.Store) *replica {
-	return &replica{cfg: cfg, place: place, store: record, elected: make(chan struct{})}
+	keepers := strings.Join(place.replicas, ", ")
+	if place.name == store.Sole { // its list may be empty, or say localhost
+		keepers = fmt.Sprintf("%s alone, at %s", wireText(cfg.Hostname), place.addr)
+	}
+	return &replica{cfg: cfg, place: place, store: record, keepers: keepers, elected: make(chan struct{})}
 }
 
 // lead watches for silent servers for as long as this replica leads.

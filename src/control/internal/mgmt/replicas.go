@@ -122,7 +122,11 @@ func plainCause(err error) string {
 	if _, cause, wrapped := strings.Cut(text, `desc = "transport: `); wrapped {
 		text = strings.TrimSuffix(cause, `"`)
 		if strings.HasPrefix(text, "Error while dialing") {
-			return text[strings.LastIndex(text, ": ")+2:]
+			cause := text[strings.LastIndex(text, ": ")+2:]
+			if strings.Contains(text, ": lookup ") {
+				return "its name cannot be looked up: " + cause
+			}
+			return cause
 		}
 	}
 	return text

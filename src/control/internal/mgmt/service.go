@@ -20,8 +20,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/store"
+	"github.com/railyard-hpc/railyard/src/control/internal/system"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -52,6 +54,7 @@ type Service struct {
 	replica  *replica // nil unless this server is one
 	engines  *engines
 	joined   atomic.Bool // a leader has answered
+	standing atomic.Pointer[check.Standing]
 }
 
 // Open locks the state folder and, on a replica, opens the record.
@@ -66,6 +69,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 			"bring that address up or correct the list; to retire the replica, move %s away", was, filepath.Join(cfg.StateDir, "record"))
 	}
 	s := &Service{cfg: cfg, place: place, engines: newEngines(cfg.Engines, cfg.Contract)}
+	s.standing.Store(new(check.Standing))
 	if s.lock, err = store.Lock(cfg.StateDir); err != nil {
 		return nil, err
 	}
@@ -147,6 +151,15 @@ func (s *Service) Raft() (store.Status, bool) {
 		return store.Status{}, false
 	}
 	return s.replica.store.Status(), true
+}
+
+// Standing is what this server knows of its place in the system, without asking anyone.
+func (s *Service) Standing() check.Standing {
+	standing := *s.standing.Load()
+	if status, _ := s.Raft(); status.State == "Leader" { // another's record may lag
+		s.replica.store.View(func(record *system.Record) { standing.Unjoined = record.Unjoined() })
+	}
+	return standing
 }
 
 // Members asks the leader for the members with the given ranks or hosts, or for all.

@@ -59,6 +59,7 @@ type Result struct {
 	Provider string   `json:"provider"`
 	Size     int      `json:"size"`
 	Ranks    []Rank   `json:"ranks"`
+	Unjoined []string `json:"unjoined_replicas,omitempty"` // whose engines, if they have any, have no rank yet
 	Pairs    []Pair   `json:"pairs"`
 	Verdict  []string `json:"verdict"` // sentences on what went wrong, if anything did
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
 // Round is pairs that run at once. No rank is in two of them.
@@ -15,7 +17,8 @@ func Rounds(all []Rank, allPairs bool) ([]Round, error) {
 	slices.SortFunc(ranks, func(a, b Rank) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Rank, b.Rank)) })
 	switch {
 	case len(ranks) < 2:
-		return nil, fmt.Errorf("a test needs two running built-in engines, and there are %d among these %d ranks: see dmg system query -v", len(ranks), len(all))
+		return nil, fmt.Errorf("a test needs two running built-in engines, and has %d among %s: see dmg system query -v, and that the hosts have engines and one mgmt_svc_replicas",
+			len(ranks), finding.Count(len(all), "rank"))
 	case !allPairs:
 		return pack(sample(ranks)), nil
 	case len(ranks) > MaxAllPairsRanks:

@@ -174,5 +174,8 @@ func (r *Result) untested(ranks rankIndex) []string {
 			sentences = append(sentences, fmt.Sprintf("Not tested, as %s: %s.", why, ranks.name(func(r Rank) bool { return r.Untested == why })))
 		}
 	}
+	if len(r.Unjoined) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Not tested, as it has never joined: %s, of mgmt_svc_replicas.", hostlist.Fold(r.Unjoined)))
+	}
 	return sentences
 }

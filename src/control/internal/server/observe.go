@@ -15,10 +15,12 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/store"
 )
 
-// check judges the host as it is now, and the running plan against it.
+// check judges the host as it is now, the running plan against it, and the server's place in its system.
 func (s *server) check(ctx context.Context) (check.Report, error) {
 	if len(s.plan.Engines) == 0 {
-		return s.host.Check(ctx, false)
+		report, err := s.host.Check(ctx, false)
+		report.AddStanding(s.cfg, s.system.Standing())
+		return report, err
 	}
 	now, err := s.host.Plan(ctx, false)
 	if err != nil {
@@ -26,6 +28,7 @@ func (s *server) check(ctx context.Context) (check.Report, error) {
 	}
 	report := check.Run(s.cfg, now)
 	report.Findings.Add(check.Outdated(*s.launches.inUse.Load(), now)...)
+	report.AddStanding(s.cfg, s.system.Standing())
 	return s.record(report), nil
 }
 

@@ -106,7 +106,8 @@ func examine(dir string, want identity, conf *raft.Config) (have identity, keep 
 		err = fmt.Errorf("the system record in %s belongs to the system %q, not to %q: correct name, or give this server another control_metadata.path",
 			dir, have.System, want.System)
 	case !slices.Equal(have.Replicas, want.Replicas) || have.Self != want.Self:
-		err = fmt.Errorf("the system record in %s was made for %s, but the config makes this server %s: restore mgmt_svc_replicas, or begin a new system by moving that folder away on every replica",
+		err = fmt.Errorf("the system record in %s was made for %s, but the config makes this server %s: "+
+			"restore mgmt_svc_replicas, or move that folder away: here alone to join replicas that already have this list, or on every replica to begin a new system",
 			dir, have.role(), want.role())
 	}
 	return have, true, err

@@ -36,6 +36,15 @@ func (r *Record) ballot() (voters []*server, unheard []string) {
 	return voters, unheard
 }
 
+// Unjoined lists the replicas that have never joined.
+func (r *Record) Unjoined() []string {
+	if len(r.replicas) == 1 { // it is the one that asks
+		return nil
+	}
+	_, unheard := r.ballot()
+	return unheard
+}
+
 // nextContract gives the contract that the system should change to now, or nil.
 func (r *Record) nextContract(fresh *restart) contract.Contract {
 	if r.active > 0 {

@@ -75,6 +75,9 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
 	start := &pb.TestResponse{Provider: strings.Join(record.Providers, ","), Ranks: wire.TestRanks(ranks), PairCount: uint32(len(slices.Concat(rounds...)))}
+	if request.Ranks+request.RankHosts == "" {
+		start.UnjoinedReplicas = record.UnjoinedReplicas
+	}
 	if err := admin.Send(start); err != nil {
 		return err
 	}

@@ -386,6 +386,7 @@ type JoinResponse struct {
 	Orders        []*EngineOrder         `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`     // by engine index
 	Obstacle      string                 `protobuf:"bytes,2,opt,name=obstacle,proto3" json:"obstacle,omitempty"` // why no engine may start
 	Instance      string                 `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"` // of the report that this answers
+	Keepers       string                 `protobuf:"bytes,4,opt,name=keepers,proto3" json:"keepers,omitempty"`   // the replicas, in words that tell this system from others of its name
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -437,6 +438,13 @@ func (x *JoinResponse) GetObstacle() string {
 func (x *JoinResponse) GetInstance() string {
 	if x != nil {
 		return x.Instance
+	}
+	return ""
+}
+
+func (x *JoinResponse) GetKeepers() string {
+	if x != nil {
+		return x.Keepers
 	}
 	return ""
 }
@@ -543,11 +551,12 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\brestarts\x18\x04 \x01(\rR\brestarts\x12\x10\n" +
 	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
-	"\x06launch\x18\a \x01(\x04R\x06launch\"x\n" +
+	"\x06launch\x18\a \x01(\x04R\x06launch\"\x92\x01\n" +
 	"\fJoinResponse\x120\n" +
 	"\x06orders\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\x06orders\x12\x1a\n" +
 	"\bobstacle\x18\x02 \x01(\tR\bobstacle\x12\x1a\n" +
-	"\binstance\x18\x03 \x01(\tR\binstance\"_\n" +
+	"\binstance\x18\x03 \x01(\tR\binstance\x12\x18\n" +
+	"\akeepers\x18\x04 \x01(\tR\akeepers\"_\n" +
 	"\vEngineOrder\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x16\n" +
 	"\x06launch\x18\x02 \x01(\x04R\x06launch\x12\x10\n" +

@@ -151,13 +151,14 @@ func (x *TestRequest) GetRankHosts() string {
 }
 
 type TestResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
-	Ranks         []*TestRank            `protobuf:"bytes,2,rep,name=ranks,proto3" json:"ranks,omitempty"`
-	PairCount     uint32                 `protobuf:"varint,3,opt,name=pair_count,json=pairCount,proto3" json:"pair_count,omitempty"`
-	Pair          *TestPair              `protobuf:"bytes,4,opt,name=pair,proto3" json:"pair,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Provider         string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	Ranks            []*TestRank            `protobuf:"bytes,2,rep,name=ranks,proto3" json:"ranks,omitempty"`
+	PairCount        uint32                 `protobuf:"varint,3,opt,name=pair_count,json=pairCount,proto3" json:"pair_count,omitempty"`
+	UnjoinedReplicas []string               `protobuf:"bytes,5,rep,name=unjoined_replicas,json=unjoinedReplicas,proto3" json:"unjoined_replicas,omitempty"` // which may have engines that the system knows nothing of
+	Pair             *TestPair              `protobuf:"bytes,4,opt,name=pair,proto3" json:"pair,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *TestResponse) Reset() {
@@ -209,6 +210,13 @@ func (x *TestResponse) GetPairCount() uint32 {
 		return x.PairCount
 	}
 	return 0
+}
+
+func (x *TestResponse) GetUnjoinedReplicas() []string {
+	if x != nil {
+		return x.UnjoinedReplicas
+	}
+	return nil
 }
 
 func (x *TestResponse) GetPair() *TestPair {
@@ -416,12 +424,13 @@ const file_railyard_v1_traffic_proto_rawDesc = "" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12<\n" +
 	"\fpair_timeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vpairTimeout\x12\x1d\n" +
 	"\n" +
-	"rank_hosts\x18\x06 \x01(\tR\trankHosts\"\xa1\x01\n" +
+	"rank_hosts\x18\x06 \x01(\tR\trankHosts\"\xce\x01\n" +
 	"\fTestResponse\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12+\n" +
 	"\x05ranks\x18\x02 \x03(\v2\x15.railyard.v1.TestRankR\x05ranks\x12\x1d\n" +
 	"\n" +
-	"pair_count\x18\x03 \x01(\rR\tpairCount\x12)\n" +
+	"pair_count\x18\x03 \x01(\rR\tpairCount\x12+\n" +
+	"\x11unjoined_replicas\x18\x05 \x03(\tR\x10unjoinedReplicas\x12)\n" +
 	"\x04pair\x18\x04 \x01(\v2\x15.railyard.v1.TestPairR\x04pair\"\x84\x01\n" +
 	"\bTestRank\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x12\n" +

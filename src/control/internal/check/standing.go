@@ -1,0 +1,61 @@
+package check
+
+import (
+	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// What can be wrong with a running server's place in its system.
+const (
+	CodeNoLink   finding.Code = "system-unreachable"
+	CodeUnjoined finding.Code = "replica-never-joined"
+	CodeSystem   finding.Code = "system-differs"
+	CodeAlone    finding.Code = "systems-of-one"
+)
+
+// Standing is a server's place in its system. It is empty until its first try to join has ended.
+type Standing struct {
+	Keepers  string   // of the record, as the leader names them
+	NoLink   string   // why there is no link to a leader
+	Unjoined []string // replicas, which only the leader tells of
+}
+
+var (
+	keptBy   = topic{CodeSystem, "the keeper of the system's record"}
+	unlisted = topic{CodeAlone, "mgmt_svc_replicas"}
+)
+
+// AddStanding judges a server's place, unless it runs only to be scanned.
+func (r *Report) AddStanding(cfg *config.Server, s Standing) {
+	if s.NoLink != "" {
+		r.Findings.Add(finding.New(finding.Warning, CodeNoLink, "the server has no link to its system, so no engine can start: %s", s.NoLink).
+			WithFix("dmg system leader-query  # start the replicas, or correct mgmt_svc_replicas"))
+	}
+	for _, replica := range s.Unjoined {
+		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined, "the replica %s has never joined, so the system lacks its engines and its vote", replica).
+			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; see its log, and that its name resolves"))
+	}
+	if s.Keepers == "" || len(cfg.Engines)+len(cfg.Replicas) == 0 {
+		return
+	}
+	r.Traits = append(r.Traits, Trait{Code: keptBy.code, Name: keptBy.name, Value: s.Keepers})
+	if len(cfg.Replicas) == 0 {
+		r.Traits = append(r.Traits, Trait{Code: unlisted.code, Name: unlisted.name, Value: unset})
+	}
+}
+
+const listReplicas = "mgmt_svc_replicas: [node1, node2, node3]  # the same list on every host"
+
+// excuseLoners keeps servers from being compared by their system if none of them names one, which may be meant.
+func excuseLoners(holders map[topic][]holder, reports []Report, add func(finding.Finding, []string)) {
+	loners := holders[unlisted]
+	if delete(holders, unlisted); len(loners) != len(holders[keptBy]) {
+		return
+	}
+	if delete(holders, keptBy); len(loners) < 2 {
+		return
+	}
+	for _, h := range loners {
+		add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
+	}
+}

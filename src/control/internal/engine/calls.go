@@ -12,8 +12,8 @@ import (
 // that only one of them attended, it would pair each new endpoint with a dead one.
 type calls map[uint32]*railyardv1.Calls
 
-// add counts a meeting, and returns how many before it the peer has attended alone.
-func (c calls) add(m *railyardv1.Meeting, own *railyardv1.DescribeResponse) (missed uint32) {
+// add counts a meeting. It first calls skip for each that the peer has attended alone, until that declines.
+func (c calls) add(m *railyardv1.Meeting, own *railyardv1.DescribeResponse, skip func() bool) {
 	var ours, theirs uint32 // an engine that was restarted has another address, and counts anew
 	if last := c[m.PeerRank]; bytes.Equal(last.GetAddress(), m.PeerAddress) {
 		ours = last.Count
@@ -21,6 +21,8 @@ func (c calls) add(m *railyardv1.Meeting, own *railyardv1.DescribeResponse) (mis
 	if called := m.PeerCalls.GetAddress(); bytes.Equal(called, own.FullAddress) || bytes.Equal(called, own.NetAddress) {
 		theirs = m.PeerCalls.Count
 	}
-	c[m.PeerRank] = &railyardv1.Calls{Address: m.PeerAddress, Count: max(ours, theirs) + 1}
-	return max(ours, theirs) - ours
+	for ours < theirs && skip() {
+		ours++
+	}
+	c[m.PeerRank] = &railyardv1.Calls{Address: m.PeerAddress, Count: ours + 1}
 }

@@ -179,9 +179,13 @@ func (e *engine) converse(ctx context.Context, t transport, m *railyardv1.Meetin
 	counters := func() sentPackets {
 		return readSentPackets(os.DirFS("/sys/class/infiniband"), os.Getenv("UCX_NET_DEVICES"))
 	}
-	for missed := e.calls.add(m, e.description); missed > 0 && ctx.Err() == nil; missed-- {
+	e.calls.add(m, e.description, func() bool {
+		if ctx.Err() != nil {
+			return false
+		}
 		t.Skip(m.PeerAddress)
-	}
+		return true
+	})
 	before := counters()
 	if err := t.Connect(ctx, m.PeerAddress, m.Id, m.Leads); err != nil {
 		return nil, err

@@ -109,7 +109,7 @@ func TestEachErrorHasItsLineAndFix(t *testing.T) {
 		"mgmt_svc_replicas:\n- a\n- b\n- 224.0.0.1":      "f:4: the replica 224.0.0.1",
 		"access_points: [255.255.255.255]":               "one host",
 		engine + "  env_vars: [UCX_TLS=tcp,sm]":          "quote an entry that has a comma",
-		"access_points: [0.0.0.0]":                       "wildcard",
+		"access_points: [a, a, 0.0.0.0]":                 "wildcard",
 		"mgmt_svc_replicas: [n[1-3]]":                    "quotes",
 		"fabric:\n\tmultirail: no":                       "not tabs",
 		"port:\u00a01\nname: a":                          "no-break space",

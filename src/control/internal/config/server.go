@@ -146,7 +146,10 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"fabric.link_wait":                  plain(&f.LinkWait, duration),
 	}))
 	s.Replicas = d.hosts(replicas, s.Port)
-	for _, list := range replicas[:min(len(replicas), len(s.Replicas))] { // none if they are past the limit
+	if s.Replicas == nil {
+		replicas = nil // they may be far past the limit
+	}
+	for _, list := range replicas {
 		addresses, _ := hostlist.Expand([]string{list.V}, s.Port)
 		if bad := ReplicaProblem(addresses); bad != nil {
 			d.fail(entry{at: list.At}, bad.Code, "%s", bad.Message).fix("%s", bad.Fix)

@@ -162,7 +162,7 @@ func ScanEnv(cfg *config.Server, environ []string) []string {
 	if len(cfg.Engines) == 0 {
 		return libraryEnv(parseEnviron(environ))
 	}
-	return libraryEnv(givenVariables(cfg.Engines[0], environ))
+	return newDraft(cfg, 0, environ, &finding.List{}).asked
 }
 
 // libraryEnv keeps what can change a library's answer. Engines that differ in

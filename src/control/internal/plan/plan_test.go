@@ -225,7 +225,7 @@ func TestWhatContradictsTheProviderNeedsNoHost(t *testing.T) {
 	} {
 		cfg := parse(t, file(test.provider, "ib0", "", test.variable))
 		findings, refused := Lint(cfg), test.want != ""
-		if asked := slices.Contains(Questions(cfg, nil)[0].Env, test.variable); asked == refused {
+		if asked := slices.Contains(Questions(cfg, nil)[0].Env, test.variable); asked == refused || asked != slices.Contains(ScanEnv(cfg, nil), test.variable) {
 			t.Errorf("%+v: the library is asked under it: %v", test, asked)
 		}
 		if !refused && findings != nil || refused && (len(findings) != 1 || findings[0].Code != CodeContradiction || !strings.Contains(findings.Error(), test.want)) {
@@ -236,7 +236,7 @@ func TestWhatContradictsTheProviderNeedsNoHost(t *testing.T) {
 
 func TestAVariableThatMayHideADeviceIsNamed(t *testing.T) {
 	facts := current(synthetic.TwoRails())
-	facts.Answers[0].Libfabric.Offers = nil
+	facts.Answers[0].Env, facts.Answers[0].Libfabric.Offers = []string{"FI_TCP_IFACE=eth9"}, nil
 	outcome{facts, file("ofi+tcp", "ib0", "", "FI_TCP_IFACE=eth9"), "", "error library-misses-device hidden by FI_TCP_IFACE=eth9"}.run(t)
 }
 

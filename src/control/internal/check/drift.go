@@ -44,7 +44,8 @@ type holder struct {
 // oddOnesOut names the hosts whose values differ from the majority's.
 func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 	holders := gatherHolders(reports)
-	excuseLoners(holders, reports, add)
+	strays(holders[keptBy], holders[listed], reports, add)
+	delete(holders, keptBy)
 	topics := slices.SortedFunc(maps.Keys(holders), func(a, b topic) int {
 		return cmp.Or(causeRank(a)-causeRank(b), cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name))
 	})

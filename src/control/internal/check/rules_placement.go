@@ -2,8 +2,6 @@ package check
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -42,14 +40,7 @@ func overlayFabric(s subject, report reporter) {
 }
 
 func loopbackFabric(s subject, report reporter) {
-	hosts := map[string]bool{}
-	for _, replica := range s.config.Replicas {
-		name, _, _ := net.SplitHostPort(replica)
-		if addr, _ := netip.ParseAddr(name); !addr.IsLoopback() && name != "localhost" {
-			hosts[name] = true
-		}
-	}
-	if s.Fabric.Link.Class == host.ClassLoopback && len(hosts) > 1 {
+	if s.Fabric.Link.Class == host.ClassLoopback && replicaHosts(s.config) > 1 {
 		report(finding.Error, loopbackMessage, pickInterface)
 	}
 }

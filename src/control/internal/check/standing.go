@@ -1,6 +1,10 @@
 package check
 
 import (
+	"net"
+	"net/netip"
+	"slices"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
@@ -21,8 +25,8 @@ type Standing struct {
 }
 
 var (
-	keptBy   = topic{CodeSystem, "the keeper of the system's record"}
-	unlisted = topic{CodeAlone, "mgmt_svc_replicas"}
+	keptBy = topic{CodeSystem, "the keeper of the system's record"}
+	listed = topic{CodeSystem, "mgmt_svc_replicas"}
 )
 
 // AddStanding judges a server's place, unless it runs only to be scanned.
@@ -35,27 +39,45 @@ func (r *Report) AddStanding(cfg *config.Server, s Standing) {
 		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined, "the replica %s has never joined, so the system lacks its engines and its vote", replica).
 			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; see its log, and that its name resolves"))
 	}
-	if s.Keepers == "" || len(cfg.Engines)+len(cfg.Replicas) == 0 {
-		return
+	if s.Keepers != "" && len(cfg.Engines)+len(cfg.Replicas) > 0 {
+		r.Traits = append(r.Traits, Trait{Code: keptBy.code, Name: keptBy.name, Value: s.Keepers})
 	}
-	r.Traits = append(r.Traits, Trait{Code: keptBy.code, Name: keptBy.name, Value: s.Keepers})
-	if len(cfg.Replicas) == 0 {
-		r.Traits = append(r.Traits, Trait{Code: unlisted.code, Name: unlisted.name, Value: unset})
+	if replicaHosts(cfg) > 0 {
+		r.Traits = append(r.Traits, Trait{Code: listed.code, Name: listed.name, Value: "set"})
 	}
+}
+
+// replicaHosts counts the hosts that mgmt_svc_replicas names, other than by loopback.
+func replicaHosts(cfg *config.Server) int {
+	hosts := map[string]bool{}
+	for _, replica := range cfg.Replicas {
+		name, _, _ := net.SplitHostPort(replica)
+		if addr, _ := netip.ParseAddr(name); !addr.IsLoopback() && name != "localhost" {
+			hosts[name] = true
+		}
+	}
+	return len(hosts)
 }
 
 const listReplicas = "mgmt_svc_replicas: [node1, node2, node3]  # the same list on every host"
 
-// excuseLoners keeps servers from being compared by their system if none of them names one, which may be meant.
-func excuseLoners(holders map[topic][]holder, reports []Report, add func(finding.Finding, []string)) {
-	loners := holders[unlisted]
-	if delete(holders, unlisted); len(loners) != len(holders[keptBy]) {
-		return
+// strays names the servers outside the system that most have asked for. Where none names another host, each may be meant to stand alone.
+func strays(members, askers []holder, reports []Report, add func(finding.Finding, []string)) {
+	voters := members
+	if askers != nil {
+		asks := map[int]bool{}
+		for _, h := range askers {
+			asks[h.report] = true
+		}
+		voters = slices.DeleteFunc(slices.Clone(members), func(h holder) bool { return !asks[h.report] })
 	}
-	if delete(holders, keptBy); len(loners) < 2 {
-		return
-	}
-	for _, h := range loners {
-		add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
+	usual, count := majority(voters, reports)
+	for _, h := range members {
+		switch {
+		case askers == nil && count == 1 && len(members) > 1:
+			add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
+		case count > 0 && h.value != usual:
+			add(describe(keptBy, h, usual, count), reports[h.report].Hosts)
+		}
 	}
 }

@@ -156,7 +156,10 @@ func (s *Service) Raft() (store.Status, bool) {
 // Standing is what this server knows of its place in the system, without asking anyone.
 func (s *Service) Standing() check.Standing {
 	standing := *s.standing.Load()
-	if status, _ := s.Raft(); status.State == "Leader" { // another's record may lag
+	if s.replica == nil {
+		return standing
+	}
+	if office, _ := s.replica.current(); office != nil { // any other replica's record may lag
 		s.replica.store.View(func(record *system.Record) { standing.Unjoined = record.Unjoined() })
 	}
 	return standing

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // faults runs a check and returns its errors and warnings, apart from limits that a namespace cannot set.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // cluster is five namespace hosts under TLS. The first three are the replicas, and dmg has a host of its own.

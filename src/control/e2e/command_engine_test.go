@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 const perftestPort = 13337

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 func readPage(t *testing.T, name string) string {

@@ -4,7 +4,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 const controlPort = 10001

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // cabledGuests hold the scan and the plan against a real RDMA stack.

@@ -17,12 +17,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -50,7 +50,7 @@ func awaitRanks(b *testing.B, client mgmtpb.MgmtSvcClient, count int) {
 	ctx, cancel := context.WithTimeout(b.Context(), time.Minute)
 	defer cancel()
 	for ; ; time.Sleep(time.Millisecond) {
-		resp, err := client.SystemQuery(ctx, &mgmtpb.SystemQueryReq{StateMask: system.Joined.Mask()})
+		resp, err := client.SystemQuery(ctx, &mgmtpb.SystemQueryReq{StateMask: state.Joined.Mask()})
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -107,7 +107,7 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
-	engine := mgmt.Engine{Interface: "ib0", Run: func(ctx context.Context, rank system.Rank, _ <-chan struct{}, report func(mgmt.Status)) error {
+	engine := mgmt.Engine{Interface: "ib0", Run: func(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(mgmt.Status)) error {
 		report(mgmt.Status{Ready: true, URI: fmt.Sprint("ucx+all://10.0.0.1:", rank), Address: make([]byte, 256)})
 		started.Done()
 		<-ctx.Done()

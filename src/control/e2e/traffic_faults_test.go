@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // Each fault hits node3, which has rank 3, and the engine of node2 must come out of it as it was.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // rig is a system of built-in engines under TLS, with a control network apart from its fabric.

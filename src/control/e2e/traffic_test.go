@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/engine"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -137,7 +137,7 @@ func TestAnEngineConnectsOnlyToMembers(t *testing.T) {
 
 	// The engine refuses this address, so a meeting passes only if it never sees it.
 	unusable, options := []byte("x"), nettest.Options{Size: 1, Duration: time.Millisecond, PairTimeout: 30 * time.Second}
-	if _, err := engine.Meet(t.Context(), [2]engine.Party{{Rank: 0, Meet: meet, PeerAddress: unusable}, {Rank: 1, Meet: meet, PeerAddress: unusable}}, options); err != nil {
+	if _, err := endpoint.Meet(t.Context(), [2]endpoint.Party{{Rank: 0, Meet: meet, PeerAddress: unusable}, {Rank: 1, Meet: meet, PeerAddress: unusable}}, options); err != nil {
 		t.Error(err)
 	}
 

@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 func (a *app) configCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) validateCommand() *cobra.Command {
 		if err := findings.Err(); err != nil {
 			return render.Findings{List: findings}, err
 		}
-		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s. `daos_server network check` tells whether it fits a host.", cfg.Path, finding.Count(len(cfg.Engines), "engine"))}, nil
+		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s. `daos_server network check` tells whether it fits a host.", cfg.Path, text.Count(len(cfg.Engines), "engine"))}, nil
 	})
 }
 

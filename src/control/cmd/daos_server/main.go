@@ -6,13 +6,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/engine"
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/server"
-	"github.com/railyard-hpc/railyard/src/control/internal/supervisor"
 )
 
 type app struct {
@@ -76,5 +76,5 @@ func (a *app) startCommand() *cobra.Command {
 // engineCommand is how the server runs the built-in engine.
 func (a *app) engineCommand() *cobra.Command {
 	return a.Command(&cobra.Command{Use: "engine", Hidden: true, Example: "  daos_server start  # runs it with the planned environment"},
-		func(cmd *cobra.Command) (render.Result, error) { return nil, engine.Run(cmd.Context()) })
+		func(cmd *cobra.Command) (render.Result, error) { return nil, endpoint.Run(cmd.Context()) })
 }

@@ -7,14 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -96,7 +97,7 @@ func (n *network) planCommand() *cobra.Command {
 		case len(cfg.Engines) == 0:
 			return nil, errors.New("no engines are configured; name a config with -o, or write one with `daos_server config generate`")
 		case engine >= uint(len(cfg.Engines)):
-			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, finding.Count(len(cfg.Engines), "engine"))
+			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, text.Count(len(cfg.Engines), "engine"))
 		case format == "env" && !oneEngine && len(cfg.Engines) > 1:
 			return nil, cli.Usagef("--format env is one engine's environment; name it with --engine")
 		}
@@ -170,7 +171,7 @@ func (n *network) checkCommand() *cobra.Command {
 		}
 		result := render.Check(reports, unread)
 		if len(unread) > 0 {
-			return result, fmt.Errorf("%s could not be read", finding.Count(len(unread), "file"))
+			return result, fmt.Errorf("%s could not be read", text.Count(len(unread), "file"))
 		}
 		return result, result.List.Err()
 	})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )

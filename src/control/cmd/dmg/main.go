@@ -16,7 +16,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -110,7 +110,7 @@ func (a *app) planCommand() *cobra.Command {
 		})
 		var reports []check.Report
 		for _, g := range replies.Groups {
-			reports = append(reports, check.Report{Hosts: g.Hosts, Findings: wire.FindingsIn(g.Reply.GetFindings()), Traits: check.ContractTraits(g.Reply.GetContract())})
+			reports = append(reports, check.Report{Hosts: g.Hosts, Findings: rpc.FindingsIn(g.Reply.GetFindings()), Traits: check.ContractTraits(g.Reply.GetContract())})
 		}
 		result := render.Plans{Replies: replies, Findings: check.Across(reports)}
 		return result, cmp.Or(replies.Err(), result.Findings.Err())
@@ -128,7 +128,7 @@ func (a *app) checkCommand() *cobra.Command {
 		replies := gather(ctx, c, c.Hosts, client.Query[*pb.CheckReply]{Method: pb.Network_Check_FullMethodName, Request: &pb.CheckRequest{}})
 		var reports []check.Report
 		for _, g := range replies.Groups {
-			reports = append(reports, wire.ReportIn(g.Reply, g.Hosts))
+			reports = append(reports, rpc.ReportIn(g.Reply, g.Hosts))
 		}
 		result := render.Check(reports, replies.Errors)
 		return result, cmp.Or(replies.Err(), result.List.Err())

@@ -12,7 +12,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -62,7 +62,7 @@ func rankFlags(cmd *cobra.Command, ranks, hosts *string) {
 	cmd.Flags().StringVar(hosts, "rank-hosts", "", "only the ranks on these `HOSTS`, such as node[01-04]")
 	cmd.MarkFlagsMutuallyExclusive("ranks", "rank-hosts")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		set, err := system.ParseRanks(*ranks)
+		set, err := state.ParseRanks(*ranks)
 		if err != nil {
 			return err
 		}
@@ -83,10 +83,10 @@ func (a *app) queryCommand() *cobra.Command {
 		Example: "  dmg system query\n  dmg system query -v --not-ok",
 	}, func(ctx context.Context, c cluster) (render.Result, error) {
 		if request.Sys = c.Name; notOK {
-			request.StateMask = ^system.Joined.Mask()
+			request.StateMask = ^state.Joined.Mask()
 		}
 		for _, name := range states {
-			mask := system.State(strings.ToLower(strings.TrimSpace(name))).Mask()
+			mask := state.State(strings.ToLower(strings.TrimSpace(name))).Mask()
 			if mask == 0 {
 				return nil, cli.Usagef("%q is no state; there are starting, joined, stopping, stopped, errored, unresponsive, excluded and adminexcluded", name)
 			}

@@ -13,10 +13,10 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -58,7 +58,7 @@ func (a *app) testCommand() *cobra.Command {
 			err = errors.Join(err, writeReport(path, result))
 		}
 		if err != nil {
-			return result, fmt.Errorf("after %s: %w", finding.Count(len(result.Pairs), "pair"), err)
+			return result, fmt.Errorf("after %s: %w", text.Count(len(result.Pairs), "pair"), err)
 		}
 		return result, result.Err()
 	})
@@ -128,7 +128,7 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 	if err != nil {
 		return explain(err)
 	}
-	result.Provider, result.Ranks, result.Unjoined = start.Provider, wire.TestRanksIn(start.Ranks), start.UnjoinedReplicas
+	result.Provider, result.Ranks, result.Unjoined = start.Provider, rpc.TestRanksIn(start.Ranks), start.UnjoinedReplicas
 	step, finish := cli.Progress("Testing pairs", int(start.PairCount))
 	defer finish()
 	weight := 0
@@ -144,7 +144,7 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 			result.Pairs = nil
 			return fmt.Errorf("%s reports more than any test yields; name another host with -l", host)
 		}
-		result.Pairs = append(result.Pairs, wire.TestPairIn(reply.Pair))
+		result.Pairs = append(result.Pairs, rpc.TestPairIn(reply.Pair))
 		step()
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 var libraryPairs = []struct {

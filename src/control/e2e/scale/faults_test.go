@@ -16,8 +16,8 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 

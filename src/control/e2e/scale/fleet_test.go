@@ -16,13 +16,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -151,7 +151,7 @@ func (s *simulated) intercept(ctx context.Context, request any, _ *grpc.UnarySer
 
 func (s *simulated) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
 	reply, err := s.servers[called(ctx)]().Scan(ctx, request)
-	return reply, wire.Fault(err)
+	return reply, rpc.Fault(err)
 }
 
 func (s *simulated) Plan(ctx context.Context, _ *pb.PlanRequest) (*pb.PlanReply, error) {
@@ -162,7 +162,7 @@ func (s *simulated) Plan(ctx context.Context, _ *pb.PlanRequest) (*pb.PlanReply,
 func (s *simulated) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
 	report, err := s.servers[called(ctx)]().Check(ctx, false)
 	report.Machine = fmt.Sprint("machine ", called(ctx))
-	return wire.Report(report), err
+	return rpc.Report(report), err
 }
 
 func (s *simulated) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.SnapshotReply, error) {

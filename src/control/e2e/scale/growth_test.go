@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )

@@ -16,10 +16,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -115,7 +115,7 @@ func TestEscapesStayText(t *testing.T) {
 }
 
 func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
-	tooLarge, emptyEntries := raw(make([]byte, wire.MaxMessage+1)), raw(bytes.Repeat([]byte("\x0a\x00"), wire.MaxMessage/2))
+	tooLarge, emptyEntries := raw(make([]byte, rpc.MaxMessage+1)), raw(bytes.Repeat([]byte("\x0a\x00"), rpc.MaxMessage/2))
 	fixed := func(reply proto.Message) func(int, proto.Message) proto.Message {
 		return func(int, proto.Message) proto.Message { return reply }
 	}
@@ -135,8 +135,8 @@ func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
 	}{
 		{"past the limit", 4, 0, fixed(tooLarge), "larger than the limit of 16 MiB"},
 		{"8 million empty entries", 4, 0, fixed(emptyEntries), "too many entries"},
-		{"just under the limit", 36, 2, long("x", wire.MaxMessage-100), "too many entries"},
-		{"escapes that print sixfold", 2, 1, long("\x1b", wire.MaxMessage/3), "too many entries"},
+		{"just under the limit", 36, 2, long("x", rpc.MaxMessage-100), "too many entries"},
+		{"escapes that print sixfold", 2, 1, long("\x1b", rpc.MaxMessage/3), "too many entries"},
 		{"as many entries as fit", 2, 1, many, "too many entries"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

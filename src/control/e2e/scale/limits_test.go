@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 const mebibyte = 1 << 20

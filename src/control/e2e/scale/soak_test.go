@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // The exit statuses.
@@ -82,7 +83,7 @@ func Group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 		if len(args) == 0 {
 			return fmt.Errorf("name a command: %s", strings.Join(names, ", "))
 		}
-		if guess, ok := finding.Closest(args[0], names); ok {
+		if guess, ok := text.Closest(args[0], names); ok {
 			return fmt.Errorf("unknown command %q; did you mean %s?", args[0], guess)
 		}
 		return fmt.Errorf("unknown command %q; there are %s", args[0], strings.Join(names, ", "))
@@ -134,9 +135,9 @@ func (a *App) finish(cmd *cobra.Command, err error) int {
 	case findings != nil && (a.result == nil || a.JSON):
 		Notify(findings)
 	case findings != nil:
-		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), finding.Count(len(findings), "error"))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), text.Count(len(findings), "error"))
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), finding.Printable(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Root().Name(), text.Printable(err.Error()))
 	}
 	return status
 }

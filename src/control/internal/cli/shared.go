@@ -3,11 +3,11 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/generate"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )

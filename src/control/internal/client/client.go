@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 )
 
 // Client holds what every call of one command shares.
@@ -75,7 +75,7 @@ func (c *Client) Connect(ctx context.Context, address string) (*grpc.ClientConn,
 		grpc.WithReadBufferSize(2<<10), grpc.WithWriteBufferSize(2<<10),
 		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
 		grpc.WithMaxHeaderListSize(64<<10), grpc.WithDisableServiceConfig(), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(wire.MaxMessage)))
+		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(rpc.MaxMessage)))
 	if err != nil {
 		socket.Close()
 		return nil, err

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
 )
 
 // ErrInterrupted is the error of each host that had not answered at Ctrl-C.
@@ -30,7 +30,7 @@ func (c *Client) Explain(ctx context.Context, err error) error {
 	}
 	deadline, bounded := ctx.Deadline()
 	s, fromGRPC := status.FromError(err)
-	if fault, ok := wire.FaultIn(s); ok {
+	if fault, ok := rpc.FaultIn(s); ok {
 		return fault
 	}
 	switch {

@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // maxErrorText keeps one host's error from filling the screen.
@@ -107,9 +107,9 @@ func (f *folder[R]) replies() Replies[R] {
 			r.Errors[errTooHeavy.Error()] = append(r.Errors[errTooHeavy.Error()], g.Hosts...)
 			continue
 		}
-		slices.SortFunc(g.Hosts, host.CompareNames)
+		slices.SortFunc(g.Hosts, text.CompareNames)
 		r.Groups = append(r.Groups, g.Group)
 	}
-	slices.SortFunc(r.Groups, func(a, b Group[R]) int { return host.CompareNames(a.Hosts[0], b.Hosts[0]) })
+	slices.SortFunc(r.Groups, func(a, b Group[R]) int { return text.CompareNames(a.Hosts[0], b.Hosts[0]) })
 	return r
 }

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 )
 
 const (
@@ -22,12 +22,12 @@ const (
 	// maxOpen also counts the hosts that are silent, which cost a socket but no CPU.
 	maxOpen = 1024
 	// largeAtOnce is the bytes that may be on their way in replies past the first of replyLimits.
-	largeAtOnce = 2 * wire.MaxMessage
+	largeAtOnce = 2 * rpc.MaxMessage
 )
 
 // replyLimits are tried in turn. gRPC refuses a larger reply by its header, so
 // many hosts can be asked at once although each might send 16 MiB.
-var replyLimits = []int{128 << 10, 1 << 20, wire.MaxMessage}
+var replyLimits = []int{128 << 10, 1 << 20, rpc.MaxMessage}
 
 // Group is the hosts that gave one reply.
 type Group[R proto.Message] struct {

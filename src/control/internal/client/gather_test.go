@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 
@@ -127,7 +127,7 @@ var scanQuery = Query[*ctl.NetworkScanResp]{
 }
 
 func TestGatherFoldsTidiedRepliesOfAnySize(t *testing.T) {
-	large := strings.Repeat("x", wire.MaxMessage-100)
+	large := strings.Repeat("x", rpc.MaxMessage-100)
 	var hosts []string
 	for _, reply := range []*ctl.NetworkScanResp{devices("a", "b"), devices("b", "a"), devices(large[:200<<10]), devices(large)} {
 		hosts = append(hosts, scanner{reply: reply}.serve(t))
@@ -144,12 +144,12 @@ func TestGatherFoldsTidiedRepliesOfAnySize(t *testing.T) {
 
 func TestErrorsNameTheirCause(t *testing.T) {
 	closed := listen(t)
-	fault := wire.Fault(finding.New(finding.Error, "code", "no such provider").WithFix("name another"))
+	fault := rpc.Fault(finding.New(finding.Error, "code", "no such provider").WithFix("name another"))
 	cases := map[string]string{
 		"the server refused the connection":   closed.Addr().String(),
 		"no such provider (fix: name another": scanner{err: fault}.serve(t),
 		"does not have this call":             scanner{err: status.Error(codes.Unimplemented, "")}.serve(t),
-		"larger than the limit of 16 MiB":     scanner{reply: devices(strings.Repeat("x", wire.MaxMessage))}.serve(t),
+		"larger than the limit of 16 MiB":     scanner{reply: devices(strings.Repeat("x", rpc.MaxMessage))}.serve(t),
 		"too many entries":                    scanner{reply: devices(make([]string, 300_000)...)}.serve(t),
 	}
 	closed.Close()

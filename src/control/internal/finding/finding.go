@@ -44,6 +44,8 @@ type Finding struct {
 	Position Position `json:"position,omitzero"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
+
+	Interface string `json:"interface,omitempty"` // the faulty one, in findings of the network test
 }
 
 // New starts a finding; At and WithFix complete it.

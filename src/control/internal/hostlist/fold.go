@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // maxDigits is the longest number that folds: it fits in 63 bits.
@@ -44,7 +44,7 @@ func Fold(names []string) string {
 			entries = append(entries, s.prefix+foldNumbers(numbers)+s.suffix)
 		}
 	}
-	slices.SortFunc(entries, host.CompareNames)
+	slices.SortFunc(entries, text.CompareNames)
 	return strings.Join(entries, ",")
 }
 

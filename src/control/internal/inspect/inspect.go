@@ -9,12 +9,13 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Host is a machine, live or captured, with its config.
@@ -67,7 +68,7 @@ func missingCommands(engines []config.Engine) (findings finding.List) {
 		_, err := exec.LookPath(e.Command.V[0])
 		bad := finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.Command.At)
 		if errors.Is(err, fs.ErrPermission) {
-			findings.Add(bad.WithFix("chmod +x %s", finding.Shell(e.Command.V[0])))
+			findings.Add(bad.WithFix("chmod +x %s", text.Shell(e.Command.V[0])))
 		} else if err != nil {
 			findings.Add(bad.WithFix("give the full path of a program that this host has"))
 		}

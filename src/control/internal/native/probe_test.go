@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/native"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // TestMain lets the test program be the throw-away process that a probe needs.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"pgregory.net/rapid"
 )
 
@@ -15,7 +16,7 @@ import (
 func cluster(hosts, engines int) []Rank {
 	var ranks []Rank
 	for i := range hosts * engines {
-		ranks = append(ranks, Rank{Rank: uint32(i), Host: fmt.Sprintf("node%02d", i/engines), Interface: fmt.Sprint("ib", i%engines)})
+		ranks = append(ranks, Rank{Rank: state.Rank(i), Host: fmt.Sprintf("node%02d", i/engines), Interface: fmt.Sprint("ib", i%engines)})
 	}
 	return ranks
 }
@@ -53,18 +54,18 @@ func TestRounds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var ranks []Rank
 		for i, host := range rapid.SliceOfN(rapid.IntRange(0, 9), 2, 40).Draw(t, "hosts") {
-			ranks = append(ranks, Rank{Rank: uint32(3 * i), Host: fmt.Sprint(host)})
+			ranks = append(ranks, Rank{Rank: state.Rank(3 * i), Host: fmt.Sprint(host)})
 		}
 		allPairs, n := rapid.Bool().Draw(t, "all"), len(ranks)
 		rounds, err := Rounds(ranks, allPairs)
 		if err != nil {
 			t.Fatal(err)
 		}
-		met, peers := map[[2]uint32]bool{}, map[uint32]int{}
+		met, peers := map[[2]state.Rank]bool{}, map[state.Rank]int{}
 		for _, round := range rounds {
-			busy := map[uint32]bool{}
+			busy := map[state.Rank]bool{}
 			for _, p := range round {
-				key := [2]uint32{min(p.From, p.To), max(p.From, p.To)}
+				key := [2]state.Rank{min(p.From, p.To), max(p.From, p.To)}
 				if p.From == p.To || busy[p.From] || busy[p.To] || met[key] {
 					t.Fatalf("%d and %d are taken: %v", p.From, p.To, rounds)
 				}
@@ -106,7 +107,7 @@ func TestABadHostOrRankIsAlwaysNamed(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	thirteen := uint32(13)
+	thirteen := state.Rank(13)
 	for _, test := range []struct {
 		name  string
 		hosts int

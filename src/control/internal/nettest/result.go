@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // Rank is an engine that was asked for.
 type Rank struct {
-	Rank      uint32 `json:"rank"`
-	Host      string `json:"host"`
-	Interface string `json:"interface"`
-	Untested  string `json:"untested,omitempty"` // why it takes no part
-	Faulty    bool   `json:"faulty,omitempty"`   // and that this is not the admin's choice
+	Rank      state.Rank `json:"rank"`
+	Host      string     `json:"host"`
+	Interface string     `json:"interface"`
+	Untested  string     `json:"untested,omitempty"` // why it takes no part
+	Faulty    bool       `json:"faulty,omitempty"`   // and that this is not the admin's choice
 }
 
 // Address is the form of a peer's address.
@@ -28,17 +30,17 @@ const (
 
 // Pair is how two ranks fared. Payloads go from From to To.
 type Pair struct {
-	From         uint32   `json:"from"`
-	To           uint32   `json:"to"`
-	OK           bool     `json:"ok"`
-	Error        string   `json:"error"`
-	LatencyUS    float64  `json:"latency_us"`
-	BandwidthMBs float64  `json:"bandwidth_mb_s"`
-	Address      Address  `json:"address"` // To's, as From got it
-	AddressBytes int      `json:"address_bytes"`
-	Transports   []string `json:"transports"`          // From's
-	Lost         *uint32  `json:"lost_rank,omitempty"` // whose engine or server failed, if not the fabric
-	Slow         bool     `json:"slow,omitempty"`
+	From         state.Rank  `json:"from"`
+	To           state.Rank  `json:"to"`
+	OK           bool        `json:"ok"`
+	Error        string      `json:"error"`
+	LatencyUS    float64     `json:"latency_us"`
+	BandwidthMBs float64     `json:"bandwidth_mb_s"`
+	Address      Address     `json:"address"` // To's, as From got it
+	AddressBytes int         `json:"address_bytes"`
+	Transports   []string    `json:"transports"`          // From's
+	Lost         *state.Rank `json:"lost_rank,omitempty"` // whose engine or server failed, if not the fabric
+	Slow         bool        `json:"slow,omitempty"`
 }
 
 // Vetted keeps what a host says of a pair from spoiling the others: its text is
@@ -115,7 +117,7 @@ func (r *Result) markSlow(alike func(Pair) bool) {
 	}
 }
 
-type rankIndex map[uint32]Rank
+type rankIndex map[state.Rank]Rank
 
 func index(ranks []Rank) rankIndex {
 	byRank := rankIndex{}

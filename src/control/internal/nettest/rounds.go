@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Round is pairs that run at once. No rank is in two of them.
@@ -18,7 +19,7 @@ func Rounds(all []Rank, allPairs bool) ([]Round, error) {
 	switch {
 	case len(ranks) < 2:
 		return nil, fmt.Errorf("a test needs two running built-in engines, and has %d among %s: see dmg system query -v, and that the hosts have engines and one mgmt_svc_replicas",
-			len(ranks), finding.Count(len(all), "rank"))
+			len(ranks), text.Count(len(all), "rank"))
 	case !allPairs:
 		return pack(sample(ranks)), nil
 	case len(ranks) > MaxAllPairsRanks:
@@ -70,7 +71,7 @@ func sample(ranks []Rank) []Pair {
 func pack(pairs []Pair) []Round {
 	type slot struct {
 		round int
-		rank  uint32
+		rank  state.Rank
 	}
 	var rounds []Round
 	busy := map[slot]bool{}

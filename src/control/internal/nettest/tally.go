@@ -1,18 +1,22 @@
 package nettest
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+)
 
 // Tally follows a running test, so that it does not wait for the same dead rank in every round.
 type Tally struct {
 	ranks      rankIndex
-	lost       map[uint32]string
-	reached    map[uint32]bool     // has passed with a rank on another host
-	failedWith map[uint32][]uint32 // on other hosts
+	lost       map[state.Rank]string
+	reached    map[state.Rank]bool         // has passed with a rank on another host
+	failedWith map[state.Rank][]state.Rank // on other hosts
 }
 
 // NewTally starts a tally.
 func NewTally(ranks []Rank) *Tally {
-	return &Tally{ranks: index(ranks), lost: map[uint32]string{}, reached: map[uint32]bool{}, failedWith: map[uint32][]uint32{}}
+	return &Tally{ranks: index(ranks), lost: map[state.Rank]string{}, reached: map[state.Rank]bool{}, failedWith: map[state.Rank][]state.Rank{}}
 }
 
 // Add takes a pair that was tried.
@@ -33,7 +37,7 @@ func (t *Tally) Add(p Pair) {
 // failed with other hosts, and that with three peers that are known to work.
 func (t *Tally) Hopeless(p Pair) (Pair, bool) {
 	const enough = 3
-	for _, rank := range []uint32{p.From, p.To} {
+	for _, rank := range []state.Rank{p.From, p.To} {
 		if reason, lost := t.lost[rank]; lost {
 			p.Error, p.Lost = "not tried: "+reason, &rank
 			return p, true

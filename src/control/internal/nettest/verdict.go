@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // A suspect is something that pairs can have in common.
 type suspect struct {
 	kind kind
-	rank uint32
+	rank state.Rank
 	a, b string
 }
 
@@ -49,7 +49,7 @@ func (ranks rankIndex) suspects(p Pair) []suspect {
 
 func (r *Result) verdict(ranks rankIndex) []string {
 	var failed, slow, passed, brisk []Pair
-	lost, lostPairs := map[uint32]bool{}, 0
+	lost, lostPairs := map[state.Rank]bool{}, 0
 	for _, p := range r.Pairs {
 		switch {
 		case p.Lost != nil:
@@ -142,13 +142,13 @@ func share(count, total int, adjective, verb, object string) string {
 	return fmt.Sprintf("%d of %d %s pairs %s %s.", count, total, adjective, verb, object)
 }
 
-func (ranks rankIndex) one(rank uint32) string {
+func (ranks rankIndex) one(rank state.Rank) string {
 	return ranks.name(func(r Rank) bool { return r.Rank == rank })
 }
 
 // name gives "node07, ib1 (rank 13)", or "node[07-08] (ranks 12-15)" for several interfaces.
 func (ranks rankIndex) name(chosen func(Rank) bool) string {
-	var numbers []uint32
+	var numbers []state.Rank
 	hosts, interfaces := map[string]bool{}, map[string]bool{}
 	for _, r := range ranks {
 		if chosen(r) {
@@ -163,7 +163,7 @@ func (ranks rankIndex) name(chosen func(Rank) bool) string {
 	if len(numbers) == 1 {
 		noun = "rank"
 	}
-	return fmt.Sprintf("%s (%s %s)", strings.Join(where, ", "), noun, system.NewRankSet(numbers...))
+	return fmt.Sprintf("%s (%s %s)", strings.Join(where, ", "), noun, state.NewRankSet(numbers...))
 }
 
 func (r *Result) untested(ranks rankIndex) []string {

@@ -13,11 +13,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/native"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const (
@@ -62,7 +63,7 @@ func AnswerIfAsked() {
 // ask runs a child to its end. One that crashes or hangs gives a Failure.
 func ask(ctx context.Context, q question) reply {
 	failed := func(format string, args ...any) reply {
-		return reply{Library: host.Library{Failure: host.ValidText(fmt.Sprintf(format, args...))}}
+		return reply{Library: host.Library{Failure: text.Valid(fmt.Sprintf(format, args...))}}
 	}
 	replies, childEnd, err := os.Pipe()
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Kernel returns the facts that need no library.
@@ -25,7 +26,7 @@ func Kernel() (*host.Facts, error) {
 	root := os.DirFS("/")
 	facts := host.Read(root, links)
 	name, _ := os.Hostname()
-	facts.Hostname = host.ValidText(name)
+	facts.Hostname = text.Valid(name)
 	nodes := host.VerbsNodes(root)
 	for i := range facts.Ports {
 		port := &facts.Ports[i]
@@ -77,7 +78,7 @@ func Links() ([]host.Interface, error) {
 		}
 	}
 	for i := range interfaces {
-		slices.SortFunc(interfaces[i].Lower, host.CompareNames)
+		slices.SortFunc(interfaces[i].Lower, text.CompareNames)
 	}
 	for _, a := range addresses {
 		if link := byIndex[a.LinkIndex]; link != nil && a.IPNet != nil && a.Flags&unix.IFA_F_DADFAILED == 0 {
@@ -92,7 +93,7 @@ func Links() ([]host.Interface, error) {
 func describe(link netlink.Link) host.Interface {
 	attrs := link.Attrs()
 	classes := map[string]host.Class{"ether": host.ClassEthernet, "infiniband": host.ClassInfiniBand, "loopback": host.ClassLoopback}
-	i := host.Interface{Name: host.ValidText(attrs.Name), Class: classes[attrs.EncapType], State: host.LinkUp, MTU: attrs.MTU}
+	i := host.Interface{Name: text.Valid(attrs.Name), Class: classes[attrs.EncapType], State: host.LinkUp, MTU: attrs.MTU}
 	if kind := link.Type(); kind == "tuntap" {
 		i.Kind = "tun"
 	} else if kind != "device" && kind != "ipoib" {

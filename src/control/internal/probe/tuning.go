@@ -7,7 +7,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 func readTuning(facts *host.Facts) host.Tuning {
@@ -49,7 +50,7 @@ func egress(links []host.Interface) map[netip.Addr]string {
 			index := routes[0].LinkIndex
 			if _, known := names[index]; !known {
 				if link, err := netlink.LinkByIndex(index); err == nil {
-					names[index] = host.ValidText(link.Attrs().Name)
+					names[index] = text.Valid(link.Attrs().Name)
 				}
 			}
 			leaves[addr] = names[index]

@@ -3,8 +3,8 @@ package render
 import (
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 )
 
 // Snapshot is the result of `network snapshot`, which is JSON with or without -j.

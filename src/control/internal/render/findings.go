@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Findings is the result of a command that judges something.
@@ -54,11 +55,11 @@ func Check(reports []check.Report, failed HostErrors) Findings {
 	for _, f := range result.List {
 		counts[f.Severity]++
 	}
-	checked := finding.Count(hosts, "host")
+	checked := text.Count(hosts, "host")
 	if hosts == 1 { // without -l, that is easily not the one that was meant
 		checked += " (" + hostlist.FoldHosts(reports[0].Hosts) + ")"
 	}
-	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", checked, finding.Count(counts[finding.Error], "error"), finding.Count(counts[finding.Warning], "warning"))
+	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", checked, text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
 	if assumed {
 		result.Summary += " With no engines configured, those that `config generate` would choose were judged."
 	}

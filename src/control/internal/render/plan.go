@@ -10,6 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -105,6 +106,6 @@ type Environment map[string]string
 // Text quotes only where it must. The values are the user's own and must arrive unchanged, so nothing is escaped.
 func (e Environment) Text(p *Page) {
 	for _, name := range slices.Sorted(maps.Keys(e)) {
-		p.line(name + "=" + finding.Shell(e[name]))
+		p.line(name + "=" + text.Shell(e[name]))
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 
@@ -29,7 +29,7 @@ func TidyScan(reply *ctl.NetworkScanResp) error {
 		if c := cmp.Or(cmp.Compare(nodeOrder(a), nodeOrder(b)), strings.Compare(a.GetProvider(), b.GetProvider())); c != 0 {
 			return c
 		}
-		return cmp.Or(host.CompareNames(a.GetDevice(), b.GetDevice()), cmp.Compare(a.GetPriority(), b.GetPriority()))
+		return cmp.Or(text.CompareNames(a.GetDevice(), b.GetDevice()), cmp.Compare(a.GetPriority(), b.GetPriority()))
 	})
 	reply.Interfaces = slices.CompactFunc(reply.Interfaces, func(a, b *ctl.FabricInterface) bool {
 		return a.GetProvider() == b.GetProvider() && a.GetDevice() == b.GetDevice()

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -21,18 +21,18 @@ type SystemQuery struct {
 }
 
 type member struct {
-	Addr           string       `json:"addr"`
-	State          system.State `json:"state"`
-	FaultDomain    string       `json:"fault_domain"`
-	Rank           system.Rank  `json:"rank"`
-	Incarnation    uint64       `json:"incarnation"`
-	UUID           string       `json:"uuid"`
-	FabricURI      string       `json:"fabric_uri"`
-	FabricContexts uint32       `json:"fabric_contexts"`
-	FabricIface    string       `json:"fabric_iface"`
-	AddressBytes   int          `json:"address_bytes"`
-	Info           string       `json:"info"`
-	LastUpdate     string       `json:"last_update"`
+	Addr           string      `json:"addr"`
+	State          state.State `json:"state"`
+	FaultDomain    string      `json:"fault_domain"`
+	Rank           state.Rank  `json:"rank"`
+	Incarnation    uint64      `json:"incarnation"`
+	UUID           string      `json:"uuid"`
+	FabricURI      string      `json:"fabric_uri"`
+	FabricContexts uint32      `json:"fabric_contexts"`
+	FabricIface    string      `json:"fabric_iface"`
+	AddressBytes   int         `json:"address_bytes"`
+	Info           string      `json:"info"`
+	LastUpdate     string      `json:"last_update"`
 }
 
 // absent is what a command named that the system does not have.
@@ -54,7 +54,7 @@ func (a absent) Err() error {
 
 // row gives the absent ranks as the last line of a table.
 func (a absent) row(cells ...string) [][]string {
-	if set, _ := system.ParseRanks(a.Ranks); set != nil {
+	if set, _ := state.ParseRanks(a.Ranks); set != nil {
 		return [][]string{append([]string{set.Bracketed()}, cells...)}
 	}
 	return nil
@@ -65,7 +65,7 @@ func NewSystemQuery(resp *mgmtpb.SystemQueryResp, verbose bool) SystemQuery {
 	q := SystemQuery{Members: []member{}, Providers: append([]string{}, resp.Providers...), absent: absent{resp.Absentranks, resp.Absenthosts}, verbose: verbose}
 	for _, m := range resp.Members {
 		q.Members = append(q.Members, member{
-			m.Addr, system.State(m.State), m.FaultDomain, m.Rank, m.Incarnation, m.Uuid,
+			m.Addr, state.State(m.State), m.FaultDomain, state.Rank(m.Rank), m.Incarnation, m.Uuid,
 			m.FabricUri, m.FabricContexts, m.FabricIface, len(m.FabricAddress), m.Info, m.LastUpdate,
 		})
 	}
@@ -105,12 +105,12 @@ func (q SystemQuery) Text(p *Page) {
 	}
 }
 
-func stateTitle(state system.State) string {
-	if state == system.AdminExcluded {
+func stateTitle(s state.State) string {
+	if s == state.AdminExcluded {
 		return "AdminExcluded"
 	}
-	first := min(len(state), 1)
-	return strings.ToUpper(string(state[:first])) + string(state[first:])
+	first := min(len(s), 1)
+	return strings.ToUpper(string(s[:first])) + string(s[first:])
 }
 
 // groupBy keeps the groups in the order of their first items.
@@ -127,15 +127,15 @@ func groupBy[T any](items []T, key func(T) string) (groups [][]T) {
 	return groups
 }
 
-func (m member) rank() system.Rank     { return m.Rank }
-func (r rankResult) rank() system.Rank { return r.Rank }
+func (m member) rank() state.Rank     { return m.Rank }
+func (r rankResult) rank() state.Rank { return r.Rank }
 
-func foldRanks[T interface{ rank() system.Rank }](items []T) system.RankSet {
-	ranks := make([]system.Rank, len(items))
+func foldRanks[T interface{ rank() state.Rank }](items []T) state.RankSet {
+	ranks := make([]state.Rank, len(items))
 	for i, item := range items {
 		ranks[i] = item.rank()
 	}
-	return system.NewRankSet(ranks...)
+	return state.NewRankSet(ranks...)
 }
 
 // RankResults is what a start or a stop did to each rank, in stock DAOS's JSON.
@@ -146,7 +146,7 @@ type RankResults struct {
 
 type rankResult struct {
 	Addr    string
-	Rank    system.Rank
+	Rank    state.Rank
 	Action  string
 	Errored bool
 	Msg     string
@@ -157,7 +157,7 @@ type rankResult struct {
 func NewRankResults(resp *mgmtpb.SystemResults) RankResults {
 	r := RankResults{Results: []rankResult{}, absent: absent{resp.Absentranks, resp.Absenthosts}}
 	for _, result := range resp.Results {
-		r.Results = append(r.Results, rankResult{result.Addr, result.Rank, result.Action, result.Errored, result.Msg, result.State})
+		r.Results = append(r.Results, rankResult{result.Addr, state.Rank(result.Rank), result.Action, result.Errored, result.Msg, result.State})
 	}
 	return r
 }

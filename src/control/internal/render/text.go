@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Result is what a command prints: itself as JSON with -j, and otherwise its Text.
@@ -36,7 +36,7 @@ func (p *Page) Indented() *Page { return &Page{p.out, p.indent + "    "} }
 
 // Line writes one line.
 func (p *Page) Line(format string, args ...any) {
-	p.line(finding.Printable(fmt.Sprintf(format, args...)))
+	p.line(text.Printable(fmt.Sprintf(format, args...)))
 }
 
 // Blank writes an empty line.
@@ -52,7 +52,7 @@ func (p *Page) line(text string) {
 
 // Heading writes a title between two rules, as stock DAOS does.
 func (p *Page) Heading(title string) {
-	title = finding.Printable(title)
+	title = text.Printable(title)
 	rule := strings.Repeat("-", min(utf8.RuneCountInString(title), 100))
 	for _, line := range []string{rule, title, rule, ""} {
 		p.line(line)
@@ -71,7 +71,7 @@ func (p *Page) Table(header []string, rows [][]string) {
 	rows = append([][]string{header, rules}, rows...)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = finding.Printable(cmp.Or(row[i], "-"))
+			row[i] = text.Printable(cmp.Or(row[i], "-"))
 			if width := utf8.RuneCountInString(row[i]); width <= maxColumn {
 				widths[i] = max(widths[i], width)
 			}

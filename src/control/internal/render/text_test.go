@@ -15,7 +15,7 @@ import (
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-func text(result Result) string {
+func rendered(result Result) string {
 	var out bytes.Buffer
 	_ = Write(&out, result)
 	return out.String()
@@ -29,8 +29,8 @@ func TestTextFromAHostStaysText(t *testing.T) {
 			Devices:    []*ctl.Device{{Interface: s, Driver: s}}, Omissions: []*ctl.Omission{{Subject: s, Reason: s}},
 		}
 		plan := &pb.PlanReply{Contract: map[string]string{s: s}, Engines: []*pb.EnginePlan{{Interface: s, Env: []*pb.Variable{{Name: s, Value: s, Reason: s}}}}}
-		return text(Scan{Groups: []client.Group[*ctl.NetworkScanResp]{{Hosts: []string{s}, Reply: scan}}, Errors: errs}) +
-			text(Plans{client.Replies[*pb.PlanReply]{Groups: []client.Group[*pb.PlanReply]{{Hosts: []string{s}, Reply: plan}}}, findings})
+		return rendered(Scan{Groups: []client.Group[*ctl.NetworkScanResp]{{Hosts: []string{s}, Reply: scan}}, Errors: errs}) +
+			rendered(Plans{client.Replies[*pb.PlanReply]{Groups: []client.Group[*pb.PlanReply]{{Hosts: []string{s}, Reply: plan}}}, findings})
 	}
 	lines := strings.Count(everything("a"), "\n")
 	rapid.Check(t, func(t *rapid.T) {
@@ -44,12 +44,12 @@ func TestTextFromAHostStaysText(t *testing.T) {
 
 func TestAShellReadsTheEnvironmentUnchanged(t *testing.T) {
 	for _, value := range []string{"mlx5_0:1,mlx5_1:1", "ofi+verbs;ofi_rxm", `it's "$HOME" \ `, "`id` #", "~", "a\nb"} {
-		lines := text(Environment{"V": value})
+		lines := rendered(Environment{"V": value})
 		if out, err := exec.Command("/bin/sh", "-c", lines+`printf %s "$V"`).Output(); err != nil || string(out) != value {
 			t.Errorf("%s gives %q, %v", lines, out, err)
 		}
 	}
-	if got := text(Environment{"B": "mlx5_0:1,mlx5_1:1", "A": "ucx+all"}); got != "A=ucx+all\nB=mlx5_0:1,mlx5_1:1\n" {
+	if got := rendered(Environment{"B": "mlx5_0:1,mlx5_1:1", "A": "ucx+all"}); got != "A=ucx+all\nB=mlx5_0:1,mlx5_1:1\n" {
 		t.Errorf("needless quotes in %q", got)
 	}
 }

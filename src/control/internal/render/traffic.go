@@ -8,8 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Traffic is the result of `dmg network test`.
@@ -36,7 +37,7 @@ func (t Traffic) summary(p *Page) {
 		}
 	}
 	p.Line("Tested %s of %s over %s, with messages of %s: %d passed, %d failed.",
-		finding.Count(len(t.Pairs), "pair"), finding.Count(tested, "rank"), t.Provider, finding.Count(t.Size, "byte"), len(t.Pairs)-t.Failed(), t.Failed())
+		text.Count(len(t.Pairs), "pair"), text.Count(tested, "rank"), t.Provider, text.Count(t.Size, "byte"), len(t.Pairs)-t.Failed(), t.Failed())
 	for _, sentence := range t.Verdict {
 		p.Line("%s", sentence)
 	}
@@ -83,7 +84,7 @@ func figure(value float64) string {
 }
 
 func (t Traffic) pairs(p *Page) {
-	names := map[uint32]string{}
+	names := map[state.Rank]string{}
 	for _, r := range t.Ranks {
 		names[r.Rank] = fmt.Sprintf("%d (%s, %s)", r.Rank, r.Host, r.Interface)
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // madeUpTraffic is all pairs of hosts with two rails, of which node-bad's ib1 is dead and node-slow uses one.
 func madeUpTraffic(t *testing.T, hosts, bad, slow int) Traffic {
 	result := nettest.Result{Provider: "ucx+all", Size: 1 << 20}
 	for i := range 2 * hosts {
-		result.Ranks = append(result.Ranks, nettest.Rank{Rank: uint32(i), Host: fmt.Sprintf("node%03d", i/2+1), Interface: fmt.Sprint("ib", i%2)})
+		result.Ranks = append(result.Ranks, nettest.Rank{Rank: state.Rank(i), Host: fmt.Sprintf("node%03d", i/2+1), Interface: fmt.Sprint("ib", i%2)})
 	}
 	rounds, err := nettest.Rounds(result.Ranks, true)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package wire carries findings and errors through gRPC.
-package wire
+// Package rpc carries findings and errors through gRPC.
+package rpc
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )

@@ -13,8 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // CodeCertificate marks certificate files that cannot be used.
@@ -72,7 +73,7 @@ func checkPrivate(path string, role Role) error {
 	info, err := os.Stat(path)
 	if err == nil && info.Mode().Perm()&forbidden != 0 {
 		return finding.New(finding.Error, CodeCertificate, "others can read or change the key %s (mode %04o)", path, info.Mode().Perm()).
-			WithFix("chmod 0400 %s", finding.Shell(path))
+			WithFix("chmod 0400 %s", text.Shell(path))
 	}
 	return err
 }

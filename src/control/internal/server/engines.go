@@ -11,11 +11,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	builtin "github.com/railyard-hpc/railyard/src/control/internal/engine"
-	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/supervisor"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // maxSocketPath is what fits in a sockaddr_un.
@@ -54,7 +54,7 @@ func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
 func (e *engine) builtin() bool { return len(e.Config.Command.V) == 0 }
 
 // run supervises a copy of the engine that has a fresh plan.
-func (e *engine) run(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
+func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
 	planned, done, err := e.replan(ctx)
 	if err != nil {
 		if err = ignoreCancel(ctx, err); err != nil {
@@ -68,7 +68,7 @@ func (e *engine) run(ctx context.Context, rank system.Rank, kill <-chan struct{}
 	return fresh.supervise(ctx, rank, kill, report)
 }
 
-func (e *engine) supervise(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
+func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
 	program := supervisor.Program{
 		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
 		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
@@ -105,7 +105,7 @@ func (e *engine) describe(ctx context.Context, status supervisor.Status) mgmt.St
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	own, err := builtin.Describe(ctx, e.socket())
+	own, err := endpoint.Describe(ctx, e.socket())
 	if err != nil {
 		return mgmt.Status{Reason: "the engine does not tell its address: " + err.Error(), Restarts: status.Restarts}
 	}

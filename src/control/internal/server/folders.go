@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 )
 
 // ownFolder makes Railyard's folder in a place that a stock key names, so that no file of stock DAOS is touched.

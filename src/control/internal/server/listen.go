@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // controlAddress is the first address of control_iface, IPv4 before IPv6. Without that key it is invalid, for all addresses.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -20,7 +20,7 @@ type network struct {
 
 func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
 	reply, err := n.host.Scan(ctx, request)
-	return reply, wire.Fault(err)
+	return reply, rpc.Fault(err)
 }
 
 // Plan gives what the engines were started with. Check tells whether it still fits the host.
@@ -34,7 +34,7 @@ func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply,
 		return nil, err
 	}
 	report.Machine = probe.Machine()
-	return wire.Report(report), nil
+	return rpc.Report(report), nil
 }
 
 func (n network) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.SnapshotReply, error) {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
-	"github.com/railyard-hpc/railyard/src/control/internal/store"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 )
 
 // check judges the host as it is now, the running plan against it, and the server's place in its system.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 )
 
 // planLife is how long the plan made at start-up serves for an engine's first launch.

@@ -16,17 +16,17 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
-	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/coordinator"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/traffic"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -43,7 +43,7 @@ type server struct {
 	launches *launches
 	metrics  *metrics.Metrics
 	system   *mgmt.Service
-	traffic  traffic.Service
+	traffic  coordinator.Service
 }
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
@@ -125,16 +125,16 @@ func (s *server) awaitPlan(ctx context.Context, patient bool) (plan.Plan, error)
 
 // serve keeps answering until the engines have stopped and the system knows of it.
 func (s *server) serve(ctx context.Context, listener net.Listener) error {
-	rpc := s.newGRPC()
+	grpcServer := s.newGRPC()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
-		if err := rpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		if err := grpcServer.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 			return err
 		}
 		return nil
 	})
 	tasks.Go(func() error {
-		defer rpc.Stop()
+		defer grpcServer.Stop()
 		return s.system.Run(ctx)
 	})
 	tasks.Go(func() error {
@@ -150,20 +150,20 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *server) newGRPC() *grpc.Server {
-	rpc := grpc.NewServer(append([]grpc.ServerOption{
+	grpcServer := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(s.metrics.Intercept), // first, so that it counts denied calls too
-		grpc.MaxRecvMsgSize(wire.MaxMessage), grpc.MaxConcurrentStreams(1024),
+		grpc.MaxRecvMsgSize(rpc.MaxMessage), grpc.MaxConcurrentStreams(1024),
 		grpc.ReadBufferSize(4 << 10), grpc.WriteBufferSize(8 << 10), // a leader has a connection to every server
 		// A peer that stalls, idles or vanishes must not hold a descriptor for ever.
 		grpc.ConnectionTimeout(20 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
 	}, s.id.ServerOptions()...)...)
-	grpc_health_v1.RegisterHealthServer(rpc, health.NewServer())
-	ctl.RegisterCtlSvcServer(rpc, network{server: s})
-	pb.RegisterNetworkServer(rpc, network{server: s})
-	s.system.Register(rpc)
-	s.traffic = traffic.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
-	s.traffic.Register(rpc)
-	return rpc
+	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
+	ctl.RegisterCtlSvcServer(grpcServer, network{server: s})
+	pb.RegisterNetworkServer(grpcServer, network{server: s})
+	s.system.Register(grpcServer)
+	s.traffic = coordinator.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
+	s.traffic.Register(grpcServer)
+	return grpcServer
 }

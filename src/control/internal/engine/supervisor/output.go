@@ -7,7 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const (
@@ -31,7 +31,7 @@ func logOutput(output io.Reader, log *logrus.Entry, secret string) (last []strin
 		if cut {
 			line = line[:max(0, len(line)-len(secret))] + "..." // the cut may have split the secret
 		}
-		if line = finding.Printable(strings.ReplaceAll(line, "\t", " ")); strings.TrimSpace(line) != "" {
+		if line = text.Printable(strings.ReplaceAll(line, "\t", " ")); strings.TrimSpace(line) != "" {
 			log.Info(line)
 			last = append(last[max(0, len(last)-quotedLines+1):], shorten(line))
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Across gives each finding once with all its hosts, and adds the odd ones out. The gravest come first.
@@ -88,7 +89,7 @@ func duplicates(reports []Report, add func(finding.Finding, []string)) {
 		case addr.IsLoopback():
 			add(finding.New(finding.Error, CodeLoopback, loopbackMessage).WithFix(pickInterface), h.hosts)
 		default:
-			command := strings.Join([]string{"ip address del", h.trait.Value, "dev", finding.Shell(h.trait.Subject)}, " ")
+			command := strings.Join([]string{"ip address del", h.trait.Value, "dev", text.Shell(h.trait.Subject)}, " ")
 			add(finding.New(finding.Error, CodeDuplicate, "these hosts all have the fabric address %s", addr).
 				WithFix("%s  # on all but one, then give each its own", command), h.hosts)
 		}

@@ -14,9 +14,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // node is the report of host number n, which has its own addresses.
@@ -104,7 +104,9 @@ func TestThePageListsEveryCode(t *testing.T) {
 	for _, r := range rules {
 		codes[string(r.code)] = true
 	}
-	files, _ := filepath.Glob("../*/*.go")
+	files, _ := filepath.Glob("../../*/*.go")
+	nested, _ := filepath.Glob("../../*/*/*.go")
+	files = append(files, nested...)
 	for _, name := range files {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 		if err != nil {

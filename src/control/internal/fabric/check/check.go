@@ -5,9 +5,9 @@ package check
 import (
 	"slices"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 )
 
 // Report is what one host, or several equal ones, add to a check.

@@ -8,9 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const unset = "unset"
@@ -130,7 +131,7 @@ func majority(holders []holder, reports []Report) (value string, hosts int) {
 		}
 	}
 	for v, n := range counts {
-		if n > hosts || n == hosts && value != unset && (v == unset || host.CompareNames(v, value) > 0) {
+		if n > hosts || n == hosts && value != unset && (v == unset || text.CompareNames(v, value) > 0) {
 			value, hosts = v, n
 		}
 	}
@@ -142,11 +143,11 @@ func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
 	if odd.subjects != nil {
 		f.Message += " on " + list(odd.subjects)
 	}
-	f.Message += fmt.Sprintf(", but %.200s on %s", usual, finding.Count(hosts, "host"))
+	f.Message += fmt.Sprintf(", but %.200s on %s", usual, text.Count(hosts, "host"))
 	each := func(format string) string {
 		var commands []string
 		for _, subject := range odd.subjects {
-			commands = append(commands, fmt.Sprintf(format, finding.Shell(subject)))
+			commands = append(commands, fmt.Sprintf(format, text.Shell(subject)))
 		}
 		return strings.Join(commands, " && ")
 	}

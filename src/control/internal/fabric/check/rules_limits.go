@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 const keepSysctl = "  # and keep it in /etc/sysctl.d"

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // linkRules find links that work, but at less than they could.
@@ -61,7 +62,7 @@ func pcieDegraded(s subject, report reporter) {
 			// The functions of one card share its link.
 			card, _, _ := strings.Cut(hop.Device, ".")
 			report(finding.Warning, fmt.Sprintf("the PCIe link of %s runs at x%d, %g GT/s, though both ends can do x%d, %g GT/s: reseat the card, or check its riser and BIOS setting",
-				card, hop.Now.Lanes, hop.Now.GTs, hop.Best.Lanes, hop.Best.GTs), "lspci -vv -s "+finding.Shell(card)+" | grep -E 'LnkCap|LnkSta'")
+				card, hop.Now.Lanes, hop.Now.GTs, hop.Best.Lanes, hop.Best.GTs), "lspci -vv -s "+text.Shell(card)+" | grep -E 'LnkCap|LnkSta'")
 		}
 	}
 }
@@ -86,9 +87,9 @@ func bondDegraded(s subject, report reporter) {
 			if bond.Kind != "bond" || state == host.LinkUp || state == "" {
 				continue
 			}
-			fix := "ethtool " + finding.Shell(name)
+			fix := "ethtool " + text.Shell(name)
 			if state == host.LinkDown {
-				fix = "ip link set dev " + finding.Shell(name) + " up"
+				fix = "ip link set dev " + text.Shell(name) + " up"
 			}
 			report(finding.Warning, fmt.Sprintf("%s (mode %s, members %s) runs without %s: %s", bond.Name, cmp.Or(bond.BondMode, "unknown"), strings.Join(bond.Lower, ", "), name, state), fix)
 		}
@@ -100,7 +101,7 @@ func bondOnePath(s subject, report reporter) {
 		allUp := !slices.ContainsFunc(bond.Lower, func(name string) bool { return s.Host.Interface(name).State != host.LinkUp })
 		if bond.BondMode == "active-backup" && len(bond.Lower) > 1 && allUp {
 			report(finding.Info, fmt.Sprintf("%s is in mode active-backup, so one of %s carries all traffic; 802.3ad would use them all", bond.Name, strings.Join(bond.Lower, ", ")),
-				"cat "+finding.Shell("/proc/net/bonding/"+bond.Name))
+				"cat "+text.Shell("/proc/net/bonding/"+bond.Name))
 		}
 	}
 }
@@ -113,7 +114,7 @@ func railSlow(s subject, report reporter) {
 		planned := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Port == port.ID }) // then rate-differs tells
 		if misfit == provider.MisfitRate && sameFabric && !planned && port.RateGbps < own.RateGbps {
 			report(finding.Warning, fmt.Sprintf("%s runs at %g Gb/s, not %g, so it is no rail: check its cable and switch port", port.ID, port.RateGbps, own.RateGbps),
-				fmt.Sprint("ibstat ", finding.Shell(port.ID.Device), " ", port.ID.Number))
+				fmt.Sprint("ibstat ", text.Shell(port.ID.Device), " ", port.ID.Number))
 		}
 	})
 }
@@ -121,7 +122,7 @@ func railSlow(s subject, report reporter) {
 func selfAssigned(s subject, report reporter) {
 	if f := s.Fabric; f.Address.Addr().IsLinkLocalUnicast() {
 		report(finding.Warning, f.Link.Name+" has an address in 169.254/16, as after a failed DHCP request: it is not routed, and UCX's tcp passes over it from 1.21 on",
-			fmt.Sprint("ip address del ", f.Address, " dev ", finding.Shell(f.Link.Name), "  # then give it a proper one"))
+			fmt.Sprint("ip address del ", f.Address, " dev ", text.Shell(f.Link.Name), "  # then give it a proper one"))
 	}
 }
 
@@ -140,7 +141,7 @@ func railWithoutEngine(s subject, report reporter) {
 func (s subject) ownPorts() string {
 	var names []string
 	for _, e := range s.all {
-		if name := finding.YAML(e.Fabric.Link.Port.String()); !slices.Contains(names, name) {
+		if name := text.YAML(e.Fabric.Link.Port.String()); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

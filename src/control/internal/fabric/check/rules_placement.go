@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
 )
 
 // CodeLoopback is also found across hosts.

@@ -5,10 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // subnetRules are about several interfaces on one subnet, where Linux by
@@ -44,7 +45,7 @@ func subnetSysctl(s subject, report reporter) {
 	}
 	var faults, settings []string
 	add := func(fault, setting string) {
-		faults, settings = append(faults, fault), append(settings, finding.Shell(setting))
+		faults, settings = append(faults, fault), append(settings, text.Shell(setting))
 	}
 	for _, iface := range sharers {
 		planned := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == iface })
@@ -77,7 +78,7 @@ func subnetRoute(s subject, report reporter) {
 		ip = "ip -6"
 	}
 	report(finding.Warning, fmt.Sprintf("what %s sends leaves by %s, whose route to their common subnet wins", f.Link.Name, by),
-		fmt.Sprintf("%[1]s route replace %[2]s dev %[3]s table %[4]d && %[1]s rule add from %[5]s table %[4]d", ip, f.Address.Masked(), finding.Shell(f.Link.Name), table, f.Address.Addr()))
+		fmt.Sprintf("%[1]s route replace %[2]s dev %[3]s table %[4]d && %[1]s rule add from %[5]s table %[4]d", ip, f.Address.Masked(), text.Shell(f.Link.Name), table, f.Address.Addr()))
 }
 
 func distinct(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }

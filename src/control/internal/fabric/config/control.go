@@ -20,9 +20,9 @@ func defaultTransport(role string) Transport {
 func (t *Transport) keys() keys {
 	return keys{
 		"transport_config.allow_insecure":  plain(&t.Insecure, Boolean),
-		"transport_config.ca_cert":         plain(&t.CA, text),
-		"transport_config.cert":            plain(&t.Cert, text),
-		"transport_config.key":             plain(&t.Key, text),
+		"transport_config.ca_cert":         plain(&t.CA, oneLine),
+		"transport_config.cert":            plain(&t.Cert, oneLine),
+		"transport_config.key":             plain(&t.Key, oneLine),
 		"transport_config.client_cert_dir": unused,
 	}
 }
@@ -41,9 +41,9 @@ func ParseControl(source Source) (*Control, finding.List) {
 	hosts := []Value[string]{{V: "localhost"}}
 	d := &decoder{}
 	d.load(source, join(c.Transport.keys(), keys{
-		"name":     plain(&c.Name, text),
+		"name":     plain(&c.Name, oneLine),
 		"port":     plain(&c.Port, number[uint16](1, math.MaxUint16)),
-		"hostlist": list(&hosts, text),
+		"hostlist": list(&hosts, oneLine),
 	}))
 	c.Hosts = d.hosts(hosts, c.Port)
 	return c, d.result()

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // What can be wrong with a config file, or worth a note.
@@ -201,7 +202,7 @@ func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
 	bad := d.fail(e, CodeUnknownKey, "unknown key %.60q", e.key)
 	if home := homes[name]; home != "" {
 		bad.fix("indent it under %s in daos_server.yml", home)
-	} else if guess, ok := finding.Closest(name, slices.Concat(known, stockOnly, []string{"access_points", "servers"})); ok && guess != name {
+	} else if guess, ok := text.Closest(name, slices.Concat(known, stockOnly, []string{"access_points", "servers"})); ok && guess != name {
 		d.meant[guess] = true
 		bad.fix("did you mean %s?", guess)
 	} else {

@@ -74,7 +74,7 @@ func list[T any](to *[]Value[T], parse parser[T]) field {
 func words(to *[]Value[string], parse parser[string]) field {
 	return func(d *decoder, e entry) {
 		var items []Value[string]
-		list(&items, text)(d, e)
+		list(&items, oneLine)(d, e)
 		*to = nil
 		for _, item := range items {
 			for word := range strings.FieldsFuncSeq(item.V, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {

@@ -124,21 +124,21 @@ func ParseServer(source Source) (*Server, finding.List) {
 	var replicas []Value[string]
 	d := &decoder{}
 	d.load(source, join(s.Transport.keys(), s.networkKeys(), keys{
-		"name":                  plain(&s.Name, text),
+		"name":                  plain(&s.Name, oneLine),
 		"port":                  plain(&s.Port, number[uint16](1, math.MaxUint16)),
-		"control_iface":         placed(&s.ControlIface, text),
-		"mgmt_svc_replicas":     list(&replicas, text),
-		"socket_dir":            plain(&s.SocketDir, text),
-		"control_metadata.path": plain(&s.MetadataPath, text),
+		"control_iface":         placed(&s.ControlIface, oneLine),
+		"mgmt_svc_replicas":     list(&replicas, oneLine),
+		"socket_dir":            plain(&s.SocketDir, oneLine),
+		"control_metadata.path": plain(&s.MetadataPath, oneLine),
 		"control_log_mask":      plain(&s.LogLevel, logLevel),
-		"control_log_file":      plain(&s.LogFile, text),
+		"control_log_file":      plain(&s.LogFile, oneLine),
 		"control_log_json":      plain(&s.LogJSON, Boolean),
 		"telemetry_port":        placed(&s.TelemetryPort, number[uint16](0, math.MaxUint16)),
 		"client_env_vars":       envList(&s.ClientEnv),
 		"engines":               s.decodeEngines,
 
 		"fabric.multirail":                  placed(&f.Multirail, Boolean),
-		"fabric.rails":                      words(&f.Rails, text),
+		"fabric.rails":                      words(&f.Rails, oneLine),
 		"fabric.traffic_class":              placed(&f.TrafficClass, trafficClass),
 		"fabric.multithreaded_registration": placed(&f.MultithreadedRegistration, autoSwitch),
 		"fabric.efa_unsolicited_write_recv": placed(&f.EFAUnsolicitedWriteRecv, autoSwitch),
@@ -181,7 +181,7 @@ func (n *Network) networkKeys() keys {
 		"crt_timeout":       nonZero(&n.Timeout, number[uint32](0, math.MaxUint32)),
 		"disable_srx":       placed(&n.DisableSRX, Boolean),
 		"fabric_auth_key":   placed(&n.AuthKey, secret),
-		"fabric_iface":      placed(&n.Iface, text),
+		"fabric_iface":      placed(&n.Iface, oneLine),
 		"fabric_iface_port": nonZero(&n.IfacePort, number[uint16](0, math.MaxUint16)),
 	}
 }
@@ -196,8 +196,8 @@ func (s *Server) decodeEngines(d *decoder, e entry) {
 		engine := Engine{At: item.at}
 		d.section(item, join(engine.networkKeys(), keys{
 			"pinned_numa_node": placed(&engine.NUMANode, number[uint16](0, 1023)),
-			"log_mask":         placed(&engine.LogMask, text),
-			"log_file":         placed(&engine.LogFile, text),
+			"log_mask":         placed(&engine.LogMask, oneLine),
+			"log_file":         placed(&engine.LogFile, oneLine),
 			"env_vars":         envList(&engine.Env),
 			"env_pass_through": words(&engine.PassThrough, variableName),
 			"command":          command(&engine.Command),

@@ -10,11 +10,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
-func text(s string) (string, error) {
+func oneLine(s string) (string, error) {
 	if strings.ContainsFunc(s, unicode.IsControl) {
 		return "", errors.New("one line of text, without control characters")
 	}
@@ -23,7 +23,7 @@ func text(s string) (string, error) {
 
 // secret is text whose error does not repeat it.
 func secret(s string) (string, error) {
-	if _, err := text(s); err != nil {
+	if _, err := oneLine(s); err != nil {
 		return "", new(finding.New(finding.Error, CodeValue, "the value is not plain text").WithFix("write %v", err))
 	}
 	return s, nil

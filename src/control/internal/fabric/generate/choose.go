@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // CodeNoFabric is hosts that have no provider and interface in common.

@@ -7,10 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
 func parse(text string) (*config.Server, error) {

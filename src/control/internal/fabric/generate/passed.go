@@ -1,9 +1,9 @@
 package generate
 
 import (
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // betterFabric finds the RDMA links of h that are meant to be used, would beat the chosen

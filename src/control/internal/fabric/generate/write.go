@@ -6,10 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // DAOS's customary first port, and room for an engine's range.
@@ -48,7 +49,7 @@ func (c *choice) write(spellOut bool) string {
 	}
 	f.line("engines:", "")
 	for i, e := range c.engines {
-		f.line("  - fabric_iface: "+finding.YAML(e.Link.Name), e.why())
+		f.line("  - fabric_iface: "+text.YAML(e.Link.Name), e.why())
 		f.line(fmt.Sprint("    fabric_iface_port: ", firstPort+i*portStep), "an engine may use the ports that follow")
 		if e.node != nil && !slices.ContainsFunc(c.hosts, func(h *provider.Host) bool { return !h.HasCPUs(e.node) }) {
 			f.line(fmt.Sprint("    pinned_numa_node: ", *e.node), "next to the card")

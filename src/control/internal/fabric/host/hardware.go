@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // readHardware describes the bus device behind a class entry's "device" link.
@@ -15,7 +17,7 @@ func readHardware(entry dir) Hardware {
 	}
 	hw := Hardware{Path: device.devicePath()}
 	if driver, err := fs.ReadLink(device.fsys, device.sub("driver").path); err == nil {
-		hw.Driver = ValidText(path.Base(driver))
+		hw.Driver = text.Valid(path.Base(driver))
 	} else {
 		hw.Driver = device.uevent("DRIVER")
 	}
@@ -35,7 +37,7 @@ func readHardware(entry dir) Hardware {
 	return hw
 }
 
-func (d dir) devicePath() string { return ValidText(strings.TrimPrefix(d.path, "sys/devices/")) }
+func (d dir) devicePath() string { return text.Valid(strings.TrimPrefix(d.path, "sys/devices/")) }
 
 // common is what two members of a bond or bridge share.
 func (hw Hardware) common(other Hardware) Hardware {

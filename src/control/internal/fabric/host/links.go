@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const flagUp = 0x1 // IFF_UP
@@ -41,7 +43,7 @@ func treeLinks(root dir) (links []Interface, addressesKnown bool, err error) {
 	var indexes, parents []int
 	for _, name := range class.names() {
 		if d := class.follow(name); d.exists() { // not bonding_masters, nor a dangling link
-			links = append(links, treeLink(d, ValidText(name), ip[name]))
+			links = append(links, treeLink(d, text.Valid(name), ip[name]))
 			indexes, parents = append(indexes, d.count("ifindex")), append(parents, d.count("iflink"))
 		}
 	}
@@ -80,7 +82,7 @@ func treeLink(d dir, name string, ip ipLink) Interface {
 	}
 	for _, entry := range d.names() {
 		if lower, ok := strings.CutPrefix(entry, "lower_"); ok {
-			link.Lower = append(link.Lower, ValidText(lower))
+			link.Lower = append(link.Lower, text.Valid(lower))
 		} else if entry == "bridge" {
 			link.Kind = "bridge"
 		} else if entry == "bonding" {
@@ -100,7 +102,7 @@ func treeLink(d dir, name string, ip ipLink) Interface {
 
 // AddAddress adds an address under the kernel's label for it.
 func (i *Interface) AddAddress(prefix netip.Prefix, label string) {
-	if label = ValidText(label); label == i.Name {
+	if label = text.Valid(label); label == i.Name {
 		label = ""
 	}
 	i.Addresses = append(i.Addresses, Address{prefix, label})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // gidGap is the run of unused slots at which reading a GID table stops. The
@@ -38,14 +40,14 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 				continue
 			}
 			p := &sysfsPort{Port: common, dir: device.sub("ports", number), parent: parent}
-			p.ID = PortID{ValidText(name), n}
+			p.ID = PortID{text.Valid(name), n}
 			p.read()
 			p.TrafficClass = parseGlobalClass(device.sub("tc", number).text("traffic_class"))
 			p.DefaultToS = parseByte(root.sub("sys/kernel/config/rdma_cm", name, "ports", number).text("default_roce_tos"))
 			ports = append(ports, p)
 		}
 		if len(ports) == before {
-			portless = append(portless, ValidText(name))
+			portless = append(portless, text.Valid(name))
 		}
 	}
 	return dropManagementTwins(ports, portless)
@@ -72,7 +74,7 @@ func dropManagementTwins(ports []*sysfsPort, portless []string) ([]*sysfsPort, [
 			twins[p.ID.Device] = true
 		}
 	}
-	return slices.DeleteFunc(ports, func(p *sysfsPort) bool { return twins[p.ID.Device] }), append(portless, slices.SortedFunc(maps.Keys(twins), CompareNames)...)
+	return slices.DeleteFunc(ports, func(p *sysfsPort) bool { return twins[p.ID.Device] }), append(portless, slices.SortedFunc(maps.Keys(twins), text.CompareNames)...)
 }
 
 func (p *sysfsPort) read() {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // ReadTree reads a captured host: sys, proc/sys and, if it is there, ip-addr.json.
@@ -26,7 +28,7 @@ func ReadTree(fsys fs.FS) (*Facts, error) {
 // Read completes links, which have what netlink tells of them, from sysfs.
 func Read(fsys fs.FS, links []Interface) *Facts {
 	root := dir{fsys, "."}
-	slices.SortFunc(links, func(a, b Interface) int { return CompareNames(a.Name, b.Name) })
+	slices.SortFunc(links, func(a, b Interface) int { return text.CompareNames(a.Name, b.Name) })
 	facts := &Facts{Interfaces: links, AddressesKnown: true}
 	facts.Nodes, facts.CoresPerNode = readNodes(root.sub("sys/devices/system"))
 	ports, portless := readPorts(root)

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
-	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
 func encode(t testing.TB, facts *host.Facts) []byte {

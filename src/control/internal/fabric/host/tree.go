@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/maruel/natural"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // maxAttribute is the page that the kernel gives a sysfs file.
@@ -50,7 +50,7 @@ func (d dir) names() []string {
 	for i, e := range entries {
 		names[i] = e.Name()
 	}
-	slices.SortFunc(names, CompareNames)
+	slices.SortFunc(names, text.CompareNames)
 	return names
 }
 
@@ -61,7 +61,7 @@ func (d dir) text(name string) string {
 	}
 	defer f.Close()
 	data, _ := io.ReadAll(io.LimitReader(f, maxAttribute))
-	return strings.TrimSpace(ValidText(string(data)))
+	return strings.TrimSpace(text.Valid(string(data)))
 }
 
 // number reads a decimal or 0x number that is not negative: sysfs writes -1 for unknown.
@@ -94,17 +94,3 @@ func (d dir) uevent(key string) string {
 	}
 	return ""
 }
-
-// CompareNames is natural order: mlx5_2 comes before mlx5_10.
-func CompareNames(a, b string) int {
-	switch {
-	case natural.Less(a, b):
-		return -1
-	case natural.Less(b, a):
-		return 1
-	}
-	return strings.Compare(a, b)
-}
-
-// ValidText makes the kernel's bytes fit for JSON and protobuf, which carry only UTF-8.
-func ValidText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Tuning is the kernel's settings and limits, which only the checks judge.
@@ -94,7 +96,7 @@ func readPCIe(device dir) []PCIeHop {
 		} else {
 			own = PCIeSpeed{} // as in a virtual machine: the slot is unknown
 		}
-		hops = append(hops, PCIeHop{ValidText(device.path[strings.LastIndex(device.path, "/")+1:]), now, own})
+		hops = append(hops, PCIeHop{text.Valid(device.path[strings.LastIndex(device.path, "/")+1:]), now, own})
 		device = device.sub("../..")
 	}
 	return hops

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // draft is an engine while it is planned.

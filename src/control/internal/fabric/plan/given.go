@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // reserved variables tell an engine its rank and sockets.
@@ -93,7 +94,7 @@ func (e *draft) checkNames() {
 				continue
 			}
 			unknown := e.warn(CodeUnknownName, e.given[name].At, "%s %s does not know %s", library.Title(), answer.Version, name)
-			if guess, ok := finding.Closest(name, answer.Variables); ok && settingFor(name) == nil {
+			if guess, ok := text.Closest(name, answer.Variables); ok && settingFor(name) == nil {
 				unknown.fix("did you mean %s?", guess)
 			} else {
 				unknown.fix("remove it, unless it is meant for another release or build")

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 // Options are the config's choices of rails, for a scan that must agree with the plan.

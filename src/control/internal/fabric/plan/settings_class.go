@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const ucxClass = "UCX_IB_TRAFFIC_CLASS"
@@ -91,7 +91,7 @@ func checkClass(e *draft, _ Variable) {
 		return
 	}
 	port, imposed := f.Ports[0], kernelClass(e)
-	device := finding.Shell(port.ID.Device)
+	device := text.Shell(port.ID.Device)
 	command := fmt.Sprintf("mkdir -p /sys/kernel/config/rdma_cm/%s && echo %d > /sys/kernel/config/rdma_cm/%[1]s/ports/%[3]d/default_roce_tos", device, key.V, port.ID.Number)
 	if port.TrafficClass != nil {
 		command = fmt.Sprintf("echo %d > /sys/class/infiniband/%s/tc/%d/traffic_class", key.V, device, port.ID.Number)

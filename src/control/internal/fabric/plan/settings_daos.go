@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 const addressFormat = "D_ADDR_FORMAT"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 const unsolicitedWriteRecv = "FI_EFA_USE_UNSOLICITED_WRITE_RECV"

@@ -3,7 +3,7 @@ package plan
 import (
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 // softRoCESettings are what the kernel's software RDMA device needs in order to work at all, or on every rail.

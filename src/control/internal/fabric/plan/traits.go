@@ -3,7 +3,7 @@ package plan
 import (
 	"fmt"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
 // trait is a part of the contract that no variable carries. An empty value leaves it out.

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // chooseGID finds the GID that carries the interface's address on RoCE.
@@ -25,7 +26,7 @@ func (f *Fabric) chooseGID(options Options) *finding.Finding {
 	}
 	f.GID = bestGID(port, func(gid host.GID) bool { return mine(gid) && (!f.Address.IsValid() || gid.Addr == f.Address.Addr()) })
 	if f.GID == nil {
-		dev := finding.Shell(f.Link.Name)
+		dev := text.Shell(f.Link.Name)
 		bad := problem(CodeGID, "%s has no routable GID for %s", port.ID, f.Link.Name)
 		if f.Link.Kind == BarePort {
 			return bad.fix("give the port's Ethernet interface an IP address")

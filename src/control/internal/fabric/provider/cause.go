@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Title is the library's own name.
@@ -42,7 +43,7 @@ func nameProblem(p Provider, link host.Interface) *finding.Finding {
 		return nil
 	}
 	return problem(CodeBadName, "the name %q cannot be passed to an engine as one device", link.Name).
-		fix("ip link set dev %s name fabric0", finding.Shell(link.Name))
+		fix("ip link set dev %s name fabric0", text.Shell(link.Name))
 }
 
 // hardwareProblem is about a link that is the wrong kind for an RDMA provider.
@@ -85,14 +86,14 @@ func PortProblem(port *host.Port) *finding.Finding {
 			fix("systemctl start opensm  # on one host of the fabric, unless a switch runs the manager")
 	case port.PhysicalState == "Disabled":
 		return problem(CodePortDown, "%s is %s: the port is disabled, or has no cable", port.ID, port.State).
-			fix("ibportstate -C %s -P %d -D 0 %[2]d enable", finding.Shell(port.ID.Device), port.ID.Number)
+			fix("ibportstate -C %s -P %d -D 0 %[2]d enable", text.Shell(port.ID.Device), port.ID.Number)
 	}
 	return problem(CodePortDown, "%s is %s (physical state %s): check its cable and switch port", port.ID, port.State, cmp.Or(port.PhysicalState, "unknown")).
-		fix("ibstat %s %d", finding.Shell(port.ID.Device), port.ID.Number)
+		fix("ibstat %s %d", text.Shell(port.ID.Device), port.ID.Number)
 }
 
 func (h *Host) linkProblem(link host.Interface) *finding.Finding {
-	dev := finding.Shell(link.Name)
+	dev := text.Shell(link.Name)
 	switch {
 	case link.Kind == BarePort:
 	case link.State == host.LinkDown:
@@ -101,7 +102,7 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 		return h.noCarrier(link)
 	case h.AddressesKnown && len(link.Routable()) == 0:
 		if master := h.masters[link.Name]; master != "" {
-			return problem(CodeMember, "%s is a member of %s, and has no address of its own", link.Name, master).fix("fabric_iface: %s", finding.YAML(master))
+			return problem(CodeMember, "%s is a member of %s, and has no address of its own", link.Name, master).fix("fabric_iface: %s", text.YAML(master))
 		}
 		lack := "no IP address"
 		if len(link.Addresses) > 0 {
@@ -123,13 +124,13 @@ func trialAddress(hostname, link string) string {
 func (h *Host) noCarrier(link host.Interface) *finding.Finding {
 	for _, name := range link.Lower {
 		if i, ok := h.links[name]; ok && h.Links[i].State == host.LinkDown {
-			return problem(CodeLinkDown, "%s has no carrier because %s is down", link.Name, name).fix("ip link set dev %s up", finding.Shell(name))
+			return problem(CodeLinkDown, "%s has no carrier because %s is down", link.Name, name).fix("ip link set dev %s up", text.Shell(name))
 		}
 	}
 	if port := h.ports[link.Port]; port != nil && port.LinkLayer == host.InfiniBand && PortProblem(port) != nil {
 		return PortProblem(port)
 	}
-	return problem(CodeNoCarrier, "%s has no carrier: check its cable and switch port", link.Name).fix("ethtool %s", finding.Shell(link.Name))
+	return problem(CodeNoCarrier, "%s has no carrier: check its cable and switch port", link.Name).fix("ethtool %s", text.Shell(link.Name))
 }
 
 // whyNoTCP explains a healthy interface that the library does not list.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 )
 
 // Options are a site's choices that change which devices an engine opens.

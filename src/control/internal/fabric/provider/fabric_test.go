@@ -8,9 +8,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
-	"github.com/railyard-hpc/railyard/src/control/internal/synthetic"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
 // resolve gives the device name, or the code and words of the problem.

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // BarePort is the Kind of the stand-in interface of an RDMA port that has none, such as EFA's.
@@ -105,7 +106,7 @@ func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
 	var usable []string
 	for _, link := range h.Links {
 		if link.Port.Device == name || link.Port.String() == name {
-			return link, problem(CodeNoInterface, "%s is an RDMA device, and fabric_iface takes its interface", name).fix("fabric_iface: %s", finding.YAML(link.Name))
+			return link, problem(CodeNoInterface, "%s is an RDMA device, and fabric_iface takes its interface", name).fix("fabric_iface: %s", text.YAML(link.Name))
 		}
 		if link.Class != host.ClassLoopback && h.linkProblem(link) == nil {
 			usable = append(usable, link.Name)
@@ -119,7 +120,7 @@ func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
 	if len(usable) > 12 {
 		bad.Message += " and more"
 	}
-	if guess, ok := finding.Closest(name, usable); ok {
+	if guess, ok := text.Closest(name, usable); ok {
 		return host.Interface{}, bad.fix("did you mean %s?", guess)
 	}
 	return host.Interface{}, bad.fix("set fabric_iface to one of them")

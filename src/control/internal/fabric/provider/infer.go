@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 )
 
 // infer predicts what complete, current libraries would offer on a captured host.

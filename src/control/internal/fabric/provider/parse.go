@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Parse reads a provider's name. Case and spaces do not matter. The problem is
@@ -89,7 +90,7 @@ func unknown(name string) *finding.Finding {
 			return bad.fix("did you mean %s?", guess)
 		}
 	}
-	if guess, ok := finding.Closest(name, names); ok {
+	if guess, ok := text.Closest(name, names); ok {
 		return bad.fix("did you mean %s?", guess)
 	}
 	return bad.fix("`daos_server network scan -p all` lists this host's providers")

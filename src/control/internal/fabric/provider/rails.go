@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Misfit is why a port is no rail of a fabric. It reads on from the port's name.
@@ -46,7 +47,7 @@ func (h *Host) rails(f Fabric, options Options) []*host.Port {
 		return 1
 	}
 	slices.SortFunc(rails, func(a, b *host.Port) int {
-		return cmp.Or(far(a)-far(b), host.CompareNames(a.ID.Device, b.ID.Device), a.ID.Number-b.ID.Number)
+		return cmp.Or(far(a)-far(b), text.CompareNames(a.ID.Device, b.ID.Device), a.ID.Number-b.ID.Number)
 	})
 	return rails
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
 )
 
 // Omission is something that a scan left out.

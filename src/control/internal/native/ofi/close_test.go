@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // A receiver closes while a burst's requests wait in rxm's own queue. The library needs a process

@@ -3,7 +3,7 @@ package ucx
 import (
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/native/abitest"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/abitest"
 )
 
 func TestABI(t *testing.T) {

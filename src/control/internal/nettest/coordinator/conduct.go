@@ -1,4 +1,4 @@
-package traffic
+package coordinator
 
 import (
 	"cmp"
@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/engine"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -32,7 +32,7 @@ type conductor struct {
 type run struct {
 	options nettest.Options
 	netOnly bool // as far as is known before a server says so of itself
-	members map[system.Rank]*mgmtpb.SystemMember
+	members map[state.Rank]*mgmtpb.SystemMember
 	servers map[string]pb.TrafficPeerClient
 	tally   *nettest.Tally
 }
@@ -40,7 +40,7 @@ type run struct {
 func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) error {
 	r := run{
 		options: nettest.Options{Size: int(request.Size), Duration: request.Duration.AsDuration(), PairTimeout: request.PairTimeout.AsDuration()},
-		netOnly: c.NetOnly, members: map[system.Rank]*mgmtpb.SystemMember{}, servers: map[string]pb.TrafficPeerClient{},
+		netOnly: c.NetOnly, members: map[state.Rank]*mgmtpb.SystemMember{}, servers: map[string]pb.TrafficPeerClient{},
 	}
 	if err := r.options.Check(); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -57,10 +57,10 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 
 	var ranks []nettest.Rank
 	for _, m := range record.Members {
-		rank := nettest.Rank{Rank: m.Rank, Host: strings.TrimPrefix(m.FaultDomain, "/"), Interface: m.FabricIface}
+		rank := nettest.Rank{Rank: state.Rank(m.Rank), Host: strings.TrimPrefix(m.FaultDomain, "/"), Interface: m.FabricIface}
 		rank.Untested, rank.Faulty = untested(m)
 		rank.Faulty = rank.Faulty || rank.Untested != "" && request.Ranks != "" // it was asked for by name
-		ranks, r.members[m.Rank] = append(ranks, rank), m
+		ranks, r.members[state.Rank(m.Rank)] = append(ranks, rank), m
 		if r.servers[m.Addr] == nil && rank.Untested == "" {
 			conn, err := c.dial(m.Addr)
 			if err != nil {
@@ -74,7 +74,7 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 	if err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
-	start := &pb.TestResponse{Provider: strings.Join(record.Providers, ","), Ranks: wire.TestRanks(ranks), PairCount: uint32(len(slices.Concat(rounds...)))}
+	start := &pb.TestResponse{Provider: strings.Join(record.Providers, ","), Ranks: rpc.TestRanks(ranks), PairCount: uint32(len(slices.Concat(rounds...)))}
 	if request.Ranks+request.RankHosts == "" {
 		start.UnjoinedReplicas = record.UnjoinedReplicas
 	}
@@ -92,11 +92,11 @@ func (c conductor) Test(request *pb.TestRequest, admin pb.Traffic_TestServer) er
 
 // untested says why a member cannot take part, and whether that is a fault.
 func untested(m *mgmtpb.SystemMember) (why string, faulty bool) {
-	switch state := system.State(m.State); {
-	case state == system.Stopped && m.ServerDown: // nobody asked for that
+	switch s := state.State(m.State); {
+	case s == state.Stopped && m.ServerDown: // nobody asked for that
 		return "its server is down", true
-	case state != system.Joined:
-		return m.State, !slices.Contains([]system.State{system.Stopping, system.Stopped, system.Excluded, system.AdminExcluded}, state)
+	case s != state.Joined:
+		return m.State, !slices.Contains([]state.State{state.Stopping, state.Stopped, state.Excluded, state.AdminExcluded}, s)
 	case len(m.FabricAddress) == 0:
 		return "not the built-in engine", false
 	}
@@ -122,7 +122,7 @@ func (r *run) play(round nettest.Round, admin pb.Traffic_TestServer) error {
 			if !hopeless {
 				r.tally.Add(pair)
 			}
-			return admin.Send(&pb.TestResponse{Pair: wire.TestPair(pair)})
+			return admin.Send(&pb.TestResponse{Pair: rpc.TestPair(pair)})
 		})
 	}
 	return tasks.Wait()
@@ -141,16 +141,16 @@ func (r *run) address(pair *nettest.Pair, publishesNetOnly bool, size uint32) {
 }
 
 func (r *run) meet(ctx context.Context, pair *nettest.Pair) {
-	party := func(rank system.Rank) engine.Party {
-		return engine.Party{Rank: rank, Meet: r.servers[r.members[rank].Addr].Meet}
+	party := func(rank state.Rank) endpoint.Party {
+		return endpoint.Party{Rank: uint32(rank), Meet: r.servers[r.members[rank].Addr].Meet}
 	}
-	outcomes, err := engine.Meet(ctx, [2]engine.Party{party(pair.From), party(pair.To)}, r.options)
+	outcomes, err := endpoint.Meet(ctx, [2]endpoint.Party{party(pair.From), party(pair.To)}, r.options)
 	from, to := outcomes[0], outcomes[1]
 	if to != nil {
 		r.address(pair, to.PublishesNetOnly, from.GetPeerAddressBytes())
 	}
-	if lost, ok := errors.AsType[*engine.LostError](err); ok {
-		pair.Lost = &lost.Rank
+	if lost, ok := errors.AsType[*endpoint.LostError](err); ok {
+		pair.Lost = new(state.Rank(lost.Rank))
 	}
 	if err != nil {
 		pair.Error = err.Error()

@@ -1,6 +1,6 @@
-// Package traffic is the servers' part of `dmg network test`: one conducts it,
+// Package coordinator is the servers' part of `dmg network test`: one conducts it,
 // and each stands in for its own engines.
-package traffic
+package coordinator
 
 import (
 	"context"
@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/engine"
-	"github.com/railyard-hpc/railyard/src/control/internal/mgmt"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -35,9 +35,9 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 }
 
 // AddEngine tells where the built-in engine of a rank serves.
-func (s *Service) AddEngine(rank system.Rank, socket string) { s.sockets.Store(rank, socket) }
+func (s *Service) AddEngine(rank state.Rank, socket string) { s.sockets.Store(rank, socket) }
 
-func (s *Service) socket(rank system.Rank) (string, error) {
+func (s *Service) socket(rank state.Rank) (string, error) {
 	if socket, ok := s.sockets.Load(rank); ok {
 		return socket.(string), nil
 	}
@@ -54,11 +54,11 @@ type peer struct {
 }
 
 func (p peer) Describe(ctx context.Context, request *pb.DescribeRankRequest) (*pb.DescribeResponse, error) {
-	socket, err := p.socket(request.Rank)
+	socket, err := p.socket(state.Rank(request.Rank))
 	if err != nil {
 		return nil, err
 	}
-	return engine.Describe(ctx, socket)
+	return endpoint.Describe(ctx, socket)
 }
 
 // Meet passes the call on to the engine, and puts in the peer's address.
@@ -67,11 +67,11 @@ func (p peer) Meet(caller pb.TrafficPeer_MeetServer) error {
 	if err != nil {
 		return err
 	}
-	socket, err := p.socket(reserve.Rank)
+	socket, err := p.socket(state.Rank(reserve.Rank))
 	if err != nil {
 		return err
 	}
-	conn, err := engine.Dial(socket)
+	conn, err := endpoint.Dial(socket)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (p peer) Meet(caller pb.TrafficPeer_MeetServer) error {
 	if request.Meeting == nil {
 		return status.Error(codes.InvalidArgument, "the second request needs a meeting")
 	}
-	address, err := p.addressFor(caller.Context(), reserve.Rank, request.Meeting.PeerRank)
+	address, err := p.addressFor(caller.Context(), state.Rank(reserve.Rank), state.Rank(request.Meeting.PeerRank))
 	if err != nil {
 		return caller.Send(&pb.MeetResponse{Error: fmt.Sprintf("no address for rank %d: %s", request.Meeting.PeerRank, status.Convert(err).Message())})
 	}
@@ -130,11 +130,11 @@ func engineError(err error) error {
 
 // addressFor finds the address by which one rank reaches another. It comes from
 // the record, or from a server that the record names, and never from a caller.
-func (p peer) addressFor(ctx context.Context, own, other system.Rank) ([]byte, error) {
+func (p peer) addressFor(ctx context.Context, own, other state.Rank) ([]byte, error) {
 	deadline, _ := ctx.Deadline() // the engine has refused a call without one
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	record, err := p.System.Members(ctx, system.NewRankSet(own, other).String(), "")
+	record, err := p.System.Members(ctx, state.NewRankSet(own, other).String(), "")
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func (p peer) addressFor(ctx context.Context, own, other system.Rank) ([]byte, e
 		return nil, errors.New("it is no other member of the system")
 	}
 	us, them := record.Members[0], record.Members[1]
-	if us.Rank != own {
+	if state.Rank(us.Rank) != own {
 		us, them = them, us
 	}
 	if why, _ := untested(them); why != "" {
@@ -156,6 +156,6 @@ func (p peer) addressFor(ctx context.Context, own, other system.Rank) ([]byte, e
 		return nil, err
 	}
 	defer conn.Close()
-	description, err := pb.NewTrafficPeerClient(conn).Describe(ctx, &pb.DescribeRankRequest{Rank: other})
+	description, err := pb.NewTrafficPeerClient(conn).Describe(ctx, &pb.DescribeRankRequest{Rank: uint32(other)})
 	return description.GetFullAddress(), err
 }

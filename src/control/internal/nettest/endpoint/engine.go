@@ -1,6 +1,6 @@
-// Package engine is the built-in engine: a fabric endpoint that exchanges test
+// Package endpoint is the built-in engine: a fabric endpoint that exchanges test
 // traffic with the peers that its server names.
-package engine
+package endpoint
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package engine
+package endpoint
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	railyardv1 "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 

@@ -1,4 +1,4 @@
-package engine
+package endpoint
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // BenchmarkAgainstTheLibrariesOwnTools runs the engines and ucx_perftest or

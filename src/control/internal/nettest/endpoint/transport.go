@@ -1,4 +1,4 @@
-package engine
+package endpoint
 
 import (
 	"context"
@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ofi"
 	"github.com/railyard-hpc/railyard/src/control/internal/native/ucx"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
 )
 
 // messenger carries messages to and from one peer, each way in order. A buffer

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -19,7 +19,7 @@ func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtp
 	}
 	// Stock dmg warns of disabled self-healing unless it is given its default policy.
 	resp := &mgmtpb.SystemQueryResp{Absentranks: chosen.absentRanks, Absenthosts: chosen.absentHosts, SysSelfHealPolicy: "exclude;pool_exclude;pool_rebuild"}
-	r.store.View(func(record *system.Record) {
+	r.store.View(func(record *state.Record) {
 		resp.DataVersion, resp.UnjoinedReplicas = record.Version, record.Unjoined()
 		if provider := record.Contract[contract.Provider]; provider != "" {
 			resp.Providers = []string{provider}
@@ -27,7 +27,7 @@ func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtp
 		for _, rank := range chosen.ranks {
 			if m := record.Member(rank); req.StateMask == 0 || req.StateMask&m.State.Mask() != 0 {
 				resp.Members = append(resp.Members, &mgmtpb.SystemMember{
-					Addr: m.Server, Uuid: m.UUID, Rank: m.Rank, Incarnation: m.Incarnation, State: string(m.State),
+					Addr: m.Server, Uuid: m.UUID, Rank: uint32(m.Rank), Incarnation: m.Incarnation, State: string(m.State),
 					FabricUri: m.URI, FabricContexts: 1, Info: m.Reason, FaultDomain: "/" + m.Hostname,
 					LastUpdate:  m.Updated.Format(time.RFC3339),
 					FabricIface: m.Interface, EngineIndex: uint32(m.Index), FabricAddress: m.Address,
@@ -42,22 +42,22 @@ func (r *replica) Query(ctx context.Context, req *mgmtpb.SystemQueryReq) (*mgmtp
 // action is one of the things that an administrator can do to ranks.
 type action struct {
 	name    string
-	command func([]system.Rank) system.Command
+	command func([]state.Rank) state.Command
 	// skip picks the ranks that are left out when the administrator did not name them.
-	skip func(*system.Record, system.Member) bool
+	skip func(*state.Record, state.Member) bool
 	// outcome says whether the rank has got there, and whether it still may.
-	outcome func(*system.Record, system.Member) (done, underWay bool)
+	outcome func(*state.Record, state.Member) (done, underWay bool)
 }
 
 func (r *replica) Start(ctx context.Context, req *mgmtpb.SystemStartReq) (*mgmtpb.SystemResults, error) {
 	return r.steer(ctx, req, req.IgnoreAdminExcluded, action{
 		name:    "start",
-		command: func(ranks []system.Rank) system.Command { return system.Command{Start: ranks} },
-		skip: func(record *system.Record, m system.Member) bool {
-			return m.State == system.AdminExcluded || record.Retired(m.Rank)
+		command: func(ranks []state.Rank) state.Command { return state.Command{Start: ranks} },
+		skip: func(record *state.Record, m state.Member) bool {
+			return m.State == state.AdminExcluded || record.Retired(m.Rank)
 		},
-		outcome: func(record *system.Record, m system.Member) (bool, bool) {
-			return m.State == system.Joined, m.State == system.Starting && record.Running(m.Rank)
+		outcome: func(record *state.Record, m state.Member) (bool, bool) {
+			return m.State == state.Joined, m.State == state.Starting && record.Running(m.Rank)
 		},
 	})
 }
@@ -65,10 +65,10 @@ func (r *replica) Start(ctx context.Context, req *mgmtpb.SystemStartReq) (*mgmtp
 func (r *replica) Stop(ctx context.Context, req *mgmtpb.SystemStopReq) (*mgmtpb.SystemResults, error) {
 	return r.steer(ctx, req, req.IgnoreAdminExcluded, action{
 		name:    "stop",
-		command: func(ranks []system.Rank) system.Command { return system.Command{Stop: ranks, Force: req.NoGrace} },
-		skip:    func(_ *system.Record, m system.Member) bool { return m.State == system.AdminExcluded },
-		outcome: func(record *system.Record, m system.Member) (bool, bool) {
-			return !record.Running(m.Rank), m.State == system.Stopping
+		command: func(ranks []state.Rank) state.Command { return state.Command{Stop: ranks, Force: req.NoGrace} },
+		skip:    func(_ *state.Record, m state.Member) bool { return m.State == state.AdminExcluded },
+		outcome: func(record *state.Record, m state.Member) (bool, bool) {
+			return !record.Running(m.Rank), m.State == state.Stopping
 		},
 	})
 }
@@ -79,12 +79,12 @@ func (r *replica) Exclude(ctx context.Context, req *mgmtpb.SystemExcludeReq) (*m
 	}
 	a := action{
 		name:    "set admin-excluded state",
-		command: func(ranks []system.Rank) system.Command { return system.Command{Exclude: ranks} },
-		outcome: func(*system.Record, system.Member) (bool, bool) { return true, false },
+		command: func(ranks []state.Rank) state.Command { return state.Command{Exclude: ranks} },
+		outcome: func(*state.Record, state.Member) (bool, bool) { return true, false },
 	}
 	if req.Clear {
 		a.name = "clear admin-excluded state"
-		a.command = func(ranks []system.Rank) system.Command { return system.Command{Clear: ranks} }
+		a.command = func(ranks []state.Rank) state.Command { return state.Command{Clear: ranks} }
 	}
 	return r.steer(ctx, req, false, a)
 }
@@ -95,8 +95,8 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 	if err != nil {
 		return nil, err
 	}
-	r.store.View(func(record *system.Record) {
-		chosen.ranks = slices.DeleteFunc(chosen.ranks, func(rank system.Rank) bool {
+	r.store.View(func(record *state.Record) {
+		chosen.ranks = slices.DeleteFunc(chosen.ranks, func(rank state.Rank) bool {
 			// A host's name does not name the engines that it no longer has.
 			unnamed := req.GetRanks() == "" && (req.GetHosts() == "" || record.Retired(rank))
 			return a.skip != nil && (skipNamed || unnamed) && a.skip(record, record.Member(rank))
@@ -105,14 +105,14 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 	if err := r.store.Apply(ctx, a.command(chosen.ranks)); err != nil {
 		return nil, storeError(err)
 	}
-	r.cfg.Log.WithField("ranks", system.NewRankSet(chosen.ranks...).String()).Infof("asked to %s", a.name)
+	r.cfg.Log.WithField("ranks", state.NewRankSet(chosen.ranks...).String()).Infof("asked to %s", a.name)
 
 	ctx, cancel := answerInTime(ctx)
 	defer cancel()
 	for {
 		var waiting bool
-		r.store.View(func(record *system.Record) {
-			waiting = slices.ContainsFunc(chosen.ranks, func(rank system.Rank) bool {
+		r.store.View(func(record *state.Record) {
+			waiting = slices.ContainsFunc(chosen.ranks, func(rank state.Rank) bool {
 				_, underWay := a.outcome(record, record.Member(rank))
 				return underWay
 			})
@@ -126,10 +126,10 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 	}
 
 	resp := &mgmtpb.SystemResults{Absentranks: chosen.absentRanks, Absenthosts: chosen.absentHosts}
-	r.store.View(func(record *system.Record) {
+	r.store.View(func(record *state.Record) {
 		for _, rank := range chosen.ranks {
 			m := record.Member(rank)
-			result := &mgmtpb.RankResult{Rank: rank, Action: a.name, State: string(m.State), Addr: m.Server}
+			result := &mgmtpb.RankResult{Rank: uint32(rank), Action: a.name, State: string(m.State), Addr: m.Server}
 			if done, underWay := a.outcome(record, m); !done {
 				result.Errored, result.Msg = true, failure(m, underWay)
 			}
@@ -139,13 +139,13 @@ func (r *replica) steer(ctx context.Context, req selector, skipNamed bool, a act
 	return resp, nil
 }
 
-func failure(m system.Member, underWay bool) string {
+func failure(m state.Member, underWay bool) string {
 	switch {
 	case underWay:
 		return fmt.Sprintf("still %s: %s", m.State, cmp.Or(m.Reason, "follow it with dmg system query"))
-	case m.State == system.AdminExcluded:
+	case m.State == state.AdminExcluded:
 		return "excluded by an administrator: run dmg system clear-exclude first"
-	case m.State == system.Unresponsive:
+	case m.State == state.Unresponsive:
 		return m.Reason + ": if the host is gone, run dmg system exclude"
 	}
 	return cmp.Or(m.Reason, "the engine is "+string(m.State))

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -19,18 +19,18 @@ func (r *replica) AttachInfo(ctx context.Context, req *mgmtpb.GetAttachInfoReq) 
 		return nil, err
 	}
 	resp := &mgmtpb.GetAttachInfoResp{Sys: r.cfg.System, BuildInfo: buildInfo(r.cfg.Version)}
-	r.store.View(func(record *system.Record) {
+	r.store.View(func(record *state.Record) {
 		resp.DataVersion, resp.ClientNetHint = record.Version, clientHint(record.Contract, r.cfg.ClientEnv)
-		for rank := range system.Rank(record.Size()) {
+		for rank := range state.Rank(record.Size()) {
 			m := record.Member(rank)
-			if m.State != system.Joined {
+			if m.State != state.Joined {
 				continue
 			}
 			if record.OnReplica(rank) {
-				resp.MsRanks = append(resp.MsRanks, rank)
+				resp.MsRanks = append(resp.MsRanks, uint32(rank))
 			}
 			if req.AllRanks || record.OnReplica(rank) {
-				resp.RankUris = append(resp.RankUris, &mgmtpb.RankUri{Rank: rank, Uri: m.URI, NumCtxs: 1, Address: m.Address})
+				resp.RankUris = append(resp.RankUris, &mgmtpb.RankUri{Rank: uint32(rank), Uri: m.URI, NumCtxs: 1, Address: m.Address})
 			}
 		}
 	})

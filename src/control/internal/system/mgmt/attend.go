@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 

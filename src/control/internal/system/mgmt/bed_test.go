@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
@@ -77,7 +77,7 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	return nodes
 }
 
-func (n *node) engine(ctx context.Context, rank system.Rank, _ <-chan struct{}, report func(Status)) error {
+func (n *node) engine(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(Status)) error {
 	n.launches.Add(1)
 	n.running.Add(1)
 	defer n.running.Add(-1)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // selector is a request that names ranks, hosts or neither.
@@ -20,7 +20,7 @@ type selector interface {
 // choice is the ranks that a request means, and what it named in vain.
 type choice struct {
 	office                   *office
-	ranks                    []system.Rank
+	ranks                    []state.Rank
 	absentRanks, absentHosts string
 }
 
@@ -28,7 +28,7 @@ func (r *replica) choose(ctx context.Context, req selector) (c choice, err error
 	if req.GetRanks() != "" && req.GetHosts() != "" {
 		return c, fault(codeRequest, "both ranks and hosts are named", "give only one of --ranks and --rank-hosts")
 	}
-	named, err := system.ParseRanks(req.GetRanks())
+	named, err := state.ParseRanks(req.GetRanks())
 	if err != nil {
 		return c, fault(codeRequest, err.Error(), "correct --ranks")
 	}
@@ -40,11 +40,11 @@ func (r *replica) choose(ctx context.Context, req selector) (c choice, err error
 		return c, err
 	}
 	var size int
-	r.store.View(func(record *system.Record) { size = record.Size() })
+	r.store.View(func(record *state.Record) { size = record.Size() })
 	if req.GetRanks() == "" {
-		named = system.AllRanks
+		named = state.AllRanks
 	}
-	var absent system.RankSet
+	var absent state.RankSet
 	if c.ranks, absent = named.Split(size); req.GetRanks() != "" {
 		c.absentRanks = absent.String()
 	}
@@ -53,15 +53,15 @@ func (r *replica) choose(ctx context.Context, req selector) (c choice, err error
 
 // ranksOn finds the ranks of hosts given by hostname, by control address, or by a name
 // that resolves to one. A host without a port stands for all of its servers.
-func (r *replica) ranksOn(ctx context.Context, list string) (ranks []system.Rank, absent string, err error) {
+func (r *replica) ranksOn(ctx context.Context, list string) (ranks []state.Rank, absent string, err error) {
 	const anyPort = "1" // what hostlist fills in; no server listens there
 	wanted, err := hostlist.Expand([]string{list}, 1)
 	if err != nil {
 		return nil, "", fault(codeRequest, err.Error(), "correct --rank-hosts")
 	}
 	type key struct{ host, port string }
-	known := map[key][]system.Rank{}
-	r.store.View(func(record *system.Record) {
+	known := map[key][]state.Rank{}
+	r.store.View(func(record *state.Record) {
 		for _, m := range record.Members {
 			ip, port, _ := net.SplitHostPort(m.Server)
 			short, _, _ := strings.Cut(m.Hostname, ".")

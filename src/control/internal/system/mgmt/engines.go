@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -18,7 +18,7 @@ type Engine struct {
 	// Run keeps the engine running as the given rank and reports each change. It returns
 	// nil once ctx has ended and the engine is gone, or the reason for giving up on it.
 	// Once kill is closed, the engine gets no more time to stop by itself.
-	Run func(ctx context.Context, rank system.Rank, kill <-chan struct{}, report func(Status)) error
+	Run func(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(Status)) error
 }
 
 // Status is the state of an engine that Run has not given up on.
@@ -46,7 +46,7 @@ type engines struct {
 type slot struct {
 	Engine
 	launch     uint64 // of the last order
-	state      system.State
+	state      state.State
 	status     Status
 	stop, kill context.CancelFunc
 	gone       chan struct{} // closed once no launch so far is running
@@ -57,7 +57,7 @@ func newEngines(list []Engine, c contract.Contract) *engines {
 	for _, engine := range list {
 		gone := make(chan struct{})
 		close(gone)
-		e.slots = append(e.slots, slot{Engine: engine, state: system.Stopped, stop: func() {}, kill: func() {}, gone: gone})
+		e.slots = append(e.slots, slot{Engine: engine, state: state.Stopped, stop: func() {}, kill: func() {}, gone: gone})
 	}
 	return e
 }
@@ -88,12 +88,12 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 	ctx, stop := context.WithCancel(context.Background())
 	killed, kill := context.WithCancel(context.Background())
 	previous, gone := s.gone, make(chan struct{})
-	s.launch, s.state, s.status = order.Launch, system.Starting, Status{}
+	s.launch, s.state, s.status = order.Launch, state.Starting, Status{}
 	s.stop, s.kill, s.gone = stop, kill, gone
 	if !order.Run || e.closing {
 		stop()
 	}
-	update := func(state system.State, status Status) {
+	update := func(state state.State, status Status) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		if s.gone == gone {
@@ -106,18 +106,18 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 		<-previous
 		var err error
 		if ctx.Err() == nil {
-			err = s.Run(ctx, order.Rank, killed.Done(), func(status Status) {
+			err = s.Run(ctx, state.Rank(order.Rank), killed.Done(), func(status Status) {
 				if status.Ready {
-					update(system.Joined, status)
+					update(state.Joined, status)
 				} else {
-					update(system.Starting, status)
+					update(state.Starting, status)
 				}
 			})
 		}
 		if err != nil {
-			update(system.Errored, Status{Reason: err.Error()})
+			update(state.Errored, Status{Reason: err.Error()})
 		} else {
-			update(system.Stopped, Status{})
+			update(state.Stopped, Status{})
 		}
 	}()
 }

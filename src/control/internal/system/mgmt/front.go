@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/wire"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -75,7 +75,7 @@ func forward[Req interface{ GetSys() string }, Resp any](ctx context.Context, f 
 		if err != nil {
 			return nil, asFault(err)
 		}
-		resp, err := call(leader, ctx, req, grpc.MaxCallRecvMsgSize(wire.MaxMessage))
+		resp, err := call(leader, ctx, req, grpc.MaxCallRecvMsgSize(rpc.MaxMessage))
 		switch status.Code(err) {
 		case codes.OK:
 			return resp, nil
@@ -125,5 +125,5 @@ const (
 )
 
 func fault(code finding.Code, cause, fix string) error {
-	return wire.Fault(finding.New(finding.Error, code, "%s", cause).WithFix("%s", fix))
+	return rpc.Fault(finding.New(finding.Error, code, "%s", cause).WithFix("%s", fix))
 }

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -51,7 +51,7 @@ func (r *replica) Join(stream pb.Replica_JoinServer) error {
 		}
 	}()
 
-	var last *system.Report
+	var last *state.Report
 	var stirred <-chan struct{}
 	for {
 		select {
@@ -85,29 +85,29 @@ func (r *replica) Join(stream pb.Replica_JoinServer) error {
 
 // record writes a report unless it is no news. A link's first report is always
 // written, which also proves that the orders that follow come from the true leader.
-func (r *replica) record(ctx context.Context, report, last *system.Report) error {
+func (r *replica) record(ctx context.Context, report, last *state.Report) error {
 	known := report == last || reflect.DeepEqual(report, last)
-	r.store.View(func(record *system.Record) { known = known && record.Answers(report.Server) })
+	r.store.View(func(record *state.Record) { known = known && record.Answers(report.Server) })
 	if known || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return storeError(r.store.Apply(ctx, system.Command{Report: report}))
+	return storeError(r.store.Apply(ctx, state.Command{Report: report}))
 }
 
-func (r *replica) orders(h system.Host) *pb.JoinResponse {
+func (r *replica) orders(h state.Host) *pb.JoinResponse {
 	answer := &pb.JoinResponse{Instance: h.Instance, Keepers: r.keepers}
-	r.store.View(func(record *system.Record) {
-		var orders []system.Order
+	r.store.View(func(record *state.Record) {
+		var orders []state.Order
 		orders, answer.Obstacle = record.Orders(h.Server)
 		for _, o := range orders {
-			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: o.Rank, Launch: o.Launch, Run: o.Run, Kill: o.Kill})
+			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: uint32(o.Rank), Launch: o.Launch, Run: o.Run, Kill: o.Kill})
 		}
 	})
 	return answer
 }
 
 // readReport gives the server's state after a message. A heartbeat leaves it as it last was.
-func (r *replica) readReport(wire *pb.ServerReport, last *system.Report) (*system.Report, error) {
+func (r *replica) readReport(wire *pb.ServerReport, last *state.Report) (*state.Report, error) {
 	if wire == nil && last != nil {
 		return last, nil
 	}
@@ -124,7 +124,7 @@ func (r *replica) readReport(wire *pb.ServerReport, last *system.Report) (*syste
 	return report, nil
 }
 
-func parseReport(wire *pb.ServerReport) (*system.Report, error) {
+func parseReport(wire *pb.ServerReport) (*state.Report, error) {
 	_, _, badAddr := net.SplitHostPort(wire.Server)
 	switch {
 	case proto.Size(wire) > maxReport || len(wire.Engines) > config.MaxEngines:
@@ -134,16 +134,16 @@ func parseReport(wire *pb.ServerReport) (*system.Report, error) {
 	case len(wire.Engines) > 0 && len(wire.Contract) == 0:
 		return nil, errors.New("it has engines but no contract")
 	}
-	report := &system.Report{Leaving: wire.Leaving, Host: system.Host{
+	report := &state.Report{Leaving: wire.Leaving, Host: state.Host{
 		Server: wire.Server, Hostname: wire.Hostname, Replica: wire.Replica, Instance: wire.Instance, Contract: contract.Contract{},
 	}}
 	for _, e := range wire.Engines {
-		state := system.State(e.State)
-		if !slices.Contains([]system.State{system.Starting, system.Joined, system.Stopped, system.Errored}, state) {
-			return nil, fmt.Errorf("an engine cannot be %.20q", state)
+		reported := state.State(e.State)
+		if !slices.Contains([]state.State{state.Starting, state.Joined, state.Stopped, state.Errored}, reported) {
+			return nil, fmt.Errorf("an engine cannot be %.20q", reported)
 		}
-		report.Engines = append(report.Engines, system.Engine{
-			Interface: e.Interface, State: state, Reason: e.Reason, Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch,
+		report.Engines = append(report.Engines, state.Engine{
+			Interface: e.Interface, State: reported, Reason: e.Reason, Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch,
 		})
 	}
 	if len(report.Engines) > 0 {

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/store"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 )
 
 // place is where a server stands among the replicas.

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/store"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -63,7 +63,7 @@ func newReplica(cfg Config, place place, record *store.Store) *replica {
 // lead watches for silent servers for as long as this replica leads.
 func (r *replica) lead(ctx context.Context) {
 	o := &office{ctx: ctx, linked: map[string]*presence{}, due: map[string]time.Time{}}
-	r.store.View(func(record *system.Record) {
+	r.store.View(func(record *state.Record) {
 		for _, addr := range record.Answering() {
 			o.due[addr] = time.Now().Add(takeOver)
 		}
@@ -76,10 +76,10 @@ func (r *replica) lead(ctx context.Context) {
 
 	for sleep(ctx, heartbeat) {
 		silent := o.overdue()
-		r.store.View(func(record *system.Record) {
+		r.store.View(func(record *state.Record) {
 			silent = slices.DeleteFunc(silent, func(addr string) bool { return !record.Answers(addr) })
 		})
-		if len(silent) > 0 && r.store.Apply(ctx, system.Command{Silent: silent}) == nil {
+		if len(silent) > 0 && r.store.Apply(ctx, state.Command{Silent: silent}) == nil {
 			r.cfg.Log.WithField("servers", silent).Warn("servers have stopped answering")
 		}
 	}
@@ -149,7 +149,7 @@ func (r *replica) FindLeader(ctx context.Context, req *pb.FindLeaderRequest) (*p
 
 // enter notes a server's link until leave is called. It refuses a second server with
 // the same address, since the two would take each other's ranks.
-func (o *office) enter(h system.Host, cut func()) (leave func(), err error) {
+func (o *office) enter(h state.Host, cut func()) (leave func(), err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if other := o.linked[h.Server]; other != nil {

@@ -20,10 +20,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/store"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -160,7 +160,7 @@ func (s *Service) Standing() check.Standing {
 		return standing
 	}
 	if office, _ := s.replica.current(); office != nil { // any other replica's record may lag
-		s.replica.store.View(func(record *system.Record) { standing.Unjoined = record.Unjoined() })
+		s.replica.store.View(func(record *state.Record) { standing.Unjoined = record.Unjoined() })
 	}
 	return standing
 }

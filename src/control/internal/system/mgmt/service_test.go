@@ -18,9 +18,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/store"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )

@@ -1,4 +1,4 @@
-package system
+package state
 
 import (
 	"fmt"
@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
 // restart is what a server asked for in its last run, and what it asks for in the one just begun.

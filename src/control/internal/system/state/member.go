@@ -1,13 +1,13 @@
-// Package system is the system record as a pure state machine: the contract
+// Package state is the system record as a pure state machine: the contract
 // that all hosts share, the servers, and the rank and state of each engine.
 //
 // The JSON names of its types are the format of the record on disk.
-package system
+package state
 
 import (
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
 // State is where a rank is in its life, under stock DAOS's name for it.

@@ -1,4 +1,4 @@
-package system
+package state
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 )
 
 // Rank is an engine's number in the system.
-type Rank = uint32
+type Rank uint32
 
 // RankSet is a set of ranks, kept as ordered ranges so that a vast one costs nothing.
 type RankSet []span

@@ -1,4 +1,4 @@
-package system
+package state
 
 import (
 	"encoding/json"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
 // Record is the state on which the replicas agree. Only Apply changes it.

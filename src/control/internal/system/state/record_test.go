@@ -1,4 +1,4 @@
-package system
+package state
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
 var (
@@ -250,7 +250,7 @@ func TestInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld()
 		names := rapid.SampledFrom([]string{"r1", "r2", "r3", "a", "b"})
-		ranks := rapid.SliceOfN(rapid.Uint32Range(0, 8), 1, 9)
+		ranks := rapid.SliceOfN(rapid.Map(rapid.Uint32Range(0, 8), func(n uint32) Rank { return Rank(n) }), 1, 9)
 		var owners []string
 		var before contract.Contract
 		running := map[Rank]uint64{}

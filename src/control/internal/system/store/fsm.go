@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // fsm is the record as raft drives it.
@@ -16,16 +16,16 @@ type fsm struct {
 	replicas []string
 
 	mu      sync.RWMutex
-	record  *system.Record
+	record  *state.Record
 	stirred chan struct{}
 }
 
 func newFSM(replicas []string) *fsm {
-	return &fsm{replicas: replicas, record: system.New(replicas), stirred: make(chan struct{})}
+	return &fsm{replicas: replicas, record: state.New(replicas), stirred: make(chan struct{})}
 }
 
 func (f *fsm) Apply(entry *raft.Log) any {
-	var c system.Command
+	var c state.Command
 	if err := json.Unmarshal(entry.Data, &c); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (f *fsm) Restore(from io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
-	record, err := system.Decode(data, f.replicas)
+	record, err := state.Decode(data, f.replicas)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 // Sole is the name of a system's only replica. It is no address, so that a
@@ -120,7 +120,7 @@ func (s *Store) Lead(ctx context.Context, run func(context.Context)) {
 
 // Apply returns once a majority of the replicas has c on disk and the record has taken it in.
 // After an error, c may or may not take effect.
-func (s *Store) Apply(ctx context.Context, c system.Command) error {
+func (s *Store) Apply(ctx context.Context, c state.Command) error {
 	c.Time = time.Now().UTC()
 	data, err := json.Marshal(c)
 	if err != nil {
@@ -165,7 +165,7 @@ func await(ctx context.Context, future raft.Future) error {
 }
 
 // View lends the record to read, which must neither change nor keep it.
-func (s *Store) View(read func(*system.Record)) {
+func (s *Store) View(read func(*state.Record)) {
 	s.fsm.mu.RLock()
 	defer s.fsm.mu.RUnlock()
 	read(s.fsm.record)

@@ -25,9 +25,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/system"
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 var newFixture = flag.Bool("new-fixture", false, "write the record of the current format into testdata")
@@ -60,10 +60,10 @@ func leading(t *testing.T, s *Store) {
 	}
 }
 
-func join(name, replica string) system.Command {
-	return system.Command{Report: &system.Report{
-		Host:    system.Host{Server: name + ":10001", Hostname: name, Replica: replica, Instance: name, Contract: contract.Contract{contract.Provider: "ucx+all"}},
-		Engines: []system.Engine{{Interface: "ib0", State: system.Stopped}, {Interface: "ib1", State: system.Stopped}},
+func join(name, replica string) state.Command {
+	return state.Command{Report: &state.Report{
+		Host:    state.Host{Server: name + ":10001", Hostname: name, Replica: replica, Instance: name, Contract: contract.Contract{contract.Provider: "ucx+all"}},
+		Engines: []state.Engine{{Interface: "ib0", State: state.Stopped}, {Interface: "ib1", State: state.Stopped}},
 	}}
 }
 
@@ -73,16 +73,16 @@ func write(t *testing.T, dir string) {
 	must(t, err)
 	leading(t, s)
 	for i, host := range []string{"a", "b"} {
-		first := system.Rank(4 * i)
+		first := state.Rank(4 * i)
 		hello := join(host, map[string]string{"a": Sole}[host])
 		must(t, s.Apply(t.Context(), hello))
-		s.View(func(r *system.Record) {
+		s.View(func(r *state.Record) {
 			orders, _ := r.Orders(hello.Report.Server)
-			hello.Report.Engines[0] = system.Engine{State: system.Joined, Launch: orders[0].Launch, URI: "uri-" + host, Address: []byte(host), Restarts: 2}
+			hello.Report.Engines[0] = state.Engine{State: state.Joined, Launch: orders[0].Launch, URI: "uri-" + host, Address: []byte(host), Restarts: 2}
 		})
-		for _, c := range []system.Command{
-			hello, join(host+"2", ""), {Exclude: []system.Rank{first + 1, first + 2}}, {Clear: []system.Rank{first + 2}},
-			{Stop: []system.Rank{first + 3}}, {Start: []system.Rank{first + 3}}, {Silent: []string{host + "2:10001"}},
+		for _, c := range []state.Command{
+			hello, join(host+"2", ""), {Exclude: []state.Rank{first + 1, first + 2}}, {Clear: []state.Rank{first + 2}},
+			{Stop: []state.Rank{first + 3}}, {Start: []state.Rank{first + 3}}, {Silent: []string{host + "2:10001"}},
 		} {
 			must(t, s.Apply(t.Context(), c))
 		}
@@ -111,9 +111,9 @@ func read(t *testing.T, cfg Config) (text string, err error) {
 	}
 	defer s.Close()
 	leading(t, s)
-	s.View(func(r *system.Record) {
+	s.View(func(r *state.Record) {
 		text = r.Contract[contract.Provider] + "\n"
-		for rank := range system.Rank(r.Size()) {
+		for rank := range state.Rank(r.Size()) {
 			m := r.Member(rank)
 			text += fmt.Sprintf("%d %s %s %s %s %d %s %q\n", m.Rank, m.Server, m.Hostname, m.Interface, m.State, m.Incarnation, m.URI, m.Address)
 		}
@@ -282,7 +282,7 @@ func TestLateReplica(t *testing.T) {
 	dir := t.TempDir()
 	late, stopLate := start(2, "ours", dir)
 	testbed.WaitFor(t, "the snapshot", func() (got bool) {
-		late.View(func(r *system.Record) { got = r.Size() == 2 })
+		late.View(func(r *state.Record) { got = r.Size() == 2 })
 		return got
 	})
 	stopLate()

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // ABI is what a binding assumes.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing/fstest"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 // Host is a tree in the making. It starts healthy, with two NUMA nodes and loopback.

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/testbed"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // testCommands holds every kind of host to the same behaviour.

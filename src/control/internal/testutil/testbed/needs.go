@@ -77,3 +77,11 @@ func check(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Long skips the test under -short. A test that takes more than about a second calls it.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too long for -short")
+	}
+}

@@ -32,7 +32,7 @@ func madeUpTraffic(t *testing.T, hosts, bad, slow int) Traffic {
 		if (from-1)/16 != (to-1)/16 { // another leaf switch
 			p.LatencyUS, p.BandwidthMBs = 2, p.BandwidthMBs-5000
 		}
-		switch dead := uint32(2*bad - 1); {
+		switch dead := state.Rank(2*bad - 1); {
 		case from == to:
 			p.Address, p.Transports, p.LatencyUS, p.BandwidthMBs = nettest.Full, []string{"sysv/memory"}, 0.4, 15000
 		case p.From == dead || p.To == dead:

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
@@ -107,12 +108,12 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
-	engine := mgmt.Engine{Interface: "ib0", Run: func(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(mgmt.Status)) error {
-		report(mgmt.Status{Ready: true, URI: fmt.Sprint("ucx+all://10.0.0.1:", rank), Address: make([]byte, 256)})
+	engine := func(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(runnertest.Status)) error {
+		report(runnertest.Status{Ready: true, URI: fmt.Sprint("ucx+all://10.0.0.1:", rank), Address: make([]byte, 256)})
 		started.Done()
 		<-ctx.Done()
 		return nil
-	}}
+	}
 	log := logrus.New()
 	log.Out = io.Discard
 	dial, states := dialAs(b, certs, security.Server), b.TempDir()
@@ -120,8 +121,8 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	for i := range servers {
 		service, err := mgmt.Open(ctx, mgmt.Config{
 			System: config.DefaultSystem, StateDir: fmt.Sprint(states, "/", i), Port: uint16(1 + i), Replicas: addrs, Hostname: fmt.Sprint("node", i),
-			Dial: []grpc.DialOption{dial}, Log: logrus.NewEntry(log), Engines: []mgmt.Engine{engine, engine},
-			Contract: contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"},
+			Dial: []grpc.DialOption{dial}, Log: logrus.NewEntry(log),
+			Engines: runnertest.New(contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"}, 2, engine),
 		})
 		if err != nil {
 			b.Fatal(err)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
@@ -30,8 +30,8 @@ type engine struct {
 	launched bool
 }
 
-func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
-	var engines []mgmt.Engine
+func (s *server) engines(stateDir string) ([]runner.Engine, error) {
+	var engines []runner.Engine
 	for _, planned := range s.plan.Engines {
 		dir, err := socketDir(s.cfg)
 		if err != nil {
@@ -46,7 +46,7 @@ func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
 			return nil, err
 		}
 		s.metrics.Engine(e.Index, string(supervisor.Stopped), false)
-		engines = append(engines, mgmt.Engine{Interface: e.Fabric.Link.Name, Run: e.run})
+		engines = append(engines, runner.Engine{Interface: e.Fabric.Link.Name, Run: e.run})
 	}
 	return engines, nil
 }
@@ -54,7 +54,7 @@ func (s *server) engines(stateDir string) ([]mgmt.Engine, error) {
 func (e *engine) builtin() bool { return len(e.Config.Command.V) == 0 }
 
 // run supervises a copy of the engine that has a fresh plan.
-func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
+func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(runner.Status)) error {
 	planned, done, err := e.replan(ctx)
 	if err != nil {
 		if err = ignoreCancel(ctx, err); err != nil {
@@ -68,7 +68,7 @@ func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{},
 	return fresh.supervise(ctx, rank, kill, report)
 }
 
-func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(mgmt.Status)) error {
+func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(runner.Status)) error {
 	program := supervisor.Program{
 		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
 		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
@@ -98,8 +98,8 @@ func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan str
 }
 
 // describe adds the addresses that a built-in engine really has.
-func (e *engine) describe(ctx context.Context, status supervisor.Status) mgmt.Status {
-	described := mgmt.Status{Ready: status.State == supervisor.Ready, Reason: status.Reason, Restarts: status.Restarts, URI: e.uri()}
+func (e *engine) describe(ctx context.Context, status supervisor.Status) runner.Status {
+	described := runner.Status{Ready: status.State == supervisor.Ready, Reason: status.Reason, Restarts: status.Restarts, URI: e.uri()}
 	if !described.Ready || !e.builtin() {
 		return described
 	}
@@ -107,7 +107,7 @@ func (e *engine) describe(ctx context.Context, status supervisor.Status) mgmt.St
 	defer cancel()
 	own, err := endpoint.Describe(ctx, e.socket())
 	if err != nil {
-		return mgmt.Status{Reason: "the engine does not tell its address: " + err.Error(), Restarts: status.Restarts}
+		return runner.Status{Reason: "the engine does not tell its address: " + err.Error(), Restarts: status.Restarts}
 	}
 	if described.URI, described.Address = own.GetUri(), own.GetNetAddress(); !e.server.cfg.Fabric.NetOnlyAddresses {
 		described.Address = own.GetFullAddress()

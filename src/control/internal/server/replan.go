@@ -57,7 +57,7 @@ func (e *engine) replan(ctx context.Context) (planned plan.Engine, done func(), 
 		}
 		s.log.Warn(change + ", so it joins the system again")
 		l.inUse.Store(new(l.latest))
-		s.system.Rejoin(l.latest.Contract)
+		s.runner.Rejoin(l.latest.Contract)
 		return planned, nil, ctx.Err()
 	}
 	inUse.Engines = slices.Clone(inUse.Engines)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
@@ -62,7 +63,8 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 	s.log.Out, s.launches = io.Discard, newLaunches(s.plan)
 	s.host = inspect.Host{Config: cfg, Facts: func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }}
 	s.system, err = mgmt.Open(t.Context(), mgmt.Config{
-		System: cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
+		Engines: runnertest.New(nil, 0, nil),
+		System:  cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
 		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(s.log),
 	})
 	must(err)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
@@ -41,6 +42,7 @@ type server struct {
 	id       *security.Identity // nil without TLS
 	plan     plan.Plan          // as made at start-up
 	launches *launches
+	runner   *runner.Runner
 	metrics  *metrics.Metrics
 	system   *mgmt.Service
 	traffic  coordinator.Service
@@ -80,10 +82,11 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	if err != nil {
 		return err
 	}
+	s.runner = runner.New(engines, s.plan.Contract)
 	hostname, _ := os.Hostname()
 	s.system, err = mgmt.Open(ctx, mgmt.Config{
 		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas, Hostname: hostname, Version: version,
-		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log), Contract: s.plan.Contract, ClientEnv: plan.ClientEnv(cfg), Engines: engines,
+		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log), ClientEnv: plan.ClientEnv(cfg), Engines: s.runner,
 	})
 	if err != nil {
 		return ignoreCancel(ctx, err)

@@ -1,14 +1,13 @@
-package mgmt
+// Package runner owns the state of a server's engines.
+package runner
 
 import (
 	"context"
 	"crypto/rand"
-	"strings"
 	"sync"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
-	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 // Engine is one of the server's engines.
@@ -30,9 +29,9 @@ type Status struct {
 	Address  []byte // what peers on other hosts connect to
 }
 
-// engines carries out the leader's orders. Without orders it changes nothing,
+// Runner carries out the leader's orders. Without orders it changes nothing,
 // which is why engines outlive a loss of the quorum.
-type engines struct {
+type Runner struct {
 	changed chan struct{} // holds a token while there is something to report
 
 	mu       sync.Mutex
@@ -52,8 +51,9 @@ type slot struct {
 	gone       chan struct{} // closed once no launch so far is running
 }
 
-func newEngines(list []Engine, c contract.Contract) *engines {
-	e := &engines{changed: make(chan struct{}, 1), contract: c, instance: rand.Text()}
+// New makes a runner whose engines are stopped.
+func New(list []Engine, c contract.Contract) *Runner {
+	e := &Runner{changed: make(chan struct{}, 1), contract: c, instance: rand.Text()}
 	for _, engine := range list {
 		gone := make(chan struct{})
 		close(gone)
@@ -62,13 +62,14 @@ func newEngines(list []Engine, c contract.Contract) *engines {
 	return e
 }
 
-func (e *engines) obey(answer *pb.JoinResponse) {
+// ApplyOrders takes one order for each engine.
+func (e *Runner) ApplyOrders(instance string, orders []state.Order) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if answer.Instance != e.instance || len(answer.Orders) != len(e.slots) {
+	if instance != e.instance || len(orders) != len(e.slots) {
 		return
 	}
-	for i, order := range answer.Orders {
+	for i, order := range orders {
 		s := &e.slots[i]
 		isNew := order.Launch != s.launch
 		if order.Kill {
@@ -84,7 +85,7 @@ func (e *engines) obey(answer *pb.JoinResponse) {
 }
 
 // launch follows a new order once the engine's previous run is over.
-func (e *engines) launch(s *slot, order *pb.EngineOrder) {
+func (e *Runner) launch(s *slot, order state.Order) {
 	ctx, stop := context.WithCancel(context.Background())
 	killed, kill := context.WithCancel(context.Background())
 	previous, gone := s.gone, make(chan struct{})
@@ -106,7 +107,7 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 		<-previous
 		var err error
 		if ctx.Err() == nil {
-			err = s.Run(ctx, state.Rank(order.Rank), killed.Done(), func(status Status) {
+			err = s.Run(ctx, order.Rank, killed.Done(), func(status Status) {
 				if status.Ready {
 					update(state.Joined, status)
 				} else {
@@ -122,7 +123,8 @@ func (e *engines) launch(s *slot, order *pb.EngineOrder) {
 	}()
 }
 
-func (e *engines) rejoin(c contract.Contract) {
+// Rejoin stops all engines and joins with another contract.
+func (e *Runner) Rejoin(c contract.Contract) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.contract, e.instance = c, rand.Text()
@@ -132,15 +134,15 @@ func (e *engines) rejoin(c contract.Contract) {
 	e.notify()
 }
 
-func (e *engines) notify() {
+func (e *Runner) notify() {
 	select {
 	case e.changed <- struct{}{}:
 	default:
 	}
 }
 
-// shutDown stops all engines for good, and waits for them.
-func (e *engines) shutDown() {
+// ShutDown stops all engines for good, and waits for them.
+func (e *Runner) ShutDown() {
 	e.mu.Lock()
 	e.closing = true
 	var running []chan struct{}
@@ -158,24 +160,19 @@ func (e *engines) shutDown() {
 	e.notify()
 }
 
-// report is a server's report, less what says which server it is.
-func (e *engines) report() *pb.ServerReport {
+// Report gives the state of the engines.
+func (e *Runner) Report() state.Report {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	report := &pb.ServerReport{Instance: e.instance, Contract: map[string]string{}, Leaving: e.closed}
-	for field, value := range e.contract {
-		report.Contract[string(field)] = strings.ToValidUTF8(value, "?")
-	}
+	report := state.Report{Host: state.Host{Instance: e.instance, Contract: e.contract}, Leaving: e.closed}
 	for _, s := range e.slots {
-		report.Engines = append(report.Engines, &pb.EngineReport{
-			Interface: wireText(s.Interface), State: string(s.state), Reason: wireText(s.status.Reason),
-			Restarts: uint32(s.status.Restarts), Uri: wireText(s.status.URI), Address: s.status.Address, Launch: s.launch,
+		report.Engines = append(report.Engines, state.Engine{
+			Interface: s.Interface, State: s.state, Reason: s.status.Reason,
+			Restarts: uint32(s.status.Restarts), URI: s.status.URI, Address: s.status.Address, Launch: s.launch,
 		})
 	}
 	return report
 }
 
-// wireText makes text fit for a report. A reason may quote an engine's output, and protobuf refuses broken UTF-8.
-func wireText(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxText)], "?")
-}
+// Changed delivers a value whenever Report may have changed.
+func (e *Runner) Changed() <-chan struct{} { return e.changed }

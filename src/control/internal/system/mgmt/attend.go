@@ -112,7 +112,7 @@ func (a *attendance) link(ctx context.Context, leader pb.ReplicaClient) error {
 		} else {
 			a.say("")
 		}
-		a.engines.obey(answer)
+		a.engines.ApplyOrders(answer.Instance, ordersFromProto(answer))
 	}
 }
 
@@ -122,7 +122,7 @@ func (a *attendance) speak(ctx context.Context, stream pb.Replica_JoinClient) {
 	defer beat.Stop()
 	for report := a.report(); stream.Send(&pb.JoinRequest{Report: report}) == nil; {
 		select {
-		case <-a.engines.changed:
+		case <-a.engines.Changed():
 			report = a.report()
 		case <-beat.C:
 			report = nil
@@ -133,7 +133,7 @@ func (a *attendance) speak(ctx context.Context, stream pb.Replica_JoinClient) {
 }
 
 func (a *attendance) report() *pb.ServerReport {
-	report := a.engines.report()
+	report := reportToProto(a.engines.Report())
 	report.System, report.Server, report.Hostname, report.Replica = a.cfg.System, a.place.addr, wireText(a.cfg.Hostname), a.place.name
 	return report
 }

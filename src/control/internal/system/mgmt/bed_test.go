@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
@@ -39,6 +40,7 @@ func must[T any](value T, err error) T {
 type node struct {
 	mgmtpb.MgmtSvcClient
 	cfg      Config
+	contract contract.Contract
 	addr     string
 	listener net.Listener
 	service  *Service
@@ -56,11 +58,10 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	var list []string
 	for i := range count {
 		n := &node{listener: must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.FreePort(t)))), crash: make(chan error), stop: func() {}}
-		n.addr = n.listener.Addr().String()
+		n.addr, n.contract = n.listener.Addr().String(), usual
 		n.cfg = Config{
 			System: "daos_server", StateDir: t.TempDir(), Port: uint16(n.listener.Addr().(*net.TCPAddr).Port),
 			Hostname: fmt.Sprintf("node%d.test", i), Version: "1.2.3-rc1", Dial: []grpc.DialOption{plain}, Log: logrus.NewEntry(log),
-			Contract: usual, Engines: []Engine{{Interface: "ib0", Run: n.engine}},
 		}
 		nodes, list = append(nodes, n), append(list, n.addr)
 	}
@@ -77,12 +78,12 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	return nodes
 }
 
-func (n *node) engine(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(Status)) error {
+func (n *node) engine(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(runnertest.Status)) error {
 	n.launches.Add(1)
 	n.running.Add(1)
 	defer n.running.Add(-1)
 	for restarts := 0; ; restarts++ {
-		report(Status{Ready: true, Restarts: restarts, URI: fmt.Sprint("uri", rank), Address: fmt.Append(nil, "address", restarts)})
+		report(runnertest.Status{Ready: true, Restarts: restarts, URI: fmt.Sprint("uri", rank), Address: fmt.Append(nil, "address", restarts)})
 		select {
 		case <-ctx.Done():
 			return nil
@@ -98,6 +99,7 @@ func (n *node) start() *node {
 	if n.listener == nil {
 		n.listener = must(net.Listen("tcp", n.addr))
 	}
+	n.cfg.Engines = runnertest.New(n.contract, 1, n.engine)
 	ctx, cancel := context.WithCancel(context.Background())
 	service, listener, server := must(Open(ctx, n.cfg)), n.listener, grpc.NewServer()
 	conn := must(grpc.NewClient(n.addr, plain))

@@ -21,7 +21,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
@@ -40,9 +39,8 @@ type Config struct {
 	Dial        []grpc.DialOption
 	Log         *logrus.Entry
 
-	Contract  contract.Contract // empty without engines
-	ClientEnv []string          // client_env_vars, less the shared settings
-	Engines   []Engine
+	ClientEnv []string // client_env_vars, less the shared settings
+	Engines   Engines
 }
 
 // Service is one server's part in the system.
@@ -52,7 +50,7 @@ type Service struct {
 	lock     *os.File
 	replicas *replicas
 	replica  *replica // nil unless this server is one
-	engines  *engines
+	engines  Engines
 	joined   atomic.Bool // a leader has answered
 	standing atomic.Pointer[check.Standing]
 }
@@ -68,7 +66,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, fmt.Errorf("this server is the replica %s, but mgmt_svc_replicas names none of this host's addresses now: "+
 			"bring that address up or correct the list; to retire the replica, move %s away", was, filepath.Join(cfg.StateDir, "record"))
 	}
-	s := &Service{cfg: cfg, place: place, engines: newEngines(cfg.Engines, cfg.Contract)}
+	s := &Service{cfg: cfg, place: place, engines: cfg.Engines}
 	s.standing.Store(new(check.Standing))
 	if s.lock, err = store.Lock(cfg.StateDir); err != nil {
 		return nil, err
@@ -117,11 +115,11 @@ func (s *Service) Run(ctx context.Context) error {
 
 	select {
 	case err := <-left:
-		s.engines.shutDown()
+		s.engines.ShutDown()
 		return err
 	case <-ctx.Done():
 	}
-	s.engines.shutDown()
+	s.engines.ShutDown()
 	if !s.joined.Load() {
 		return nil
 	}
@@ -132,9 +130,6 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 	return nil
 }
-
-// Rejoin stops all engines and joins with another contract, as if the server had been restarted.
-func (s *Service) Rejoin(c contract.Contract) { s.engines.rejoin(c) }
 
 // Close frees the state folder. Call it after Run has returned.
 func (s *Service) Close() error {

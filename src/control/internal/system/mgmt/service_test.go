@@ -56,7 +56,7 @@ func TestLifeOfARank(t *testing.T) {
 	step(summary(n.SystemExclude(ctx, &mgmtpb.SystemExcludeReq{Hosts: "node0", Clear: true})), "0 excluded false")
 
 	n.stop()
-	n.cfg.Contract = odd
+	n.contract = odd
 	if again := n.start().expect(t, "joined")[0]; again.Uuid != first.Uuid || again.Incarnation != 5 {
 		t.Errorf("was %v, is %v", first, again)
 	}
@@ -66,7 +66,7 @@ func TestOddHostStartsNothing(t *testing.T) {
 	t.Parallel()
 	nodes := newNodes(t, 4, 3)
 	stray := nodes[3]
-	stray.cfg.Contract, nodes[0].cfg.Contract = odd, odd
+	stray.contract, nodes[0].contract = odd, odd
 	stray.start()
 	nodes[0].start()
 	nodes[1].start()
@@ -86,7 +86,7 @@ func TestOddHostStartsNothing(t *testing.T) {
 	}
 
 	stray.stop()
-	stray.cfg.Contract = usual
+	stray.contract = usual
 	stray.start()
 	testbed.WaitFor(t, "the corrected host's engine", func() bool { return stray.running.Load() == 1 })
 }
@@ -138,7 +138,7 @@ func TestSilenceCostsOneWrite(t *testing.T) {
 		stream := must(leader.Join(t.Context()))
 		must(0, stream.Send(&pb.JoinRequest{Report: &pb.ServerReport{
 			System: "daos_server", Server: "127.0.0.2:1", Hostname: "hung", Instance: instance,
-			Contract: n.service.engines.report().Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
+			Contract: reportToProto(n.service.engines.Report()).Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
 		}}))
 		_, err := stream.Recv()
 		return err
@@ -208,9 +208,9 @@ func TestALoneServerTakesNoMemberOfALargerSystem(t *testing.T) {
 func TestAttachInfo(t *testing.T) {
 	t.Parallel()
 	nodes := newNodes(t, 2, 1)
-	nodes[0].cfg.Contract = contract.Contract{contract.AuthKey: "digest", contract.SRX: "0"}
-	maps.Copy(nodes[0].cfg.Contract, usual)
-	nodes[1].cfg.Contract = nodes[0].cfg.Contract
+	nodes[0].contract = contract.Contract{contract.AuthKey: "digest", contract.SRX: "0"}
+	maps.Copy(nodes[0].contract, usual)
+	nodes[1].contract = nodes[0].contract
 	nodes[0].cfg.ClientEnv = []string{"D_LOG_MASK=WARN"}
 	nodes[0].start().expect(t, "joined")
 	nodes[1].start().expect(t, "joined joined")

@@ -2,10 +2,7 @@
 package rpc
 
 import (
-	"errors"
-
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
@@ -16,24 +13,8 @@ import (
 // MaxMessage is the limit of a gRPC message, either way.
 const MaxMessage = 16 << 20
 
-// stockFault marks the errors that stock dmg prints cleanly.
-const stockFault = "proto.fault.Fault"
-
-// Fault gives a finding in err the form of a stock DAOS fault. Other errors pass unchanged.
-func Fault(err error) error {
-	f, ok := errors.AsType[finding.Finding](err)
-	if !ok {
-		return err
-	}
-	fault, err := status.New(codes.Internal, f.Error()).WithDetails(&errdetails.ErrorInfo{
-		Reason: stockFault, Domain: "DAOS",
-		Metadata: map[string]string{"Domain": "railyard", "Code": "0", "Description": f.Message, "Reason": string(f.Code), "Resolution": f.Fix},
-	})
-	if err != nil {
-		return f
-	}
-	return fault.Err()
-}
+// ErrTooLarge is a reply past MaxMessage.
+var ErrTooLarge = Errorf(CodeTooLarge, "the reply is larger than the limit of 16 MiB; narrow a scan with -p")
 
 // FaultIn returns the fault in a status, ours or stock's.
 func FaultIn(s *status.Status) (finding.Finding, bool) {

@@ -134,6 +134,9 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 	facts.Answers = answers
 	if request.Tuning {
 		facts.Tuning = readTuning(facts)
+		if facts.Routing, err = Routing(); err != nil {
+			return nil, err
+		}
 	}
 	return facts, nil
 }

@@ -19,6 +19,7 @@ type Facts struct {
 	// AddressesKnown tells an interface without an address from a capture without addresses.
 	AddressesKnown bool     `json:"addresses_known"`
 	Tuning         Tuning   `json:"tuning,omitzero"`
+	Routing        *Routing `json:"routing,omitempty"` // nil if unknown; read along with Tuning
 	Answers        []Answer `json:"libraries,omitempty"`
 }
 

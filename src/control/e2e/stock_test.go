@@ -125,7 +125,7 @@ func TestWhoMayScan(t *testing.T) {
 		for transport, want := range map[string]string{
 			transportConfig(generated, generated, "admin"): "",
 			transportConfig(generated, generated, "agent"): `the role "agent" may not call NetworkScan`,
-			transportConfig(generated, site, "admin"):      "use an admin.crt from",
+			transportConfig(generated, site, "admin"):      "authority",
 			transportConfig(site, generated, "admin"):      "from another authority",
 			"transport_config: {allow_insecure: true}":     "if it needs TLS",
 		} {

@@ -31,7 +31,7 @@ type mgmtCall[Req, Resp any] func(mgmtpb.MgmtSvcClient, context.Context, Req, ..
 
 // askAny puts a question about the system to the first host that can answer it.
 func askAny[Req, Resp any](ctx context.Context, c cluster, call mgmtCall[Req, Resp], request Req) (reply Resp, host string, err error) {
-	return client.First(ctx, c.Client, c.Hosts, func(ctx context.Context, conn *grpc.ClientConn) (Resp, error) {
+	return client.First(ctx, c.Client, c.Hosts, func(ctx context.Context, conn grpc.ClientConnInterface) (Resp, error) {
 		return call(mgmtpb.NewMgmtSvcClient(conn), ctx, request)
 	})
 }
@@ -46,7 +46,7 @@ func steer[Req any](ctx context.Context, c cluster, cmd *cobra.Command, call mgm
 		c.Timeout = engineWait
 	}
 	var reply *mgmtpb.SystemResults
-	if err := c.Call(ctx, host, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+	if err := c.Call(ctx, host, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
 		reply, err = call(mgmtpb.NewMgmtSvcClient(conn), ctx, request)
 		return err
 	}); err != nil {

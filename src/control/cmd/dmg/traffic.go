@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
-	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
@@ -98,7 +98,7 @@ func writeReport(path string, result render.Traffic) error {
 }
 
 // mostWeight is more than all pairs of the most ranks have, with the longest errors or a dozen transports each.
-const mostWeight = 128 << 20
+const mostWeight, pairWeight = 128 << 20, 200
 
 // follow has one server conduct the test, and gathers its pairs with a progress bar.
 func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest, result *nettest.Result) error {
@@ -140,7 +140,7 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 		} else if err != nil {
 			return explain(err)
 		}
-		if weight += client.Weigh(reply); weight > mostWeight {
+		if weight += pairWeight + proto.Size(reply); weight > mostWeight {
 			result.Pairs = nil
 			return fmt.Errorf("%s reports more than any test yields; name another host with -l", host)
 		}

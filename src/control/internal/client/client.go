@@ -1,105 +1,104 @@
-// Package client calls one server or thousands.
+// Package client makes typed calls to one host or to thousands. A Route says how the hosts are reached.
 package client
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"net"
 	"time"
 
-	"golang.org/x/net/http2"
+	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 )
 
+// Conn carries calls to one host.
+type Conn interface {
+	grpc.ClientConnInterface
+	Close() error
+}
+
+// Route is a way to reach hosts. Each leads to the same gRPC services, so a call is written once.
+type Route interface {
+	// Connect opens a connection, which outlives ctx. Its error does not name the host.
+	Connect(ctx context.Context, host string) (Conn, error)
+	// MaxOpen is how many hosts may be asked at once.
+	MaxOpen() int
+}
+
 // Client holds what every call of one command shares.
 type Client struct {
+	Route   Route
 	Timeout time.Duration // for each host, from when its turn comes
-	tls     *tls.Config   // nil without TLS
+	Log     logrus.FieldLogger
+
+	// Progress, if set, is told when many hosts are asked. The client calls step as each ends, and finish at the end.
+	Progress func(what string, total int) (step, finish func())
 }
 
-// New returns a Client that shows id, or uses no TLS if id is nil.
+// New returns a Client that calls each host's control port and shows id, or uses no TLS if id is nil.
 func New(id *security.Identity, timeout time.Duration) *Client {
-	c := &Client{Timeout: timeout}
-	if id != nil {
-		c.tls = id.ClientTLS()
-	}
-	return c
+	return &Client{Route: Direct{Identity: id}, Timeout: timeout, Log: logrus.StandardLogger()}
 }
 
-// Call connects to one host and runs call there, within the timeout. Its error
-// is in plain words that do not name the host, so that equal errors fold.
-func (c *Client) Call(ctx context.Context, address string, call func(context.Context, *grpc.ClientConn) error) error {
+// Connect opens a connection for several calls or a stream. Pass their errors through Explain.
+func (c *Client) Connect(ctx context.Context, host string) (Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	conn, err := c.Connect(ctx, address)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return c.Explain(ctx, call(ctx, conn))
+	conn, err := c.Route.Connect(ctx, host)
+	return conn, c.Explain(ctx, err)
 }
 
-// Connect opens a connection that is not made again if it breaks. It dials and
-// shakes hands itself, because gRPC reports those errors only as text.
-func (c *Client) Connect(ctx context.Context, address string) (*grpc.ClientConn, error) {
-	socket, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", address)
-	if err == nil && c.tls != nil {
-		secured := tls.Client(socket, c.tls)
-		if err = secured.HandshakeContext(ctx); err != nil {
-			socket.Close()
-		}
-		socket = secured
+// Call connects to one host and runs call there, within the timeout. Its error has been through Explain.
+func (c *Client) Call(
+	ctx context.Context, host string, call func(context.Context, grpc.ClientConnInterface) error,
+) error {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	conn, err := c.Route.Connect(ctx, host)
+	if err == nil {
+		defer conn.Close()
+		err = call(ctx, conn)
 	}
-	if err != nil {
-		return nil, c.Explain(ctx, err)
-	}
-	unused := make(chan net.Conn, 1)
-	unused <- &frugalConn{Conn: socket}
-	close(unused)
-	conn, err := grpc.NewClient("passthrough:///daos",
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			if socket, ok := <-unused; ok {
-				return socket, nil
-			}
-			return nil, errors.New("connection closed")
-		}),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), // the socket has its TLS already
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: c.Timeout}),
-		// Replies are small and hosts are many: small buffers, and no pings to size the window.
-		grpc.WithReadBufferSize(2<<10), grpc.WithWriteBufferSize(2<<10),
-		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
-		grpc.WithMaxHeaderListSize(64<<10), grpc.WithDisableServiceConfig(), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(rpc.MaxMessage)))
-	if err != nil {
-		socket.Close()
-		return nil, err
-	}
-	conn.Connect()
-	return conn, nil
+	err = c.Explain(ctx, err)
+	c.Log.Debugf("asked %s in %v, with the error %v", host, time.Since(began), err)
+	return err
 }
 
-// frugalConn saves each host a packet: gRPC writes HTTP/2's preface alone, and its settings straight after.
-// It also hides the descriptor, whose options gRPC would read for statistics.
-type frugalConn struct {
-	net.Conn
-	held []byte
+// ErrInterrupted is the error of each host that had not answered at Ctrl-C.
+var ErrInterrupted = rpc.Errorf(rpc.CodeCanceled, "interrupted before an answer came")
+
+// Explain puts the error of a call under ctx in plain words, with what to do.
+// The words do not name the host, so that equal errors fold. rpc.CodeOf gives the code.
+func (c *Client) Explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	err = rpc.Decode(err)
+	if fault, ok := errors.AsType[finding.Finding](err); ok {
+		return fault
+	}
+	deadline, bounded := ctx.Deadline()
+	expired := bounded && !time.Now().Before(deadline) // a server may notice before our own timer does
+	switch code := rpc.CodeOf(err); {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return ErrInterrupted
+	case code == rpc.CodeTimeout, expired:
+		return rpc.Errorf(rpc.CodeTimeout,
+			"no answer within %s; check the host and its firewall, or raise --timeout", c.Timeout)
+	case code == rpc.CodeUnimplemented:
+		return rpc.Errorf(code, "the server does not have this call; of stock DAOS, only `network scan` can be asked, "+
+			"and an older Railyard needs an upgrade")
+	}
+	return err
 }
 
-func (c *frugalConn) Write(data []byte) (int, error) {
-	if string(data) == http2.ClientPreface {
-		c.held = append(c.held, data...)
-		return len(data), nil
+func (c *Client) progress(what string, total int) (step, finish func()) {
+	if c.Progress == nil {
+		return func() {}, func() {}
 	}
-	held := len(c.held)
-	if held > 0 {
-		data, c.held = append(c.held, data...), nil
-	}
-	n, err := c.Conn.Write(data)
-	return max(n-held, 0), err
+	return c.Progress(what, total)
 }

@@ -17,7 +17,9 @@ const stagger = 250 * time.Millisecond
 
 // First gives the first good reply to a call that any of the hosts can answer, and the
 // host that gave it. Several may get the call, so it must change nothing.
-func First[R any](ctx context.Context, c *Client, hosts []string, call func(context.Context, *grpc.ClientConn) (R, error)) (reply R, host string, err error) {
+func First[R any](
+	ctx context.Context, c *Client, hosts []string, call func(context.Context, grpc.ClientConnInterface) (R, error),
+) (reply R, host string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	type outcome struct {
@@ -26,17 +28,18 @@ func First[R any](ctx context.Context, c *Client, hosts []string, call func(cont
 		err   error
 	}
 	outcomes := make(chan outcome, len(hosts))
+	ask := func(index int) {
+		o := outcome{index: index}
+		o.err = c.Call(ctx, hosts[index], func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+			o.reply, err = call(ctx, conn)
+			return err
+		})
+		outcomes <- o
+	}
 	var fault, firstErr error
 	for asked, ended := 0, 0; ; {
 		if asked < len(hosts) && fault == nil && (asked == 0 || ctx.Err() == nil) {
-			o := outcome{index: asked}
-			go func() {
-				o.err = c.Call(ctx, hosts[o.index], func(ctx context.Context, conn *grpc.ClientConn) (err error) {
-					o.reply, err = call(ctx, conn)
-					return err
-				})
-				outcomes <- o
-			}()
+			go ask(asked)
 			asked++
 		}
 		if ended == asked {

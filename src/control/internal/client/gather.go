@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,10 +16,8 @@ import (
 )
 
 const (
-	// working hosts are served at a time. More would only make each wait for the CPU, with its timeout running.
-	working = 64
-	// maxOpen also counts the hosts that are silent, which cost a socket but no CPU.
-	maxOpen = 1024
+	// wave hosts are served at a time. More would only make each wait for the CPU, with its timeout running.
+	wave = 64
 	// largeAtOnce is the bytes that may be on their way in replies past the first of replyLimits.
 	largeAtOnce = 2 * rpc.MaxMessage
 )
@@ -78,8 +75,8 @@ func Gather[R proto.Message](ctx context.Context, c *Client, hosts []string, q Q
 			defer room.Release(int64(limit))
 		}
 		var reply rawReply
-		if err := c.Call(ctx, address, func(ctx context.Context, conn *grpc.ClientConn) error {
-			return conn.Invoke(ctx, q.Method, q.Request, &reply, grpc.MaxCallRecvMsgSize(limit))
+		if err := c.Call(ctx, address, func(ctx context.Context, conn grpc.ClientConnInterface) error {
+			return conn.Invoke(ctx, q.Method, q.Request, &reply, grpc.MaxCallRecvMsgSize(limit), grpc.ForceCodec(codec{}))
 		}); err != nil {
 			return err
 		}
@@ -87,7 +84,7 @@ func Gather[R proto.Message](ctx context.Context, c *Client, hosts []string, q Q
 	}
 	c.each(hosts, func(address string) (err error) {
 		for _, limit := range replyLimits {
-			if err = ask(address, limit); !errors.Is(err, errTooLarge) {
+			if err = ask(address, limit); !errors.Is(err, rpc.ErrTooLarge) {
 				break
 			}
 		}
@@ -105,7 +102,7 @@ func Gather[R proto.Message](ctx context.Context, c *Client, hosts []string, q Q
 // each calls work for every host. A worker whose host is much slower than the
 // others is replaced, so that silent hosts do not hold up the rest.
 func (c *Client) each(hosts []string, work func(string) error) {
-	open := make(chan struct{}, openLimit())
+	open := make(chan struct{}, c.Route.MaxOpen())
 	var next atomic.Int64
 	var usual atomic.Int64 // the time of the latest success: long when this machine is busy
 	var unfinished sync.WaitGroup
@@ -128,18 +125,8 @@ func (c *Client) each(hosts []string, work func(string) error) {
 		}
 	}
 	unfinished.Add(len(hosts))
-	for range min(working, len(hosts)) {
+	for range min(wave, len(hosts)) {
 		go worker()
 	}
 	unfinished.Wait()
-}
-
-// openLimit leaves file descriptors for name lookups.
-func openLimit() int {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return working
-	}
-	files := int(min(limit.Cur, 2*maxOpen))
-	return min(max(files/3-4, files-2*working-16, 1), maxOpen)
 }

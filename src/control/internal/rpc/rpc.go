@@ -2,9 +2,6 @@
 package rpc
 
 import (
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/status"
-
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -15,17 +12,6 @@ const MaxMessage = 16 << 20
 
 // ErrTooLarge is a reply past MaxMessage.
 var ErrTooLarge = Errorf(CodeTooLarge, "the reply is larger than the limit of 16 MiB; narrow a scan with -p")
-
-// FaultIn returns the fault in a status, ours or stock's.
-func FaultIn(s *status.Status) (finding.Finding, bool) {
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetReason() == stockFault {
-			m := info.GetMetadata()
-			return finding.Finding{Severity: finding.Error, Code: finding.Code(m["Reason"]), Message: m["Description"], Fix: m["Resolution"]}, true
-		}
-	}
-	return finding.Finding{}, false
-}
 
 // Findings puts findings in a reply.
 func Findings(findings finding.List) []*pb.Finding {

@@ -10,7 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
-	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -77,23 +76,4 @@ func (a *app) generateCommand() *cobra.Command {
 	t.addFlags(cmd)
 	flags.Add(cmd)
 	return cmd
-}
-
-func (a *app) certsCommand() *cobra.Command {
-	var dir string
-	generate := a.Command(&cobra.Command{
-		Use: "generate", Short: "Write a CA certificate and the server, admin and agent pairs; overwrites nothing",
-		Example: "  daos_server certs generate --dir /etc/daos/certs",
-	}, func(*cobra.Command) (render.Result, error) {
-		if dir == "" {
-			return nil, cli.Usagef("name the folder with --dir")
-		}
-		files, err := security.Generate(dir)
-		if err != nil {
-			return nil, err
-		}
-		return render.Files{Files: files}, nil
-	})
-	generate.Flags().StringVar(&dir, "dir", "", "the `DIR` to write them in")
-	return cli.Group(&cobra.Command{Use: "certs", Short: "Make the control plane's certificates", Example: generate.Example}, generate)
 }

@@ -47,7 +47,7 @@ type fleet struct {
 func generateCerts(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	_, err := security.Generate(dir)
+	_, err := security.Generate(dir, security.GenerateOptions{})
 	must(t, err)
 	return dir
 }

@@ -47,7 +47,7 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 		}
 	}
 	certs := t.TempDir()
-	_, err := security.Generate(certs)
+	_, err := security.Generate(certs, security.GenerateOptions{})
 	must(err)
 	roles, ids := []security.Role{security.Admin, security.Agent, security.Server}, map[security.Role]*security.Identity{}
 	for _, role := range roles {

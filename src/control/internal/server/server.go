@@ -54,6 +54,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	var err error
 	s.id, err = security.Load(cfg.Transport, security.Server)
 	notes.AddError(err)
+	s.id.LogTo(log)
 	address, err := controlAddress(cfg)
 	notes.AddError(err)
 	if s.plan, err = s.awaitPlan(ctx, notes.Err() == nil); err != nil {

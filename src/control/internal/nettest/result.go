@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
@@ -64,6 +66,26 @@ type Result struct {
 	Unjoined []string `json:"unjoined_replicas,omitempty"` // whose engines, if they have any, have no rank yet
 	Pairs    []Pair   `json:"pairs"`
 	Verdict  []string `json:"verdict"` // sentences on what went wrong, if anything did
+
+	System   string       `json:"system,omitempty"` // empty over ssh
+	Date     time.Time    `json:"date"`
+	Headline string       `json:"headline"` // the verdict in one line, also for a test that passed
+	Findings finding.List `json:"findings"`
+	Ports    []PortResult `json:"ports"`
+}
+
+// PortResult is how one port fared alone. A figure that was not measured is 0.
+type PortResult struct {
+	Host       string  `json:"host"`
+	Interface  string  `json:"interface"`
+	Device     string  `json:"device"`
+	Rail       int     `json:"rail"`
+	OK         bool    `json:"ok"` // it carried traffic, and no error is about it
+	SendMBs    float64 `json:"send_mb_s"`
+	ReceiveMBs float64 `json:"receive_mb_s"`
+	LatencyUS  float64 `json:"latency_us"`
+
+	Code finding.Code `json:"code,omitempty"` // of the gravest finding about it
 }
 
 // Conclude sorts the pairs, marks the slow ones and fills in the verdict.

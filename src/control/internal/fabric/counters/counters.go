@@ -1,0 +1,83 @@
+// Package counters reads the kernel's counters of interfaces and RDMA ports, and judges how their errors rose.
+package counters
+
+import (
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+)
+
+// Sample is the error counters of one port at one time. A counter that the driver lacks is absent.
+type Sample struct {
+	At     time.Time
+	Counts map[string]uint64
+}
+
+// Read samples an interface and the RDMA port behind it, either of which may be empty. root is the file system's top.
+func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
+	s := Sample{At: now, Counts: map[string]uint64{}}
+	for _, t := range Thresholds {
+		dir := portDir(port)
+		if t.ofInterface {
+			dir = interfaceDir(iface)
+		}
+		if count, ok := readCount(root, dir, path.Join(t.folder, t.Counter)); ok {
+			s.Counts[t.Counter] = count
+		}
+	}
+	return s
+}
+
+// Change is how far the counters rose between two samples. Those that stood still are absent.
+type Change struct {
+	Elapsed time.Duration
+	Rises   map[string]uint64
+}
+
+// Between compares two samples of one port. A counter that fell was reset, and counts from zero.
+func Between(before, after Sample) Change {
+	c := Change{Elapsed: after.At.Sub(before.At), Rises: map[string]uint64{}}
+	for name, last := range after.Counts {
+		if first, known := before.Counts[name]; known && rise(first, last) > 0 {
+			c.Rises[name] = rise(first, last)
+		}
+	}
+	return c
+}
+
+func rise(first, last uint64) uint64 {
+	if last < first {
+		return last
+	}
+	return last - first
+}
+
+func interfaceDir(name string) string {
+	if name == "" {
+		return ""
+	}
+	return path.Join("sys/class/net", name)
+}
+
+func portDir(port host.PortID) string {
+	if port.Device == "" {
+		return ""
+	}
+	return path.Join("sys/class/infiniband", port.Device, "ports", strconv.Itoa(port.Number))
+}
+
+func readCount(root fs.FS, dir, file string) (uint64, bool) {
+	if dir == "" {
+		return 0, false
+	}
+	text, err := fs.ReadFile(root, path.Join(dir, file))
+	if err != nil {
+		return 0, false
+	}
+	count, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	return count, err == nil
+}

@@ -1,0 +1,78 @@
+package counters
+
+import (
+	"fmt"
+	"time"
+)
+
+// Threshold is how far one counter may rise. The figures are the defaults of NVIDIA's NVSentinel.
+type Threshold struct {
+	Counter string
+	Limit   uint64
+	Per     time.Duration // zero if Limit holds between any two samples
+	Kind    Kind
+	Fatal   bool
+
+	folder      string
+	ofInterface bool
+}
+
+// Kind is what a counter counts.
+type Kind int
+
+// The kinds. Healthy links retransmit a little under load.
+const (
+	Errors Kind = iota
+	Flaps
+	Retransmissions
+)
+
+// The folders of an RDMA port: what every driver has, and the driver's own.
+const (
+	standard = "counters"
+	vendor   = "hw_counters"
+)
+
+// Thresholds lists every counter that Read reads, the gravest first.
+var Thresholds = []Threshold{
+	{Counter: "link_downed", Kind: Flaps, Fatal: true, folder: standard},
+	{Counter: "excessive_buffer_overrun_errors", Fatal: true, folder: standard},
+	{Counter: "local_link_integrity_errors", Fatal: true, folder: standard},
+	{Counter: "rnr_nak_retry_err", Fatal: true, folder: vendor},
+	{Counter: "symbol_error", Limit: 120, Per: time.Hour, Fatal: true, folder: standard},
+	{Counter: "link_error_recovery", Limit: 5, Per: time.Minute, folder: standard},
+	{Counter: "port_rcv_errors", Limit: 10, Per: time.Second, folder: standard},
+	{Counter: "port_xmit_discards", Limit: 100, Per: time.Second, folder: standard},
+	{Counter: "local_ack_timeout_err", Limit: 1, Per: time.Second, Kind: Retransmissions, folder: vendor},
+	{Counter: "roce_slow_restart", Limit: 10, Per: time.Second, Kind: Retransmissions, folder: vendor},
+	{Counter: "carrier_changes", Limit: 2, Kind: Flaps, ofInterface: true},
+	// NVSentinel has no default for this one, so it gets that of its InfiniBand counterpart.
+	{Counter: "rx_crc_errors", Limit: 10, Per: time.Second, folder: "statistics", ofInterface: true},
+}
+
+// Excess is a counter that rose past its threshold.
+type Excess struct {
+	Threshold
+	Rise uint64
+}
+
+func (e Excess) String() string { return fmt.Sprintf("%s rose by %d", e.Counter, e.Rise) }
+
+// Judge lists the counters that rose too far, the gravest first.
+func (c Change) Judge() []Excess {
+	if len(c.Rises) == 0 {
+		return nil
+	}
+	var excesses []Excess
+	for _, t := range Thresholds {
+		allowed := float64(t.Limit)
+		if t.Per > 0 {
+			// One event says nothing about a rate, however close together the samples are.
+			allowed = max(1, allowed*c.Elapsed.Seconds()/t.Per.Seconds())
+		}
+		if rise := c.Rises[t.Counter]; float64(rise) > allowed {
+			excesses = append(excesses, Excess{t, rise})
+		}
+	}
+	return excesses
+}

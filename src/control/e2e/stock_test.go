@@ -137,7 +137,7 @@ func TestWhoMayScan(t *testing.T) {
 
 func second[T any](_ T, err error) error { return err }
 
-// stockServer answers as DAOS 2.8 does, faults included: nothing for ucx+all, repeats, and no fixed order.
+// stockServer answers as DAOS 2.8 does, faults included: an error for ucx+all, repeats, and no fixed order.
 type stockServer struct{ ctl.UnimplementedCtlSvcServer }
 
 func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
@@ -150,6 +150,9 @@ func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq)
 		if slices.Contains([]string{"", "all", words[0]}, request.GetProvider()) && request.GetProvider() != "ucx+all" {
 			reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{Provider: words[0], Device: words[1], Netdevclass: 32})
 		}
+	}
+	if len(reply.Interfaces) == 0 {
+		return nil, fmt.Errorf("no fabric interfaces found with provider %s", request.GetProvider())
 	}
 	return reply, nil
 }

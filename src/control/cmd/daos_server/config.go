@@ -7,8 +7,8 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
@@ -36,7 +36,9 @@ func (a *app) validateCommand() *cobra.Command {
 		if err := findings.Err(); err != nil {
 			return render.Findings{List: findings}, err
 		}
-		return render.Findings{List: findings, Summary: fmt.Sprintf("%s is valid, with %s. `daos_server network check` tells whether it fits a host.", cfg.Path, text.Count(len(cfg.Engines), "engine"))}, nil
+		summary := fmt.Sprintf("%s is valid, with %s. `daos_server network check` tells whether it fits a host.",
+			cfg.Path, text.Count(len(cfg.Engines), "engine"))
+		return render.Findings{List: findings, Summary: summary}, nil
 	})
 }
 
@@ -45,7 +47,8 @@ func (a *app) generateCommand() *cobra.Command {
 	var flags cli.GenerateFlags
 	cmd := a.Command(&cobra.Command{
 		Use: "generate", Aliases: []string{"gen"}, Short: "Write a working config for this host",
-		Example: "  daos_server config generate -r 'node[1-3]' > /etc/daos/daos_server.yml\n  daos_server config generate --stock --snapshot snapshots/",
+		Example: "  daos_server config generate -r 'node[1-3]' > /etc/daos/daos_server.yml\n" +
+			"  daos_server config generate --stock --snapshot snapshots/",
 	}, func(cmd *cobra.Command) (render.Result, error) {
 		options, err := flags.Options(config.DefaultPort)
 		if err != nil {
@@ -58,20 +61,12 @@ func (a *app) generateCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		var hosts []*host.Facts
-		var names [][]string
-		err = t.each(cfg, func(h named, err error) error {
-			if err != nil {
-				return err
-			}
-			facts, err := h.Survey(cmd.Context(), t.rescan)
-			hosts, names = append(hosts, facts), append(names, []string{h.name})
-			return err
-		})
+		hosts, err := t.Survey(cmd.Context(), cfg, t.rescan)
 		if err != nil {
 			return nil, err
 		}
-		return cli.Generate(hosts, names, options)
+		generated, err := answer.Generate(hosts, options)
+		return a.ConfigResult(generated, hosts.Errors, err)
 	})
 	t.addFlags(cmd)
 	flags.Add(cmd)

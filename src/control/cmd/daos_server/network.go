@@ -8,16 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
-	"github.com/railyard-hpc/railyard/src/control/internal/client"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
-	"github.com/railyard-hpc/railyard/src/proto/ctl"
-	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 // network is the commands that look at a host and change nothing.
@@ -41,24 +38,24 @@ func (n *network) config(needed bool) (*config.Server, finding.List, error) {
 	if n.ignoreConfig {
 		n.configPath = ""
 	}
-	cfg, findings, err := n.load(!n.ignoreConfig && (n.live() || needed), nil)
+	cfg, findings, err := n.load(!n.ignoreConfig && (n.Live() || needed), nil)
 	return cfg, slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == config.CodeUnused }), err
 }
 
 // open is for the commands that need a sound config and one host.
-func (n *network) open() (named, error) {
+func (n *network) open() (inspect.Host, error) {
 	cfg, findings, err := n.config(false)
 	if err != nil {
-		return named{}, err
+		return inspect.Host{}, err
 	}
 	if err := findings.Err(); err != nil {
-		return named{}, err
+		return inspect.Host{}, err
 	}
 	return n.one(cfg)
 }
 
 func (n *network) scanCommand() *cobra.Command {
-	var request ctl.NetworkScanReq
+	var request answer.ScanRequest
 	cmd := n.Command(&cobra.Command{
 		Use: "scan", Short: "List each provider on each interface, with its device name",
 		Example: "  daos_server network scan -p ucx+all\n  daos_server network scan -p all -v",
@@ -68,11 +65,11 @@ func (n *network) scanCommand() *cobra.Command {
 			return nil, err
 		}
 		request.Rescan = n.rescan
-		reply, err := h.Scan(cmd.Context(), &request)
+		scan, err := h.Scan(cmd.Context(), request)
 		if err != nil {
 			return nil, err
 		}
-		return render.Scan{Groups: []client.Group[*ctl.NetworkScanResp]{{Hosts: []string{h.name}, Reply: reply}}}, render.TidyScan(reply)
+		return render.Scan(answer.One(h.Name, scan)), nil
 	})
 	cli.ScanFlags(cmd, &request)
 	return cmd
@@ -118,7 +115,7 @@ func (n *network) planCommand() *cobra.Command {
 		}
 		result := render.Plans{Findings: findings}
 		if findings.Err() == nil {
-			result.Groups = []client.Group[*pb.PlanReply]{{Hosts: []string{h.name}, Reply: inspect.PlanReply(p)}}
+			result.Set = answer.One(h.Name, answer.ShowPlan(p))
 		}
 		return result, findings.Err()
 	})
@@ -135,7 +132,8 @@ func (n *network) environment(p plan.Plan, findings finding.List) (render.Result
 	cli.Notify(findings)
 	env := render.Environment{}
 	for _, v := range p.Engines[0].Env {
-		if env[v.Name] = v.Value; n.JSON {
+		env[v.Name] = v.Value
+		if n.JSON {
 			env[v.Name] = v.Shown()
 		}
 	}
@@ -154,26 +152,14 @@ func (n *network) checkCommand() *cobra.Command {
 		if findings.Err() != nil && len(cfg.Engines) == 0 {
 			return render.Findings{List: findings}, findings.Err()
 		}
-		var reports []check.Report
-		unread := render.HostErrors{}
-		err = n.each(cfg, func(h named, err error) error {
-			if err != nil {
-				unread[err.Error()] = []string{h.name}
-				return nil
-			}
-			report, err := h.Check(cmd.Context(), n.rescan)
-			report.Hosts, report.Machine, report.Findings = []string{h.name}, h.name, slices.Concat(findings, report.Findings)
-			reports = append(reports, report)
-			return err
-		})
+		verdict, err := n.Check(cmd.Context(), cfg, findings, n.rescan)
 		if err != nil {
 			return nil, err
 		}
-		result := render.Check(reports, unread)
-		if len(unread) > 0 {
-			return result, fmt.Errorf("%s could not be read", text.Count(len(unread), "file"))
+		if unread := len(verdict.Errors); unread > 0 {
+			return render.Verdict(verdict), fmt.Errorf("%s could not be read", text.Count(unread, "file"))
 		}
-		return result, result.List.Err()
+		return render.Verdict(verdict), verdict.Err()
 	})
 }
 

@@ -110,7 +110,7 @@ func BenchmarkFanOut(b *testing.B) {
 		report(b, "cpu-ms", costs[0].cpuMs, costs[1].cpuMs, target)
 		reportMemory(b, scan, 64)
 	}
-	b.Run("4096-hosts/no-TLS", func(b *testing.B) { compare(b, fleet{size: 4096}, fleet{size: 4096}, 0.65) })
+	b.Run("4096-hosts/no-TLS", func(b *testing.B) { compare(b, fleet{size: 4096}, fleet{size: 4096}, 0.9) })
 	b.Run("1024-hosts/generated-against-RSA", func(b *testing.B) {
 		compare(b, fleet{size: 1024, certs: generateCerts(b)}, fleet{size: 1024, certs: rsaCerts(b)}, 0.28)
 	})

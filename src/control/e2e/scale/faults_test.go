@@ -75,11 +75,14 @@ func TestTwoHungLibrariesAreWaitedForTogether(t *testing.T) {
 
 func TestStockServersGiveOneOrderlyAnswer(t *testing.T) {
 	f := fleet{size: 16, reply: func(_ context.Context, n int, request proto.Message) (proto.Message, error) {
+		if asked := request.(*ctl.NetworkScanReq).GetProvider(); asked != "all" { // as stock answers for ucx+all
+			return nil, fmt.Errorf("no fabric interfaces found with provider %s", asked)
+		}
 		reply := &ctl.NetworkScanResp{}
-		if request.(*ctl.NetworkScanReq).GetProvider() == "all" { // stock finds nothing for ucx+all
-			for _, i := range rand.Perm(12) {
-				reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{Provider: []string{"ucx+all", "ofi+tcp"}[i%2], Device: fmt.Sprint("ib", i%3+n%2)})
-			}
+		for _, i := range rand.Perm(12) {
+			reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{
+				Provider: []string{"ucx+all", "ofi+tcp"}[i%2], Device: fmt.Sprint("ib", i%3+n%2),
+			})
 		}
 		return reply, nil
 	}}.start(t)

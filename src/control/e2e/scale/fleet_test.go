@@ -20,6 +20,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
@@ -150,13 +151,13 @@ func (s *simulated) intercept(ctx context.Context, request any, _ *grpc.UnarySer
 }
 
 func (s *simulated) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
-	reply, err := s.servers[called(ctx)]().Scan(ctx, request)
-	return reply, rpc.Fault(err)
+	scan, err := s.servers[called(ctx)]().Scan(ctx, rpc.ScanRequestFromProto(request))
+	return rpc.ScanToProto(scan), rpc.Fault(err)
 }
 
 func (s *simulated) Plan(ctx context.Context, _ *pb.PlanRequest) (*pb.PlanReply, error) {
 	p, err := s.servers[called(ctx)]().Plan(ctx, false)
-	return inspect.PlanReply(p), err
+	return rpc.PlanToProto(answer.ShowPlan(p)), err
 }
 
 func (s *simulated) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
@@ -170,8 +171,7 @@ func (s *simulated) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.Sn
 	if err != nil {
 		return nil, err
 	}
-	document, err := json.Marshal(facts.Snapshot())
-	return &pb.SnapshotReply{Document: document}, err
+	return rpc.SnapshotToProto(facts)
 }
 
 // outcome is the hosts in the JSON of a scan.

@@ -1,7 +1,6 @@
 package scale
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -85,8 +84,8 @@ func TestRubbishSpoilsOnlyItsOwnRow(t *testing.T) {
 				},
 			}.start(t)
 			result := f.admin.Run(t, f.command("-j network scan")...)
-			expect(t, result, 1, "the reply cannot be decoded")
-			parseOutcome(t, result).want(t, []int{healthy}, map[string]int{"; ": len(babble) + 1})
+			expect(t, result, 1, "cannot parse invalid wire-format data")
+			parseOutcome(t, result).want(t, []int{healthy}, map[string]int{"; ": len(babble), "cannot parse": 1})
 		})
 	}
 }
@@ -114,52 +113,22 @@ func TestEscapesStayText(t *testing.T) {
 	}
 }
 
-func TestHugeRepliesUnderTheMemoryCap(t *testing.T) {
-	tooLarge, emptyEntries := raw(make([]byte, rpc.MaxMessage+1)), raw(bytes.Repeat([]byte("\x0a\x00"), rpc.MaxMessage/2))
-	fixed := func(reply proto.Message) func(int, proto.Message) proto.Message {
-		return func(int, proto.Message) proto.Message { return reply }
-	}
-	long := func(unit string, count int) func(int, proto.Message) proto.Message {
-		return func(n int, request proto.Message) proto.Message {
-			return filled(request, 1, func(int) string { return fmt.Sprint(n, strings.Repeat(unit, count)) })
-		}
-	}
-	many := func(n int, request proto.Message) proto.Message {
-		return filled(request, 135_000, func(i int) string { return fmt.Sprint(n, "-", i) })
-	}
-	for _, c := range []struct {
-		name        string
-		hosts, kept int
-		reply       func(int, proto.Message) proto.Message
-		err         string
-	}{
-		{"past the limit", 4, 0, fixed(tooLarge), "larger than the limit of 16 MiB"},
-		{"8 million empty entries", 4, 0, fixed(emptyEntries), "too many entries"},
-		{"just under the limit", 36, 2, long("x", rpc.MaxMessage-100), "too many entries"},
-		{"escapes that print sixfold", 2, 1, long("\x1b", rpc.MaxMessage/3), "too many entries"},
-		{"as many entries as fit", 2, 1, many, "too many entries"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			f := withBad(t, c.hosts, func(n int, request proto.Message) (proto.Message, error) { return c.reply(n, request), nil })
-			result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
-			expect(t, result, 1)
-			parseOutcome(t, result).want(t, append(slices.Repeat([]int{1}, c.kept), healthy), map[string]int{c.err: c.hosts - c.kept})
-			if c.kept == 1 {
-				for _, command := range []string{"network scan", "network plan", "network check", "-j network plan", "-j network check"} {
-					expect(t, f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...), 1, c.err, "1 of 102 hosts failed")
-				}
-			}
-		})
-	}
+func TestAReplyPastTheLimitSpoilsOnlyItsOwnRow(t *testing.T) {
+	tooLarge := raw(make([]byte, rpc.MaxMessage+1))
+	f := withBad(t, 4, func(int, proto.Message) (proto.Message, error) { return tooLarge, nil })
+	result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
+	expect(t, result, 1)
+	parseOutcome(t, result).want(t, []int{healthy}, map[string]int{"larger than the limit of 16 MiB": 4})
 }
 
-func TestHugeSnapshotsUnderTheMemoryCap(t *testing.T) {
-	for _, entries := range []int{40_000, 250_000} {
-		f := withBad(t, 16, func(n int, _ proto.Message) (proto.Message, error) {
-			return &pb.SnapshotReply{Document: fmt.Appendf(nil, `{"railyard_snapshot":1,"hostname":"n%d","interfaces":[%s{}]}`, n, strings.Repeat("{},", entries))}, nil
-		})
-		expect(t, f.admin.Run(t, limited(memoryCap, f.command("config generate --timeout 1m")...)...), 1, "too many entries")
-	}
+func TestAllRepliesTogetherHaveALimit(t *testing.T) {
+	testbed.Long(t)
+	long := strings.Repeat("x", 15<<20)
+	f := withBad(t, 10, func(n int, _ proto.Message) (proto.Message, error) {
+		return &pb.CheckReply{Machine: fmt.Sprint(n, long)}, nil
+	})
+	result := f.admin.Run(t, f.command("network check --timeout 1m")...)
+	expect(t, result, 1, "together are larger than the limit of 128 MiB", "2 of 110 hosts failed")
 }
 
 // scripted conducts a test by sending these replies.

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	_ "github.com/railyard-hpc/railyard/src/control/internal/native/procname" // see its comment
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
@@ -51,22 +52,28 @@ type Action func(cmd *cobra.Command) (render.Result, error)
 func (a *App) Command(cmd *cobra.Command, action Action) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		// pflag would take the -j of "-p -j" for the provider.
-		cmd.Flags().Visit(func(f *pflag.Flag) {
-			if value := strings.TrimPrefix(f.Value.String(), "["); strings.HasPrefix(f.Value.Type(), "string") && strings.HasPrefix(value, "-") && value != "-" {
-				err = fmt.Errorf("--%s needs a value, and %s is a flag", f.Name, strings.TrimSuffix(value, "]"))
-			}
-		})
-		if err != nil {
+		if err := checkValues(cmd.Flags()); err != nil {
 			return err
 		}
-		if a.ran = true; a.Debug {
+		a.ran = true
+		if a.Debug {
 			a.Log.SetLevel(logrus.DebugLevel)
 		}
 		a.result, err = action(cmd)
 		return err
 	}
 	return cmd
+}
+
+// checkValues finds a flag that lacks its value: pflag would take the -j of "-p -j" for the provider.
+func checkValues(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		value := strings.TrimPrefix(f.Value.String(), "[")
+		if strings.HasPrefix(f.Value.Type(), "string") && strings.HasPrefix(value, "-") && value != "-" {
+			err = fmt.Errorf("--%s needs a value, and %s is a flag", f.Name, strings.TrimSuffix(value, "]"))
+		}
+	})
+	return err
 }
 
 // Group completes cmd with its subcommands. Left to itself, cobra exits 0 on a mistyped one.
@@ -91,12 +98,14 @@ func Group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// Main runs the command line and exits. The first Ctrl-C or SIGTERM ends the command's context; a second ends the process.
+// Main runs the command line and exits.
+// The first Ctrl-C or SIGTERM ends the command's context; a second ends the process.
 func (a *App) Main(root *cobra.Command) {
 	a.Log = logrus.New()
 	a.Log.SetFormatter(&logrus.TextFormatter{DisableColors: true}) // with colours, logrus would not escape the message
 	root.PersistentFlags().BoolVarP(&a.JSON, "json", "j", false, "print one JSON document")
-	root.PersistentFlags().BoolP("help", "h", false, "show this help") // cobra adds its own too late for `--help network scan`
+	// cobra adds its own too late for `--help network scan`.
+	root.PersistentFlags().BoolP("help", "h", false, "show this help")
 	root.AddCommand(a.versionCommand(root.Name()))
 	root.Version = Version()
 	root.Flags().Bool("version", false, "print the version") // ours has no -v, which commands use for verbose
@@ -113,7 +122,8 @@ func (a *App) finish(cmd *cobra.Command, err error) int {
 	status := statusOK
 	if _, usage := errors.AsType[UsageError](err); usage || err != nil && !a.ran {
 		status, err = statusUsage, fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
-		a.JSON = a.JSON || slices.Contains(os.Args, "-j") || slices.Contains(os.Args, "--json") // parsing may have stopped before it
+		// Parsing may have stopped before the flag.
+		a.JSON = a.JSON || slices.Contains(os.Args, "-j") || slices.Contains(os.Args, "--json")
 	} else if err != nil {
 		status = statusFailed
 	}
@@ -129,7 +139,8 @@ func (a *App) finish(cmd *cobra.Command, err error) int {
 		unwritten = render.Write(os.Stdout, a.result)
 	}
 	if unwritten != nil {
-		status, err, findings = statusFailed, fmt.Errorf("cannot write the result: %w; check where stdout goes", unwritten), nil
+		status, findings = statusFailed, nil
+		err = fmt.Errorf("cannot write the result: %w; check where stdout goes", unwritten)
 	}
 	switch {
 	case findings != nil && (a.result == nil || a.JSON):

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -15,8 +16,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
@@ -32,19 +35,21 @@ func numbers(count int) (hosts []string) {
 
 func TestSilentHostsCostAboutOneTimeout(t *testing.T) {
 	for name, isSilent := range map[string]func(int) bool{
-		"first": func(n int) bool { return n < 256 }, "last": func(n int) bool { return n >= 768 }, "scattered": func(n int) bool { return n%4 == 0 },
+		"first":     func(n int) bool { return n < 256 },
+		"last":      func(n int) bool { return n >= 768 },
+		"scattered": func(n int) bool { return n%4 == 0 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began, calls := time.Now(), make([]atomic.Int32, 1024)
-				New(nil, timeout).each(numbers(len(calls)), func(host string) error {
+				New(nil, timeout).each("", numbers(len(calls)), func(host string) {
 					n, _ := strconv.Atoi(host)
-					if calls[n].Add(1); isSilent(n) {
+					calls[n].Add(1)
+					if isSilent(n) {
 						time.Sleep(timeout)
-						return context.DeadlineExceeded
+					} else {
+						time.Sleep(20 * time.Millisecond)
 					}
-					time.Sleep(20 * time.Millisecond)
-					return nil
 				})
 				if took := time.Since(began); took > timeout*3/2 {
 					t.Errorf("took %v, with a timeout of %v", took, timeout)
@@ -64,15 +69,14 @@ func TestHostsDoNotTimeOutInTheQueueForTheCPU(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			cpu := make(chan struct{}, 1)
 			var late atomic.Int32
-			New(nil, timeout).each(numbers(4096), func(string) error {
+			New(nil, timeout).each("", numbers(4096), func(string) {
 				began := time.Now()
 				cpu <- struct{}{}
 				time.Sleep(cost)
-				if <-cpu; time.Since(began) > timeout {
+				<-cpu
+				if time.Since(began) > timeout {
 					late.Add(1)
-					return context.DeadlineExceeded
 				}
-				return nil
 			})
 			if late.Load() > 0 {
 				t.Errorf("%d hosts timed out at %v of CPU each", late.Load(), cost)
@@ -103,10 +107,10 @@ func listen(t *testing.T) net.Listener {
 
 func (s scanner) serve(t *testing.T) string {
 	t.Helper()
-	listener, rpc := listen(t), grpc.NewServer()
-	ctl.RegisterCtlSvcServer(rpc, s)
-	go func() { _ = rpc.Serve(listener) }()
-	t.Cleanup(rpc.Stop)
+	listener, server := listen(t), grpc.NewServer()
+	ctl.RegisterCtlSvcServer(server, s)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
 	return listener.Addr().String()
 }
 
@@ -118,27 +122,43 @@ func devices(names ...string) *ctl.NetworkScanResp {
 	return reply
 }
 
-var scanQuery = Query[*ctl.NetworkScanResp]{
-	Method: ctl.CtlSvc_NetworkScan_FullMethodName, Request: &ctl.NetworkScanReq{},
-	Tidy: func(reply *ctl.NetworkScanResp) error {
-		slices.SortFunc(reply.Interfaces, func(a, b *ctl.FabricInterface) int { return strings.Compare(a.GetDevice(), b.GetDevice()) })
-		return nil
-	},
+func scanAll(t *testing.T, hosts ...string) answer.Set[answer.Scan] {
+	t.Helper()
+	scans, err := New(nil, time.Minute).Scan(t.Context(), hosts, answer.ScanRequest{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return scans
 }
 
-func TestGatherFoldsTidiedRepliesOfAnySize(t *testing.T) {
+func TestEqualScansFoldWhateverTheirOrderAndSize(t *testing.T) {
 	large := strings.Repeat("x", rpc.MaxMessage-100)
 	var hosts []string
-	for _, reply := range []*ctl.NetworkScanResp{devices("a", "b"), devices("b", "a"), devices(large[:200<<10]), devices(large)} {
+	for _, reply := range []*ctl.NetworkScanResp{devices("a", "b"), devices("b", "a", "b"), devices(large)} {
 		hosts = append(hosts, scanner{reply: reply}.serve(t))
 	}
-	replies := Gather(t.Context(), New(nil, time.Minute), hosts, scanQuery)
+	scans := scanAll(t, hosts...)
 	sizes := map[int]int{}
-	for _, group := range replies.Groups {
-		sizes[len(group.Reply.GetInterfaces()[0].GetDevice())] = len(group.Hosts)
+	for _, group := range scans.Groups {
+		sizes[len(group.Answer.Offers[0].Interface)] = len(group.Hosts)
 	}
-	if replies.Err() != nil || len(sizes) != 3 || sizes[1] != 2 || sizes[200<<10] != 1 || sizes[len(large)] != 1 {
-		t.Errorf("hosts by the length of their first name: %v; errors: %v", sizes, replies.Errors)
+	if scans.Err() != nil || !maps.Equal(sizes, map[int]int{1: 2, len(large): 1}) {
+		t.Errorf("hosts by the length of their first name: %v; errors: %v", sizes, scans.Errors)
+	}
+}
+
+func TestOnlyDifferentRepliesCountTowardsTheLimit(t *testing.T) {
+	all := newCollector[string](2 * proto.Size(devices("a")))
+	for i, c := range []struct {
+		reply string
+		want  error
+	}{{"a", nil}, {"a", nil}, {"b", nil}, {"c", errTooManyReplies}, {"b", nil}} {
+		if err := all.add(strconv.Itoa(i), c.reply, devices(c.reply)); !errors.Is(err, c.want) {
+			t.Errorf("reply %d gives %v", i, err)
+		}
+	}
+	if got := all.set().Answered(); !slices.Equal(got, []string{"0", "1", "2", "4"}) {
+		t.Errorf("kept the hosts %v", got)
 	}
 }
 
@@ -150,11 +170,10 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"no such provider (fix: name another": scanner{err: fault}.serve(t),
 		"does not have this call":             scanner{err: status.Error(codes.Unimplemented, "")}.serve(t),
 		"larger than the limit of 16 MiB":     scanner{reply: devices(strings.Repeat("x", rpc.MaxMessage))}.serve(t),
-		"too many entries":                    scanner{reply: devices(make([]string, 300_000)...)}.serve(t),
 	}
 	closed.Close()
 	for want, address := range cases {
-		replies := Gather(t.Context(), New(nil, time.Minute), []string{address}, scanQuery)
+		replies := scanAll(t, address)
 		if len(replies.Groups) != 0 || replies.Err() == nil {
 			t.Errorf("want the error %q, got a reply", want)
 		}
@@ -172,7 +191,8 @@ func TestSilenceEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
 		_, err := ctl.NewCtlSvcClient(conn).NetworkScan(ctx, &ctl.NetworkScanReq{})
 		return err
 	}
-	if err := New(nil, 50*time.Millisecond).Call(t.Context(), silent, scan); err == nil || !strings.Contains(err.Error(), "no answer within 50ms") {
+	err := New(nil, 50*time.Millisecond).Call(t.Context(), silent, scan)
+	if err == nil || !strings.Contains(err.Error(), "no answer within 50ms") {
 		t.Errorf("got %v", err)
 	}
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -185,9 +205,10 @@ func TestSilenceEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
 func TestFirstPassesOverSilentHosts(t *testing.T) {
 	good := scanner{reply: devices("eth0")}.serve(t)
 	hosts := []string{listen(t).Addr().String(), good}
-	reply, from, err := First(t.Context(), New(nil, time.Minute), hosts, func(ctx context.Context, conn grpc.ClientConnInterface) (*ctl.NetworkScanResp, error) {
+	scan := func(ctx context.Context, conn grpc.ClientConnInterface) (*ctl.NetworkScanResp, error) {
 		return ctl.NewCtlSvcClient(conn).NetworkScan(ctx, &ctl.NetworkScanReq{})
-	})
+	}
+	reply, from, err := First(t.Context(), New(nil, time.Minute), hosts, scan)
 	if err != nil || from != good || len(reply.GetInterfaces()) != 1 {
 		t.Errorf("got %d interfaces from %s: %v", len(reply.GetInterfaces()), from, err)
 	}

@@ -27,17 +27,20 @@ func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
 	if cause, ok := errors.AsType[finding.Finding](err); ok {
 		return check.Report{Assumed: true, Findings: finding.List{cause}}, nil
 	}
+	if err != nil {
+		return check.Report{}, err
+	}
 	if causes := file.PassedOver[0]; causes != nil { // what was chosen instead is not worth judging
 		return check.Report{Assumed: true, Findings: causes}, nil
 	}
 	assumed, _ := config.ParseServer(config.Source{Data: []byte(file.Text), FileOnly: true})
 	report := check.Run(assumed, plan.Build(assumed, facts, nil))
 	report.Assumed = true
-	return report, err
+	return report, nil
 }
 
-// Survey gathers what `config generate` needs: both libraries' offers.
+// Survey gathers what `config generate` needs: both libraries' offers, and the routes.
 func (h Host) Survey(ctx context.Context, fresh bool) (*host.Facts, error) {
 	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ), Libraries: bothLibraries}
-	return h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Fresh: fresh})
+	return h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Tuning: true, Fresh: fresh})
 }

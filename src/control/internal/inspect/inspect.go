@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,6 +21,7 @@ import (
 
 // Host is a machine, live or captured, with its config.
 type Host struct {
+	Name    string // as output gives it
 	Config  *config.Server
 	Environ []string // for env_pass_through, and for the libraries if there are no engines
 	Facts   func(context.Context, probe.Request) (*host.Facts, error)
@@ -29,7 +31,8 @@ type Host struct {
 
 // Live is this machine.
 func Live(cfg *config.Server, prober *probe.Prober) Host {
-	return Host{Config: cfg, Environ: os.Environ(), Facts: prober.Facts, live: true}
+	name, _ := os.Hostname()
+	return Host{Name: cmp.Or(name, "localhost"), Config: cfg, Environ: os.Environ(), Facts: prober.Facts, live: true}
 }
 
 var bothLibraries = []provider.Library{provider.UCX, provider.Libfabric}
@@ -48,7 +51,8 @@ func (h Host) Everything(ctx context.Context, fresh bool) (*host.Facts, error) {
 
 // Plan plans the configured engines.
 func (h Host) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
-	facts, err := h.Facts(ctx, probe.Request{Questions: plan.Questions(h.Config, h.Environ), Settings: true, Tuning: true, Fresh: fresh})
+	questions := plan.Questions(h.Config, h.Environ)
+	facts, err := h.Facts(ctx, probe.Request{Questions: questions, Settings: true, Tuning: true, Fresh: fresh})
 	if err != nil {
 		return plan.Plan{}, err
 	}

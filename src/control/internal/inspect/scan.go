@@ -9,18 +9,18 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
-	"github.com/railyard-hpc/railyard/src/proto/ctl"
 )
 
 // Scan lists each provider on each interface. Asking for one that nothing offers is an error with the reason.
-func (h Host) Scan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
-	asked := strings.TrimSpace(request.GetProvider())
-	providers, bad := provider.ParseFilter(cmp.Or(asked, h.Config.Provider.V, "all"))
+func (h Host) Scan(ctx context.Context, request answer.ScanRequest) (answer.Scan, error) {
+	asked := strings.TrimSpace(request.Provider)
+	providers, bad := provider.ParseFilter(cmp.Or(asked, h.Config.Provider.V, answer.AllProviders))
 	if bad != nil && asked == "" {
-		return nil, bad.At(h.Config.Provider.At)
+		return answer.Scan{}, bad.At(h.Config.Provider.At)
 	} else if bad != nil {
-		return nil, *bad
+		return answer.Scan{}, *bad
 	}
 	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ)}
 	for _, library := range bothLibraries {
@@ -28,59 +28,75 @@ func (h Host) Scan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.Netwo
 			question.Libraries = append(question.Libraries, library)
 		}
 	}
-	facts, err := h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Fresh: request.GetRescan()})
+	facts, err := h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Fresh: request.Rescan})
 	if err != nil {
-		return nil, err
+		return answer.Scan{}, err
 	}
-	seen, options := provider.On(facts, question.Env), plan.Options(h.Config.Fabric)
+	seen := provider.On(facts, question.Env)
+	options := plan.Options(h.Config.Fabric)
 	fabrics := seen.Scan(providers, options)
-	onLoopback := asked == "" && len(h.Config.Engines) > 0 && seen.Interface(h.Config.Engines[0].Iface.V).Class == host.ClassLoopback
+	// A scan never lists loopback, so a config whose engines run there rightly finds nothing.
+	onLoopback := asked == "" && len(h.Config.Engines) > 0 &&
+		seen.Interface(h.Config.Engines[0].Iface.V).Class == host.ClassLoopback
 	if len(fabrics) == 0 && len(providers) == 1 && !onLoopback {
-		return nil, *seen.WhyNone(providers[0], options)
+		return answer.Scan{}, *seen.WhyNone(providers[0], options)
 	}
 
+	scan := answer.Scan{NUMANodes: max(len(facts.Nodes), 1), CoresPerNode: facts.CoresPerNode, Inferred: seen.Inferred}
 	excluded := map[string]bool{}
-	for name := range strings.SplitSeq(request.GetExcludeinterfaces(), ",") {
-		excluded[strings.TrimSpace(name)] = true
+	for _, name := range request.Exclude {
+		excluded[name] = true
 	}
-	reply := &ctl.NetworkScanResp{Numacount: int32(max(len(facts.Nodes), 1)), Corespernuma: int32(facts.CoresPerNode), Inferred: seen.Inferred}
 	for _, f := range fabrics {
 		if !excluded[f.Link.Name] {
-			reply.Interfaces = append(reply.Interfaces, fabricInterface(f))
+			scan.Offers = append(scan.Offers, offer(f))
 		}
 	}
 	omissions := seen.Failures(providers)
-	if request.GetVerbose() {
-		reply.Devices, omissions = devices(seen), seen.Omissions(providers, options)
+	if request.Verbose {
+		scan.Devices = devices(seen)
+		omissions = seen.Omissions(providers, options)
 	}
 	for _, o := range omissions {
-		reply.Omissions = append(reply.Omissions, &ctl.Omission{Subject: o.Subject, Reason: o.Reason})
+		scan.Omissions = append(scan.Omissions, answer.Omission{Subject: o.Subject, Reason: o.Reason})
 	}
-	return reply, nil
+	scan.Normalize()
+	return scan, nil
 }
 
-func fabricInterface(f provider.Fabric) *ctl.FabricInterface {
-	node := f.NUMANode()
-	return &ctl.FabricInterface{
-		Provider: f.Provider.Name, Device: f.Link.Name, Domain: f.Domain(), Transports: f.Transports,
-		Priority: f.Provider.Priority, Netdevclass: uint32(f.Link.Class),
-		Numanode: uint32(*cmp.Or(node, new(0))), NumaUnknown: node == nil,
+func offer(f provider.Fabric) answer.Offer {
+	return answer.Offer{
+		Provider:   f.Provider.Name,
+		Interface:  f.Link.Name,
+		NUMANode:   f.NUMANode(),
+		Priority:   f.Provider.Priority,
+		Class:      f.Link.Class,
+		Domain:     f.Domain(),
+		Transports: f.Transports,
 	}
 }
 
-func devices(seen *provider.Host) []*ctl.Device {
-	var devices []*ctl.Device
+var linkLayers = map[host.Class]host.LinkLayer{host.ClassEthernet: host.Ethernet, host.ClassInfiniBand: host.InfiniBand}
+
+func devices(seen *provider.Host) []answer.Device {
+	var devices []answer.Device
 	for _, link := range seen.Links {
 		if link.Class == host.ClassLoopback {
 			continue
 		}
-		d := &ctl.Device{
-			Interface: link.Name, RdmaPort: link.Port.String(), State: string(link.State), Mtu: uint32(link.MTU),
-			LinkLayer: map[host.Class]string{host.ClassEthernet: string(host.Ethernet), host.ClassInfiniBand: string(host.InfiniBand)}[link.Class],
-			RateGbps:  float64(link.SpeedMbps) / 1000, Driver: cmp.Or(link.Hardware.Driver, link.Kind), NumaNode: nodeID(link.Hardware.NUMANode),
+		d := answer.Device{
+			Interface: link.Name,
+			RDMAPort:  link.Port.String(),
+			LinkLayer: string(linkLayers[link.Class]),
+			State:     string(link.State),
+			RateGbps:  float64(link.SpeedMbps) / 1000,
+			MTU:       link.MTU,
+			NUMANode:  link.Hardware.NUMANode,
+			Driver:    cmp.Or(link.Hardware.Driver, link.Kind),
 		}
 		if port := seen.Port(link.Port); port != nil {
-			d.LinkLayer, d.RateGbps = string(port.LinkLayer), cmp.Or(port.RateGbps, d.RateGbps)
+			d.LinkLayer = string(port.LinkLayer)
+			d.RateGbps = cmp.Or(port.RateGbps, d.RateGbps)
 			if link.State != host.LinkDown {
 				d.State = port.State
 			}
@@ -94,11 +110,4 @@ func devices(seen *provider.Host) []*ctl.Device {
 		devices = append(devices, d)
 	}
 	return devices
-}
-
-func nodeID(node *int) *uint32 {
-	if node == nil {
-		return nil
-	}
-	return new(uint32(*node))
 }

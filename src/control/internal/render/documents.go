@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 )
 
 // Snapshot is the result of `network snapshot`, which is JSON with or without -j.
@@ -13,11 +13,8 @@ type Snapshot host.Snapshot
 // Text writes the document. An error in writing it shows when the page is flushed.
 func (s Snapshot) Text(p *Page) { _ = WriteJSON(p.out, s, " ") }
 
-// Config is the result of `config generate`.
-type Config struct {
-	YAML     string       `json:"config"`
-	Findings finding.List `json:"findings,omitempty"` // as text, they go to stderr
-}
+// Config is the result of `config generate`. As text it has no findings, which go to stderr.
+type Config answer.Config
 
 // Text writes the file.
 func (c Config) Text(p *Page) {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -22,7 +22,8 @@ type Findings struct {
 // Text gives each finding's cause, with its fix below.
 func (f Findings) Text(p *Page) {
 	for _, item := range f.List {
-		parts := slices.DeleteFunc([]string{string(item.Severity), item.Hosts, item.Position.String(), item.Message}, func(s string) bool { return s == "" })
+		parts := []string{string(item.Severity), item.Hosts, item.Position.String(), item.Message}
+		parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
 		p.Line("%s [%s]", strings.Join(parts, ": "), item.Code)
 		if item.Fix != "" {
 			p.Indented().Line("fix: %s", item.Fix)
@@ -45,23 +46,21 @@ func (f Findings) MarshalJSON() ([]byte, error) {
 	}{append(finding.List{}, f.List...), f.Errors.Folded()})
 }
 
-// Check is the result of `network check` on any number of hosts.
-func Check(reports []check.Report, failed HostErrors) Findings {
-	result := Findings{List: check.Across(reports), Errors: failed}
-	hosts, assumed, counts := 0, false, map[finding.Severity]int{}
-	for _, r := range reports {
-		hosts, assumed = hosts+len(r.Hosts), assumed || r.Assumed
-	}
-	for _, f := range result.List {
+// Verdict is the result of `network check` on any number of hosts.
+func Verdict(v answer.Verdict) Findings {
+	counts := map[finding.Severity]int{}
+	for _, f := range v.Findings {
 		counts[f.Severity]++
 	}
-	checked := text.Count(hosts, "host")
-	if hosts == 1 { // without -l, that is easily not the one that was meant
-		checked += " (" + hostlist.FoldHosts(reports[0].Hosts) + ")"
+	hosts := v.Answered()
+	checked := text.Count(len(hosts), "host")
+	if len(hosts) == 1 { // that is easily not the one that was meant
+		checked += " (" + hostlist.FoldHosts(hosts) + ")"
 	}
-	result.Summary = fmt.Sprintf("Checked %s: %s, %s.", checked, text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
-	if assumed {
-		result.Summary += " With no engines configured, those that `config generate` would choose were judged."
+	summary := fmt.Sprintf("Checked %s: %s, %s.",
+		checked, text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
+	if v.Assumed {
+		summary += " With no engines configured, those that `config generate` would choose were judged."
 	}
-	return result
+	return Findings{List: v.Findings, Errors: HostErrors(v.Errors), Summary: summary}
 }

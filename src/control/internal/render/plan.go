@@ -7,58 +7,54 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
-	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// Plans is the result of `network plan`. Its findings are those of all its hosts.
-type Plans struct {
-	client.Replies[*pb.PlanReply]
-	Findings finding.List
-}
+// Plans is the result of `network plan`.
+type Plans answer.Plans
 
 // Text gives one block for each group of equal hosts, then the findings.
 func (r Plans) Text(p *Page) {
 	for _, group := range r.Groups {
 		p.Heading(hostlist.FoldHosts(group.Hosts))
-		planText(p.Indented(), group.Reply)
+		planText(p.Indented(), group.Answer)
 	}
-	Findings{List: r.Findings, Errors: r.Errors}.Text(p)
+	Findings{List: r.Findings, Errors: HostErrors(r.Errors)}.Text(p)
 }
 
-func planText(p *Page, plan *pb.PlanReply) {
-	if len(plan.GetEngines()) == 0 {
+func planText(p *Page, plan answer.Plan) {
+	if len(plan.Engines) == 0 {
 		p.Line("No engines are configured.")
 		p.Blank()
 		return
 	}
-	for _, e := range plan.GetEngines() {
+	for _, e := range plan.Engines {
 		node := "any NUMA node"
-		if e.NumaNode != nil {
-			node = fmt.Sprint("NUMA node ", e.GetNumaNode())
+		if e.NUMANode != nil {
+			node = fmt.Sprint("NUMA node ", *e.NUMANode)
 		}
-		p.Line("Engine %d: %s on %s, %s", e.GetIndex(), e.GetProvider(), e.GetInterface(), node)
+		p.Line("Engine %d: %s on %s, %s", e.Index, e.Provider, e.Interface, node)
 		var rows [][]string
-		for _, v := range e.GetEnv() {
-			reason := v.GetReason()
-			if v.GetPosition() != "" {
-				reason += " (" + v.GetPosition() + ")"
+		for _, v := range e.Env {
+			reason := v.Reason
+			if v.Position != "" {
+				reason += " (" + v.Position + ")"
 			}
-			rows = append(rows, []string{v.GetName(), v.GetValue(), v.GetOrigin(), reason})
+			rows = append(rows, []string{v.Name, v.Value, v.Origin, reason})
 		}
 		p.Indented().Table([]string{"Variable", "Value", "Origin", "Reason"}, rows)
 		p.Blank()
 	}
 	var terms []string
-	for _, field := range slices.Sorted(maps.Keys(plan.GetContract())) {
-		terms = append(terms, field+"="+plan.GetContract()[field])
+	for _, field := range slices.Sorted(maps.Keys(plan.Contract)) {
+		terms = append(terms, field+"="+plan.Contract[field])
 	}
 	p.Line("Contract: %s", strings.Join(terms, " "))
 	p.Blank()
-	if plan.GetInferred() {
+	if plan.Inferred {
 		p.Line(inferredNote)
 		p.Blank()
 	}
@@ -72,30 +68,26 @@ type (
 	}
 	planJSON struct {
 		Hosts    string            `json:"hosts"`
-		Engines  []engineJSON      `json:"engines"`
+		Engines  []answer.Engine   `json:"engines"`
 		Contract map[string]string `json:"contract"`
 		Inferred bool              `json:"inferred"`
 	}
-	engineJSON struct {
-		Index      uint32         `json:"index"`
-		Provider   string         `json:"provider"`
-		Interface  string         `json:"interface"`
-		Devices    []string       `json:"devices"`
-		Transports []string       `json:"transports"`
-		NUMANode   *uint32        `json:"numa_node"`
-		Env        []*pb.Variable `json:"env"`
-	}
 )
 
-// MarshalJSON writes every field, which the protobuf types' own tags would not.
+// MarshalJSON always has the lists, even if they are empty.
 func (r Plans) MarshalJSON() ([]byte, error) {
-	doc := plansJSON{[]planJSON{}, append(finding.List{}, r.Findings...), HostErrors(r.Errors).Folded()}
+	doc := plansJSON{
+		Plans:      []planJSON{},
+		Findings:   append(finding.List{}, r.Findings...),
+		HostErrors: HostErrors(r.Errors).Folded(),
+	}
 	for _, group := range r.Groups {
-		plan := planJSON{hostlist.Fold(group.Hosts), []engineJSON{}, group.Reply.GetContract(), group.Reply.GetInferred()}
-		for _, e := range group.Reply.GetEngines() {
-			plan.Engines = append(plan.Engines, engineJSON{e.GetIndex(), e.GetProvider(), e.GetInterface(), e.GetDevices(), e.GetTransports(), e.NumaNode, e.GetEnv()})
-		}
-		doc.Plans = append(doc.Plans, plan)
+		doc.Plans = append(doc.Plans, planJSON{
+			Hosts:    hostlist.Fold(group.Hosts),
+			Engines:  append([]answer.Engine{}, group.Answer.Engines...),
+			Contract: group.Answer.Contract,
+			Inferred: group.Answer.Inferred,
+		})
 	}
 	return json.Marshal(doc)
 }

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -10,100 +9,75 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/railyard-hpc/railyard/src/control/internal/client"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
-	"github.com/railyard-hpc/railyard/src/proto/ctl"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 )
 
 const inferredNote = "Providers are inferred from the drivers: no library was asked."
 
 // Scan is the result of `network scan`, in stock DAOS's layout and JSON.
-type Scan client.Replies[*ctl.NetworkScanResp]
-
-// TidyScan sorts a reply and drops repeats: a stock server's order changes from call to call.
-func TidyScan(reply *ctl.NetworkScanResp) error {
-	slices.SortFunc(reply.Interfaces, func(a, b *ctl.FabricInterface) int {
-		if c := cmp.Or(cmp.Compare(nodeOrder(a), nodeOrder(b)), strings.Compare(a.GetProvider(), b.GetProvider())); c != 0 {
-			return c
-		}
-		return cmp.Or(text.CompareNames(a.GetDevice(), b.GetDevice()), cmp.Compare(a.GetPriority(), b.GetPriority()))
-	})
-	reply.Interfaces = slices.CompactFunc(reply.Interfaces, func(a, b *ctl.FabricInterface) bool {
-		return a.GetProvider() == b.GetProvider() && a.GetDevice() == b.GetDevice()
-	})
-	return nil
-}
-
-func nodeOrder(i *ctl.FabricInterface) uint64 {
-	if i.GetNumaUnknown() {
-		return 1 << 32
-	}
-	return uint64(i.GetNumanode())
-}
+type Scan answer.Set[answer.Scan]
 
 // Text gives one block for each group of equal hosts.
 func (s Scan) Text(p *Page) {
 	for _, group := range s.Groups {
 		p.Heading(hostlist.FoldHosts(group.Hosts))
-		scanText(p.Indented(), group.Reply)
+		scanText(p.Indented(), group.Answer)
 	}
 	HostErrors(s.Errors).Text(p)
 }
 
-func scanText(p *Page, reply *ctl.NetworkScanResp) {
-	interfaces := reply.GetInterfaces()
-	if len(interfaces) == 0 {
+func scanText(p *Page, scan answer.Scan) {
+	if len(scan.Offers) == 0 {
 		p.Line("No fabric interface was found; -v says why.")
 		p.Blank()
 	}
-	for len(interfaces) > 0 {
-		first, rows := interfaces[0], [][]string(nil)
-		for ; len(interfaces) > 0 && nodeOrder(interfaces[0]) == nodeOrder(first); interfaces = interfaces[1:] {
-			i := interfaces[0]
-			rows = append(rows, []string{i.GetProvider(), i.GetDevice(), i.GetDomain(), strings.Join(i.GetTransports(), ",")})
+	for _, offers := range scan.ByNode() {
+		var rows [][]string
+		for _, o := range offers {
+			rows = append(rows, []string{o.Provider, o.Interface, o.Domain, strings.Join(o.Transports, ",")})
 		}
-		if first.GetNumaUnknown() {
+		if node := offers[0].NUMANode; node == nil {
 			p.Heading("NUMA Socket unknown")
 		} else {
-			p.Heading(fmt.Sprint("NUMA Socket ", first.GetNumanode()))
+			p.Heading(fmt.Sprint("NUMA Socket ", *node))
 		}
 		p.Indented().Table([]string{"Provider", "Interfaces", "Devices", "Transports"}, rows)
 		p.Blank()
 	}
-	if len(reply.GetDevices()) > 0 {
-		deviceTable(p, reply.GetDevices())
+	if len(scan.Devices) > 0 {
+		deviceTable(p, scan.Devices)
 	}
-	if len(reply.GetOmissions()) > 0 {
+	if len(scan.Omissions) > 0 {
 		p.Line("Left out:")
-		for _, o := range reply.GetOmissions() {
-			p.Indented().Line("%s", o.GetSubject())
-			p.Indented().Indented().Line("%s", o.GetReason())
+		for _, o := range scan.Omissions {
+			p.Indented().Line("%s", o.Subject)
+			p.Indented().Indented().Line("%s", o.Reason)
 		}
 		p.Blank()
 	}
-	if reply.GetInferred() {
+	if scan.Inferred {
 		p.Line(inferredNote)
 		p.Blank()
 	}
 }
 
-func deviceTable(p *Page, devices []*ctl.Device) {
+func deviceTable(p *Page, devices []answer.Device) {
 	var rows [][]string
 	for _, d := range devices {
 		var rate, mtu, node string
-		if d.GetRateGbps() > 0 {
-			rate = fmt.Sprintf("%g Gb/s", d.GetRateGbps())
+		if d.RateGbps > 0 {
+			rate = fmt.Sprintf("%g Gb/s", d.RateGbps)
 		}
-		if d.GetMtu() > 0 {
-			mtu = fmt.Sprint(d.GetMtu())
+		if d.MTU > 0 {
+			mtu = fmt.Sprint(d.MTU)
 		}
-		if d.NumaNode != nil {
-			node = fmt.Sprint(d.GetNumaNode())
+		if d.NUMANode != nil {
+			node = fmt.Sprint(*d.NUMANode)
 		}
-		rows = append(rows, []string{d.GetInterface(), d.GetRdmaPort(), d.GetLinkLayer(), d.GetState(), rate, mtu, strings.Join(d.GetAddresses(), ","), node, d.GetDriver()})
+		addresses := strings.Join(d.Addresses, ",")
+		rows = append(rows, []string{d.Interface, d.RDMAPort, d.LinkLayer, d.State, rate, mtu, addresses, node, d.Driver})
 	}
 	p.Table([]string{"Interface", "RDMA Port", "Link Layer", "State", "Rate", "MTU", "Address", "NUMA", "Driver"}, rows)
 	p.Blank()
@@ -122,42 +96,67 @@ type (
 	fabricJSON struct {
 		Interfaces   []interfaceJSON
 		Providers    []string
-		NumaCount    int32
-		CoresPerNuma int32
-		Inferred     bool            `json:",omitempty"`
-		Devices      []*ctl.Device   `json:",omitempty"`
-		Omissions    []*ctl.Omission `json:",omitempty"`
+		NumaCount    int
+		CoresPerNuma int
+		Inferred     bool              `json:",omitempty"`
+		Devices      []answer.Device   `json:",omitempty"`
+		Omissions    []answer.Omission `json:",omitempty"`
 	}
 	interfaceJSON struct {
-		Provider, Device                string
-		NumaNode, Priority, NetDevClass uint32
-		Domain                          string
-		Transports                      []string
-		NumaUnknown                     bool `json:",omitempty"`
+		Provider    string
+		Device      string
+		NumaNode    int
+		Priority    uint32
+		NetDevClass host.Class
+		Domain      string
+		Transports  []string
+		NumaUnknown bool `json:",omitempty"`
 	}
 )
 
 // MarshalJSON gives stock dmg's document, with our additions.
 func (s Scan) MarshalJSON() ([]byte, error) {
-	doc := scanJSON{HostErrors(s.Errors).Folded(), map[string]fabricSetJSON{}}
+	doc := scanJSON{HostErrors: HostErrors(s.Errors).Folded(), HostFabrics: map[string]fabricSetJSON{}}
 	for _, group := range s.Groups {
-		r := group.Reply
-		fabric := fabricJSON{[]interfaceJSON{}, []string{}, r.GetNumacount(), r.GetCorespernuma(), r.GetInferred(), r.GetDevices(), r.GetOmissions()}
-		for _, i := range r.GetInterfaces() {
-			fabric.Providers = append(fabric.Providers, i.GetProvider())
-			fabric.Interfaces = append(fabric.Interfaces, interfaceJSON{
-				i.GetProvider(), i.GetDevice(), i.GetNumanode(), i.GetPriority(), i.GetNetdevclass(),
-				i.GetDomain(), append([]string{}, i.GetTransports()...), i.GetNumaUnknown(),
-			})
-		}
-		slices.Sort(fabric.Providers)
-		fabric.Providers = slices.Compact(fabric.Providers)
-		content, err := proto.MarshalOptions{Deterministic: true}.Marshal(r)
+		fabric := newFabricJSON(group.Answer)
+		content, err := json.Marshal(fabric)
 		if err != nil {
 			return nil, err
 		}
 		sum := sha256.Sum256(content) // a weaker hash would let one host replace another's group
-		doc.HostFabrics[strconv.FormatUint(binary.BigEndian.Uint64(sum[:]), 10)] = fabricSetJSON{fabric, hostlist.Fold(group.Hosts)}
+		key := strconv.FormatUint(binary.BigEndian.Uint64(sum[:]), 10)
+		doc.HostFabrics[key] = fabricSetJSON{HostFabric: fabric, HostSet: hostlist.Fold(group.Hosts)}
 	}
 	return json.Marshal(doc)
+}
+
+func newFabricJSON(scan answer.Scan) fabricJSON {
+	fabric := fabricJSON{
+		Interfaces:   []interfaceJSON{},
+		Providers:    []string{},
+		NumaCount:    scan.NUMANodes,
+		CoresPerNuma: scan.CoresPerNode,
+		Inferred:     scan.Inferred,
+		Devices:      scan.Devices,
+		Omissions:    scan.Omissions,
+	}
+	for _, o := range scan.Offers {
+		entry := interfaceJSON{
+			Provider:    o.Provider,
+			Device:      o.Interface,
+			Priority:    o.Priority,
+			NetDevClass: o.Class,
+			Domain:      o.Domain,
+			Transports:  append([]string{}, o.Transports...),
+			NumaUnknown: o.NUMANode == nil,
+		}
+		if o.NUMANode != nil {
+			entry.NumaNode = *o.NUMANode
+		}
+		fabric.Interfaces = append(fabric.Interfaces, entry)
+		fabric.Providers = append(fabric.Providers, o.Provider)
+	}
+	slices.Sort(fabric.Providers)
+	fabric.Providers = slices.Compact(fabric.Providers)
+	return fabric
 }

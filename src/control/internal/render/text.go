@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -91,7 +92,7 @@ func (p *Page) Table(header []string, rows [][]string) {
 }
 
 // HostErrors is the hosts that failed, by the text of their error.
-type HostErrors map[string][]string
+type HostErrors answer.Errors
 
 // Folded is the host_errors of stock JSON.
 func (e HostErrors) Folded() map[string]string {

@@ -185,7 +185,6 @@ func handshakeError(err error) error {
 	var (
 		plain     tls.RecordHeaderError
 		authority x509.UnknownAuthorityError
-		invalid   x509.CertificateInvalidError
 		errno     syscall.Errno
 	)
 	if alert := tlsAlert(err); alert != nil {
@@ -198,9 +197,8 @@ func handshakeError(err error) error {
 		return Errorf(CodeTLS, "the server does not speak TLS; use -i if it runs with allow_insecure")
 	case errors.As(err, &authority):
 		return Errorf(CodeTLS, "the server's certificate is from another authority; use the same daosCA.crt on both sides")
-	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
-		return Errorf(CodeTLS,
-			"the server's certificate has expired or is not valid yet; check the clocks, or make new certificates")
+	case errors.Is(err, security.ErrExpired), errors.Is(err, security.ErrNotYetValid):
+		return Errorf(CodeTLS, "the server's certificate cannot be used: %v; check the clocks, or renew it", err)
 	case errors.Is(err, security.ErrNotAServer):
 		return Errorf(CodeTLS, "the peer is no server: %v; give it server.crt", err)
 	case errors.As(err, &errno):

@@ -2,9 +2,8 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
@@ -19,13 +18,13 @@ type network struct {
 }
 
 func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
-	reply, err := n.host.Scan(ctx, request)
-	return reply, rpc.Fault(err)
+	scan, err := n.host.Scan(ctx, rpc.ScanRequestFromProto(request))
+	return rpc.ScanToProto(scan), rpc.Fault(err)
 }
 
 // Plan gives what the engines were started with. Check tells whether it still fits the host.
 func (n network) Plan(context.Context, *pb.PlanRequest) (*pb.PlanReply, error) {
-	return inspect.PlanReply(*n.launches.inUse.Load()), nil
+	return rpc.PlanToProto(answer.ShowPlan(*n.launches.inUse.Load())), nil
 }
 
 func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
@@ -42,6 +41,5 @@ func (n network) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.Snaps
 	if err != nil {
 		return nil, err
 	}
-	document, err := json.Marshal(facts.Snapshot())
-	return &pb.SnapshotReply{Document: document}, err
+	return rpc.SnapshotToProto(facts)
 }

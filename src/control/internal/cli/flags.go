@@ -3,18 +3,16 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/render"
-	"github.com/railyard-hpc/railyard/src/proto/ctl"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 )
 
 // ScanFlags adds the flags of both programs' `network scan`.
-func ScanFlags(cmd *cobra.Command, request *ctl.NetworkScanReq) {
-	cmd.Flags().StringVarP(&request.Provider, "provider", "p", "", "list only this provider; \"all\" lists every one (default: the config's)")
+func ScanFlags(cmd *cobra.Command, request *answer.ScanRequest) {
+	cmd.Flags().StringVarP(&request.Provider, "provider", "p", "",
+		"list only this provider; \"all\" lists every one (default: the config's)")
 	cmd.Flags().BoolVarP(&request.Verbose, "verbose", "v", false, "also show the devices, and why anything was left out")
 	_ = cmd.RegisterFlagCompletionFunc("provider", completeProvider)
 }
@@ -34,9 +32,11 @@ type GenerateFlags struct {
 
 // Add puts the flags on cmd.
 func (g *GenerateFlags) Add(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&g.options.Stock, "stock", false, "write only keys that stock DAOS accepts, with the transport settings as env_vars")
+	cmd.Flags().BoolVar(&g.options.Stock, "stock", false,
+		"write only keys that stock DAOS accepts, with the transport settings as env_vars")
 	cmd.Flags().StringVarP(&g.options.Provider, "net-provider", "p", "", "use this provider instead of the best")
-	cmd.Flags().StringArrayVarP(&g.replicas, "ms-replicas", "r", nil, "the `HOSTS` that keep the system record: one, three or five")
+	cmd.Flags().StringArrayVarP(&g.replicas, "ms-replicas", "r", nil,
+		"the `HOSTS` that keep the system record: one, three or five")
 	_ = cmd.RegisterFlagCompletionFunc("net-provider", completeProvider)
 }
 
@@ -48,19 +48,4 @@ func (g *GenerateFlags) Options(port uint16) (options generate.Options, err erro
 		return options, UsageError{err}
 	}
 	return options, nil
-}
-
-// Generate is both programs' `config generate`, once the hosts' facts are in. names has each one's host or hosts.
-func Generate(hosts []*host.Facts, names [][]string, options generate.Options) (render.Result, error) {
-	file, err := generate.Config(hosts, options)
-	if err != nil {
-		return nil, err
-	}
-	var reports []check.Report
-	for i, causes := range file.PassedOver {
-		reports = append(reports, check.Report{Hosts: names[i], Findings: causes})
-	}
-	result := render.Config{YAML: file.Text, Findings: check.Across(reports)}
-	Notify(result.Findings)
-	return result, nil
 }

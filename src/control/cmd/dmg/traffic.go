@@ -140,7 +140,7 @@ func follow(ctx context.Context, c cluster, host string, request *pb.TestRequest
 		} else if err != nil {
 			return explain(err)
 		}
-		if weight += pairWeight + proto.Size(reply); weight > mostWeight {
+		if weight += pairWeight + proto.Size(reply) + 32*len(reply.Pair.Transports); weight > mostWeight {
 			result.Pairs = nil
 			return fmt.Errorf("%s reports more than any test yields; name another host with -l", host)
 		}

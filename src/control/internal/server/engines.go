@@ -71,7 +71,7 @@ func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{},
 func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(runner.Status)) error {
 	program := supervisor.Program{
 		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
-		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secret: e.Lookup(plan.AuthKeyVariable),
+		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secrets: []string{e.Lookup(plan.AuthKeyVariable)},
 	}
 	if e.builtin() {
 		program.Command = []string{"/proc/self/exe", "engine"}

@@ -28,7 +28,8 @@ func bindCPUs(cpus []int) error {
 		}
 	}
 	if wanted.Count() == 0 {
-		return errors.New("not bound to its NUMA node's CPUs, since the server may use none of them: widen the server's cpuset or CPU affinity")
+		return errors.New("not bound to its NUMA node's CPUs, since the server may use none of them: " +
+			"widen the server's cpuset or CPU affinity")
 	}
 	if err := unix.SchedSetaffinityDynamic(0, wanted); err != nil {
 		return fmt.Errorf("not bound to its NUMA node's CPUs: %w", err)
@@ -36,7 +37,8 @@ func bindCPUs(cpus []int) error {
 	return nil
 }
 
-// preferMemory makes the calling thread take memory from nodes first. A full node then slows the program and does not kill it.
+// preferMemory makes the calling thread take memory from nodes first.
+// A full node then slows the program and does not kill it.
 func preferMemory(nodes []int) error {
 	if len(nodes) == 0 {
 		return nil
@@ -46,7 +48,8 @@ func preferMemory(nodes []int) error {
 		mask.Set(node)
 	}
 	if err := unix.SetMemPolicyDynamic(unix.MPOL_PREFERRED, mask); err != nil {
-		return fmt.Errorf("not bound to its NUMA node's memory (%w): the node may have none, or the server's cpuset or container may forbid it", err)
+		return fmt.Errorf("not bound to its NUMA node's memory (%w): "+
+			"the node may have none, or the server's cpuset or container may forbid it", err)
 	}
 	return nil
 }

@@ -7,32 +7,31 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // A killed process cannot clean up, so each program runs under a keeper: a
 // copy of this binary that adopts the program's orphans, and kills them all
 // when the program ends or the supervisor's pipe closes. If it is the keeper
-// that is killed, the supervisor adopts and kills them in its place.
+// that is killed, the supervisor finds them by their mark.
 //
-// The keeper's stdin carries one order, then a byte to ask for SIGTERM. Its
+// The keeper's stdin carries one job, then a byte to ask for SIGTERM. Its
 // stdout carries events, and its stderr the program's output.
+// This file is the supervisor's side, and keeper_main.go is the keeper's.
 
 // keeperName is the keeper's argv[0] and name. It differs from the server's,
 // so that killing the server by name spares it.
 const keeperName = "railyard-keeper"
 
-// stuckAfter bounds the wait for a keeper to exit and for its output to end.
-const stuckAfter = 2 * time.Second
+// keeperTimeout bounds the wait for a keeper to exit, and for its output to end.
+const keeperTimeout = 2 * time.Second
 
-// order is what a keeper is to run.
-type order struct {
+// job is what a keeper is to run.
+type job struct {
 	Path         string
 	Command, Env []string
+	Mark         mark
 	CPUs         []int
 	NUMANodes    []int // none or one; gob would take a pointer to 0 for nil
 }
@@ -46,33 +45,32 @@ type event struct {
 
 // keeper is the supervisor's handle on a keeper process.
 type keeper struct {
-	cmd       *exec.Cmd
-	orders    io.WriteCloser
-	events    chan event // closed when the keeper is gone
-	output    *os.File
-	lastLines chan []string
+	cmd     *exec.Cmd
+	mark    mark
+	input   io.WriteCloser
+	events  chan event // closed when the keeper is gone
+	output  *os.File
+	summary chan string // of the output, once that has ended
 }
 
-// liveKeepers tells the keepers from the orphans of a killed one.
-var liveKeepers = struct {
-	sync.Mutex
-	pids map[int]bool
-}{pids: map[int]bool{}}
-
-func startKeeper(p Program) (*keeper, error) {
-	o, err := p.order()
+func startKeeper(p Program, m mark) (*keeper, error) {
+	path, err := exec.LookPath(p.Command[0])
 	if err != nil {
 		return nil, err
 	}
-	if err := adoptOrphans(); err != nil {
+	j := job{Command: p.Command, Env: p.Env, Mark: m, CPUs: p.CPUs}
+	if j.Path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	k := &keeper{events: make(chan event), lastLines: make(chan []string, 1)}
+	if p.NUMANode != nil {
+		j.NUMANodes = []int{*p.NUMANode}
+	}
+	k := &keeper{mark: m, events: make(chan event), summary: make(chan string, 1)}
 	events, err := k.spawn()
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", keeperName, err)
 	}
-	go func() { k.lastLines <- logOutput(k.output, p.Log, p.Secret) }()
+	go func() { k.summary <- logOutput(k.output, p.Log, newRedactor(p.Secrets)) }()
 	go func() {
 		defer close(k.events)
 		for decoder := gob.NewDecoder(events); ; {
@@ -83,20 +81,8 @@ func startKeeper(p Program) (*keeper, error) {
 			k.events <- e
 		}
 	}()
-	_ = gob.NewEncoder(k.orders).Encode(o) // a keeper that died shows in events
+	_ = gob.NewEncoder(k.input).Encode(j) // a keeper that died shows in events
 	return k, nil
-}
-
-func (p Program) order() (order, error) {
-	o := order{Command: p.Command, Env: p.Env, CPUs: p.CPUs}
-	if p.NUMANode != nil {
-		o.NUMANodes = []int{*p.NUMANode}
-	}
-	path, err := exec.LookPath(p.Command[0])
-	if err == nil {
-		o.Path, err = filepath.Abs(path)
-	}
-	return o, err
 }
 
 func (k *keeper) spawn() (events io.Reader, err error) {
@@ -105,11 +91,11 @@ func (k *keeper) spawn() (events io.Reader, err error) {
 		Args: []string{keeperName},
 		Env:  []string{"GOMAXPROCS=1"},
 		Dir:  "/",
-		// A session of its own keeps the terminal's signals away and marks its descendants.
-		// SIGCONT wakes a keeper that was stopped when the supervisor died.
+		// A session of its own keeps the terminal's signals away.
+		// SIGCONT wakes a keeper that was suspended when the supervisor died.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT},
 	}
-	if k.orders, err = k.cmd.StdinPipe(); err != nil {
+	if k.input, err = k.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if events, err = k.cmd.StdoutPipe(); err != nil {
@@ -121,39 +107,44 @@ func (k *keeper) spawn() (events io.Reader, err error) {
 	}
 	defer outputEnd.Close()
 	k.output, k.cmd.Stderr = output, outputEnd
-
-	liveKeepers.Lock()
-	defer liveKeepers.Unlock()
 	if err := k.cmd.Start(); err != nil {
 		output.Close()
 		return nil, err
 	}
-	liveKeepers.pids[k.cmd.Process.Pid] = true
 	return events, nil
 }
 
-// terminate has SIGTERM sent to the program's process group.
+// terminate has SIGTERM sent to every process of the program.
 func (k *keeper) terminate() {
-	_, _ = k.orders.Write([]byte{0}) // a keeper that died shows in events
+	_, _ = k.input.Write([]byte{0}) // a keeper that died shows in events
 }
 
-// finish kills whatever is left of the program, and returns its last lines of output.
-func (k *keeper) finish() []string {
-	k.orders.Close()
-	defer time.AfterFunc(stuckAfter, func() { _ = k.cmd.Process.Kill() }).Stop()
-	for range k.events { // Wait would close the pipe under its reader
+// killAll kills whatever is left of the program. It fails if a process is still there after the timeout.
+func (k *keeper) killAll(timeout time.Duration) error {
+	k.input.Close()
+	exited := make(chan error, 1)
+	go func() {
+		for range k.events { // Wait would close the pipe under its reader
+		}
+		exited <- k.cmd.Wait()
+	}()
+	select {
+	case err := <-exited:
+		if err == nil {
+			return nil
+		}
+	case <-time.After(min(keeperTimeout, timeout)):
 	}
-	killed := k.cmd.Wait() != nil
+	// The keeper was killed or suspended, or waits for a process that is slow to end.
+	_, err := killMarked(timeout, k.mark)
+	_ = k.cmd.Process.Kill() // in case it has no mark
+	return err
+}
 
-	liveKeepers.Lock()
-	delete(liveKeepers.pids, k.cmd.Process.Pid)
-	if killed {
-		ownSession, _ := unix.Getsid(0) // cannot fail for the caller
-		killChildren(func(c child) bool { return c.session != ownSession && !liveKeepers.pids[c.pid] })
-	}
-	liveKeepers.Unlock()
-
+// outputSummary waits for the program's output to end, and gives the lines that best explain its exit.
+func (k *keeper) outputSummary() string {
 	defer k.output.Close()
-	_ = k.output.SetReadDeadline(time.Now().Add(stuckAfter)) // the program may have handed the pipe to a stranger
-	return <-k.lastLines
+	// A stuck process, or a stranger that was handed the pipe, may hold it open.
+	_ = k.output.SetReadDeadline(time.Now().Add(keeperTimeout))
+	return <-k.summary
 }

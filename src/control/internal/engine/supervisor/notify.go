@@ -1,52 +1,95 @@
 package supervisor
 
 import (
+	"context"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"os"
-	"slices"
+	"regexp"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// notifySocket is the receiving end of systemd's sd_notify protocol.
-type notifySocket struct {
-	conn  *net.UnixConn
-	ready chan struct{} // closed at the first READY=1
-}
+const (
+	// MaxSocketPath is the longest path that a Unix socket can have.
+	MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
-func listenForReady(path string) (*notifySocket, error) {
-	if limit := len(unix.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
-		return nil, fmt.Errorf("the socket path %s is longer than %d bytes: choose a shorter socket_dir", path, limit)
+	maxNotifyBytes = 64 << 10
+)
+
+var validURI = regexp.MustCompile(`^[!-~]{0,1000}$`)
+
+// notifySocket is the receiving end of systemd's sd_notify protocol, with two more variables: URI and ADDRESS.
+type notifySocket struct{ conn *net.UnixConn }
+
+func listenForNotify(path string) (Handshake, error) {
+	if len(path) > MaxSocketPath {
+		return nil, fmt.Errorf("the socket path %s is longer than %d bytes: choose a shorter socket_dir",
+			path, MaxSocketPath)
 	}
 	_ = os.Remove(path) // left by a server that was killed
 	conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
 	if err != nil {
 		return nil, fmt.Errorf("making NOTIFY_SOCKET: %w", err)
 	}
-	s := &notifySocket{conn: conn, ready: make(chan struct{})}
-	go s.receive()
-	return s, nil
+	return notifySocket{conn}, nil
 }
 
-// receive reads on after READY=1, or a program that reports its status would block on a full socket.
-func (s *notifySocket) receive() {
-	setReady := sync.OnceFunc(func() { close(s.ready) })
-	message := make([]byte, 4096)
+func (notifySocket) Awaited() string { return "READY=1 to NOTIFY_SOCKET" }
+
+// Serve reads on after READY=1, or a program that reports its status would block on a full socket.
+func (s notifySocket) Serve(ctx context.Context, ready func(Address)) error {
+	defer context.AfterFunc(ctx, func() { s.conn.Close() })()
+	var heard notification
+	message := make([]byte, maxNotifyBytes)
 	for {
 		n, err := s.conn.Read(message)
 		if err != nil {
-			return
+			return err
 		}
-		if slices.Contains(strings.Split(string(message[:n]), "\n"), "READY=1") {
-			setReady()
+		if heard.ready {
+			continue
+		}
+		if err := heard.add(string(message[:n])); err != nil {
+			return err
+		}
+		if heard.ready {
+			ready(heard.address)
 		}
 	}
 }
 
-func (s *notifySocket) close() {
+func (s notifySocket) Close() {
 	s.conn.Close()
 	os.Remove(s.conn.LocalAddr().String())
+}
+
+// notification is what a program has said so far.
+type notification struct {
+	ready   bool
+	address Address
+}
+
+func (n *notification) add(message string) error {
+	for line := range strings.Lines(message) {
+		name, value, _ := strings.Cut(strings.TrimRight(line, " \t\r\n\x00"), "=")
+		switch name {
+		case "READY":
+			n.ready = n.ready || value == "1"
+		case "URI":
+			if !validURI.MatchString(value) {
+				return fmt.Errorf("it sent the URI %.60q, but a URI is up to 1,000 ASCII characters without spaces", value)
+			}
+			n.address.URI = value
+		case "ADDRESS":
+			native, err := base64.StdEncoding.DecodeString(value)
+			if err != nil {
+				return fmt.Errorf("it sent an ADDRESS that is not base64: %w", err)
+			}
+			n.address.Native = native
+		}
+	}
+	return nil
 }

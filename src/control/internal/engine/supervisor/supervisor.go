@@ -1,14 +1,18 @@
-// Package supervisor keeps a program running, and sees to it that neither the
+// Package supervisor runs a program and restarts it when it ends. It sees to it that neither the
 // program nor any descendant of it outlives the supervising process.
+//
+// The supervising process's main function must call KeepIfAsked.
 package supervisor
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -17,6 +21,10 @@ import (
 const (
 	defaultReadyTimeout = time.Minute
 	defaultGrace        = 10 * time.Second
+	defaultKillTimeout  = 30 * time.Second // freeing hundreds of gigabytes of pinned memory takes a while
+
+	// StopTimeout is the longest that a program with the default timeouts takes to stop, or to be found stuck.
+	StopTimeout = defaultGrace + defaultKillTimeout + 2*keeperTimeout
 )
 
 // Program says what to run and how. Its working directory is always "/".
@@ -25,89 +33,107 @@ type Program struct {
 	Command []string
 	// Env is the whole environment. Only NOTIFY_SOCKET is ever added.
 	Env []string
+	// ID names the program on this host, across restarts of the supervising process. A run first kills all that is
+	// left of earlier runs with its ID, so two must never run at once. Without an ID there are no earlier runs.
+	ID string
 
 	// CPUs narrows the CPUs that the supervisor itself may use. Empty leaves them all.
 	CPUs []int
 	// NUMANode is where the program's memory comes from while there is any.
 	NUMANode *int
 
-	// NotifySocket is the path on which the program sends READY=1. Without one it is ready once started.
+	// NotifySocket is the path on which the program sends READY=1.
 	NotifySocket string
-	// ReadyTimeout bounds the wait for READY=1. Zero means a minute.
+	// Listen prepares another kind of handshake, before each run. With neither, a program is ready once started.
+	Listen func() (Handshake, error)
+	// ReadyTimeout bounds the wait for the handshake. Zero means a minute.
 	ReadyTimeout time.Duration
 	// Grace is the time between SIGTERM and SIGKILL. Zero means ten seconds.
 	Grace time.Duration
+	// KillTimeout is the time after SIGKILL until a process counts as stuck. Zero means 30 seconds.
+	KillTimeout time.Duration
 	// Kill, once closed, stops the program at once, even in its grace period.
 	Kill <-chan struct{}
 
 	// Log gets the program's output, one entry a line.
 	Log *logrus.Entry
-	// Secret is redacted from that output.
-	Secret string
+	// Secrets are redacted from that output, and from the reason of an exit.
+	Secrets []string
 }
 
-// State is where a program is in its life.
-type State string
-
-// Stopped and Failed are final, and mean that no process is left.
-const (
-	Starting   State = "starting"
-	Ready      State = "ready"
-	Restarting State = "restarting"
-	Stopped    State = "stopped"
-	Failed     State = "failed"
-)
-
-// Status is reported at every change of state.
-type Status struct {
-	State    State
-	PID      int // while Ready
-	Restarts int
-	Reason   string // how the last run ended, while Restarting or Failed
+// Address is where a program says that its peers reach it.
+type Address struct {
+	URI    string
+	Native []byte // in its library's own form
 }
 
-// Run keeps the program running until ctx ends or Kill is closed, and returns
-// nil once it is gone. It gives up on a crash loop and returns the reason.
-// The process's main function must have called KeepIfAsked.
-func Run(ctx context.Context, p Program, report func(Status)) error {
-	crashes := 0
-	for restarts := 0; ; restarts++ {
-		report(Status{State: Starting, Restarts: restarts})
-		var readyAt time.Time
-		ended := p.runOnce(ctx, func(pid int) {
-			readyAt = time.Now()
-			report(Status{State: Ready, PID: pid, Restarts: restarts})
-		})
-		if !p.pause(ctx, 0) {
-			report(Status{State: Stopped, Restarts: restarts})
-			return nil
-		}
+// Handshake is the supervisor's end of the protocol by which one run of a program says that it is ready.
+type Handshake interface {
+	// Awaited names the message that the program must send, for the error if it does not.
+	Awaited() string
+	// Serve talks to the program until ctx ends, and calls ready at most once. If it returns before that,
+	// the program is killed, and the error is the reason.
+	Serve(ctx context.Context, ready func(Address)) error
+	// Close is called when the program is gone.
+	Close()
+}
 
-		var served time.Duration
-		if !readyAt.IsZero() {
-			served = time.Since(readyAt)
+// RunOnce runs the program until nothing of it is left. It returns why the program ended,
+// or nil if that was because ctx ended or Kill was closed. The ready function must not block.
+func RunOnce(ctx context.Context, p Program, ready func(pid int, address Address)) error {
+	m, killTimeout := markOf(cmp.Or(p.ID, rand.Text())), cmp.Or(p.KillTimeout, defaultKillTimeout)
+	if p.ID != "" {
+		killed, err := killMarked(killTimeout, m)
+		if err != nil {
+			return fmt.Errorf("its previous run has not ended: %w", err)
 		}
-		next := afterCrash(crashes, served)
-		if crashes = next.crashes; next.giveUp {
-			err := fmt.Errorf("gave up after %d failures in a row: %w", crashes, ended)
-			report(Status{State: Failed, Restarts: restarts, Reason: err.Error()})
-			return err
-		}
-		report(Status{State: Restarting, Restarts: restarts, Reason: ended.Error()})
-		if !p.pause(ctx, next.delay) {
-			report(Status{State: Stopped, Restarts: restarts})
-			return nil
+		if killed > 0 {
+			p.Log.WithField("processes", killed).Warn("killed what was left of its previous run")
 		}
 	}
+	// Each run has a handshake of its own, so that it cannot pass for ready on the word of the last.
+	handshake, err := p.listen()
+	if err != nil {
+		return err
+	}
+	if handshake != nil {
+		defer handshake.Close()
+	}
+	secrets := newRedactor(p.Secrets)
+	k, err := startKeeper(p, m)
+	if err != nil {
+		return errors.New(secrets.Replace(err.Error()))
+	}
+	reason := secrets.Replace(p.watch(ctx, k, handshake, ready))
+	stuck := k.killAll(killTimeout)
+	if summary := k.outputSummary(); summary != "" {
+		reason += "; " + summary
+	}
+	switch wanted := p.wanted(ctx); {
+	case !wanted:
+		return stuck
+	case stuck != nil:
+		return fmt.Errorf("%s; %w", reason, stuck)
+	}
+	return errors.New(reason)
 }
 
-// pause waits for delay, and reports whether the program is still wanted.
-func (p Program) pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-p.Kill:
-	case <-time.After(delay):
+// listen opens the program's handshake, if it has one, and adds NOTIFY_SOCKET to its environment.
+func (p *Program) listen() (Handshake, error) {
+	switch {
+	case p.Listen != nil:
+		return p.Listen()
+	case p.NotifySocket == "":
+		return nil, nil
 	}
+	const variable = "NOTIFY_SOCKET="
+	p.Env = slices.DeleteFunc(slices.Clone(p.Env), func(entry string) bool { return strings.HasPrefix(entry, variable) })
+	p.Env = append(p.Env, variable+p.NotifySocket)
+	return listenForNotify(p.NotifySocket)
+}
+
+// wanted reports whether nobody has asked the program to stop.
+func (p *Program) wanted(ctx context.Context) bool {
 	select {
 	case <-p.Kill:
 		return false
@@ -116,39 +142,17 @@ func (p Program) pause(ctx context.Context, delay time.Duration) bool {
 	}
 }
 
-// runOnce runs the program until nothing of it is left, and returns why it ended.
-func (p Program) runOnce(ctx context.Context, ready func(pid int)) error {
-	var notified <-chan struct{}
-	if p.NotifySocket != "" {
-		// Each run has a new socket, so that it cannot pass for ready on the word of the last.
-		socket, err := listenForReady(p.NotifySocket)
-		if err != nil {
-			return err
-		}
-		defer socket.close()
-		notified = socket.ready
-		const variable = "NOTIFY_SOCKET="
-		p.Env = slices.DeleteFunc(slices.Clone(p.Env), func(entry string) bool { return strings.HasPrefix(entry, variable) })
-		p.Env = append(p.Env, variable+p.NotifySocket)
-	}
-
-	k, err := startKeeper(p)
-	if err != nil {
-		return err
-	}
-	ended := p.watch(ctx, k, notified, ready)
-	if lastLines := k.finish(); len(lastLines) > 0 {
-		return fmt.Errorf("%w; last output: %s", ended, strings.Join(lastLines, " | "))
-	}
-	return ended
-}
-
-// watch follows one run until the program has ended or has to be killed.
-func (p Program) watch(ctx context.Context, k *keeper, notified <-chan struct{}, ready func(pid int)) error {
+// watch follows one run until the program has ended or has to be killed, and returns why.
+func (p *Program) watch(ctx context.Context, k *keeper, handshake Handshake, ready func(int, Address)) string {
+	var server sync.WaitGroup
+	defer server.Wait()
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx)) // a program may talk while it stops
+	defer stopServing()
 	var (
 		pid                 int
 		stop                = ctx.Done()
-		becameReady         <-chan struct{}
+		addresses           = make(chan Address, 1)
+		failed              = make(chan error, 1)
 		notReady, graceOver <-chan time.Time
 	)
 	readyTimeout, grace := cmp.Or(p.ReadyTimeout, defaultReadyTimeout), cmp.Or(p.Grace, defaultGrace)
@@ -157,29 +161,36 @@ func (p Program) watch(ctx context.Context, k *keeper, notified <-chan struct{},
 		case event, open := <-k.events:
 			switch {
 			case !open:
-				return errors.New("its " + keeperName + " process was killed")
+				return "its " + keeperName + " process was killed"
 			case event.Ended != "":
-				return errors.New(event.Ended)
+				return event.Ended
 			case event.Warning != "":
 				p.Log.Warn(event.Warning)
-			case notified == nil:
-				ready(event.PID)
+			case handshake == nil:
+				ready(event.PID, Address{})
 			default:
-				pid, becameReady, notReady = event.PID, notified, time.After(readyTimeout)
+				pid, notReady = event.PID, time.After(readyTimeout)
+				server.Go(func() { failed <- handshake.Serve(serving, func(a Address) { addresses <- a }) })
 			}
-		case <-becameReady:
-			becameReady, notReady = nil, nil
-			ready(pid)
+		case address := <-addresses:
+			notReady = nil
+			ready(pid, address)
+		case err := <-failed:
+			if ctx.Err() == nil { // one that is stopping keeps its grace period
+				return fmt.Sprint(err)
+			}
 		case <-notReady:
-			return fmt.Errorf("it sent no READY=1 to NOTIFY_SOCKET within %v", readyTimeout)
+			if ctx.Err() == nil {
+				return fmt.Sprintf("it sent no %s within %v", handshake.Awaited(), readyTimeout)
+			}
 		case <-stop:
 			stop, graceOver = nil, time.After(grace)
 			k.terminate()
 		case <-graceOver:
 			p.Log.Warnf("still running %v after SIGTERM: killing it", grace)
-			return ctx.Err()
+			return "killed after its grace period"
 		case <-p.Kill:
-			return context.Canceled
+			return "killed on request"
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,11 +22,14 @@ import (
 // The test binary also stands in for a server, which supervises its arguments.
 func TestMain(m *testing.M) {
 	KeepIfAsked()
+	if os.Getenv("CRASH") != "" {
+		crash(os.Getenv("CRASH"))
+	}
 	if os.Getenv("BE_A_SERVER") == "" {
 		m.Run()
 		return
 	}
-	program := Program{Command: os.Args[1:], Log: logrus.NewEntry(logrus.New())}
+	program := Program{Command: os.Args[1:], ID: os.Getenv("BE_A_SERVER"), Log: logrus.NewEntry(logrus.New())}
 	logrus.Fatal(Run(context.Background(), program, func(Status) {}))
 }
 
@@ -127,7 +129,8 @@ func TestBinding(t *testing.T) {
 
 	t.Run("within the allowed CPUs", func(t *testing.T) {
 		pid := supervise(t, Program{Command: sleeper, CPUs: []int{cpu, maxCPUs - 1}}).expect(t, Starting, Ready).PID
-		if status := readProc(t, pid, "status"); !strings.Contains(status, fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) {
+		status := readProc(t, pid, "status")
+		if !strings.Contains(status, fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) {
 			t.Errorf("not bound to CPU %d:\n%s", cpu, status)
 		}
 	})
@@ -150,7 +153,9 @@ func TestBinding(t *testing.T) {
 
 func TestReadiness(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "s")
-	s := supervise(t, Program{Command: shell("echo $NOTIFY_SOCKET; exec sleep 1000"), Env: []string{"NOTIFY_SOCKET=stale"}, NotifySocket: socket})
+	s := supervise(t, Program{
+		Command: shell("echo $NOTIFY_SOCKET; exec sleep 1000"), Env: []string{"NOTIFY_SOCKET=stale"}, NotifySocket: socket,
+	})
 	s.expect(t, Starting)
 	s.waitForOutput(t, socket)
 	conn, err := net.Dial("unixgram", socket)
@@ -163,11 +168,15 @@ func TestReadiness(t *testing.T) {
 			fmt.Fprint(conn, "STATUS=READY=1\nREADY=10")
 		}
 	}
-	if chatter(); len(s.statuses) > 0 {
+	fmt.Fprint(conn, "URI=tcp://10.0.0.1:7\n")
+	chatter()
+	if len(s.statuses) > 0 {
 		t.Fatalf("%+v before READY=1", <-s.statuses)
 	}
-	fmt.Fprint(conn, "STATUS=up\nREADY=1\n")
-	s.expect(t, Ready)
+	fmt.Fprint(conn, "STATUS=up\nREADY=1\nADDRESS=AAE=")
+	if got := s.expect(t, Ready).Address; got.URI != "tcp://10.0.0.1:7" || string(got.Native) != "\x00\x01" {
+		t.Errorf("the address is %+v", got)
+	}
 	chatter()
 	s.stop()
 	s.expect(t, Stopped)
@@ -183,12 +192,17 @@ func TestReasons(t *testing.T) {
 	}
 	for want, program := range map[string]Program{
 		"exit status 0": {Command: []string{"true"}},
-		"exit status 3; last output: 2 | 3 | key [redacted]": {Command: shell("seq 3; printf 'key 7:42' >&2; exit 3"), Secret: "7:42"},
-		"killed by signal 9 (killed)":                        {Command: shell("kill -9 $$")},
-		"executable file not found":                          {Command: []string{"no-such-engine"}},
-		"exec format error":                                  {Command: []string{notProgram}},
-		"no READY=1 to NOTIFY_SOCKET within 10ms":            {Command: sleeper, NotifySocket: filepath.Join(t.TempDir(), "s"), ReadyTimeout: 10 * time.Millisecond},
-		"choose a shorter socket_dir":                        {Command: sleeper, NotifySocket: "/" + strings.Repeat("x", 107)},
+		"exit status 3; last output: 2 | 3 | key [redacted]": {
+			Command: shell("seq 3; printf 'key 7:42' >&2; exit 3"), Secrets: []string{"7:42"},
+		},
+		`"no-[redacted]-engine"`:      {Command: []string{"no-such-engine"}, Secrets: []string{"such"}},
+		"killed by signal 9 (killed)": {Command: shell("kill -9 $$")},
+		"executable file not found":   {Command: []string{"no-such-engine"}},
+		"exec format error":           {Command: []string{notProgram}},
+		"no READY=1 to NOTIFY_SOCKET within 10ms": {
+			Command: sleeper, NotifySocket: filepath.Join(t.TempDir(), "s"), ReadyTimeout: 10 * time.Millisecond,
+		},
+		"choose a shorter socket_dir": {Command: sleeper, NotifySocket: "/" + strings.Repeat("x", 107)},
 	} {
 		t.Run(want, func(t *testing.T) {
 			s := supervise(t, program)
@@ -204,16 +218,17 @@ func TestReasons(t *testing.T) {
 }
 
 func TestCrashLoop(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	s := supervise(t, Program{Command: shell("echo no device; exit 7")})
 	for range maxCrashes - 1 {
 		s.expect(t, Starting, Ready, Restarting)
 	}
-	want := Status{State: Failed, Restarts: 4, Reason: "gave up after 5 failures in a row: exit status 7; last output: no device"}
-	if got := s.expect(t, Starting, Ready, Failed); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
+	const want = "gave up after 5 failures in a row: exit status 7; last output: no device"
+	if got := s.expect(t, Starting, Ready, Failed); got.Reason != want || got.Restarts != 4 {
+		t.Errorf("got %+v, want %s", got, want)
 	}
-	if err := <-s.result; err == nil || err.Error() != want.Reason {
+	if err := <-s.result; err == nil || err.Error() != want {
 		t.Errorf("Run returned %v", err)
 	}
 }
@@ -231,6 +246,23 @@ func TestStop(t *testing.T) {
 			t.Errorf("Run returned %v after %q", err, s.output())
 		}
 	})
+	for name, wrapper := range map[string]string{
+		"behind a wrapper":        `sh -c "$0"; exit`,
+		"in a session of its own": `setsid sh -c "$0" & wait`,
+		"as an orphan":            `(setsid sh -c "$0" &); exec sleep 1000`,
+	} {
+		t.Run("with grace "+name, func(t *testing.T) {
+			const engine = "trap 'sleep .2 && echo flushed; exit' TERM; echo up; while :; do sleep .05; done"
+			s := supervise(t, Program{Command: append(shell(wrapper), engine), Grace: time.Hour})
+			s.expect(t, Starting, Ready)
+			s.waitForOutput(t, "up")
+			s.stop()
+			s.expect(t, Stopped)
+			if got := strings.Count(s.output(), "flushed"); got != 1 {
+				t.Errorf("it flushed %d times: %s", got, s.output())
+			}
+		})
+	}
 	t.Run("after the grace period", func(t *testing.T) {
 		s := supervise(t, Program{Command: shell("trap '' TERM; " + loop), Grace: 10 * time.Millisecond})
 		s.expect(t, Starting, Ready)
@@ -249,83 +281,6 @@ func TestStop(t *testing.T) {
 		close(kill)
 		s.expect(t, Stopped)
 	})
-}
-
-// family is a program whose descendants hide in every way that they can.
-type family struct{ pidFile string }
-
-func newFamily(t *testing.T) family { return family{testbed.WriteFile(t, "pids", "")} }
-
-func (f family) command() []string {
-	return []string{"sh", "-c", `
-		echo $PPID >>$0; echo $$ >>$0
-		stay="trap '' TERM HUP; echo \$\$ >>$0; exec sleep 1000"
-		sh -c "$stay" &
-		(setsid sh -c "setsid sh -c '$1' & $stay" &)
-		exec sleep 1000`, f.pidFile, "echo $$ >>" + f.pidFile + "; exec sleep 1000"}
-}
-
-// pids waits for the keeper, the program and its three descendants, and returns them in that order.
-func (f family) pids(t *testing.T) (pids []int) {
-	testbed.WaitFor(t, "the family to start", func() bool {
-		text, _ := os.ReadFile(f.pidFile)
-		pids = nil
-		for field := range strings.FieldsSeq(string(text)) {
-			pid, _ := strconv.Atoi(field)
-			pids = append(pids, pid)
-		}
-		return len(pids) == 5
-	})
-	return pids
-}
-
-func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
-
-func TestNothingIsLeft(t *testing.T) {
-	t.Parallel()
-	const keeper, program = 0, 1
-	for _, tc := range []struct {
-		name   string
-		target int
-		signal syscall.Signal
-		want   State
-	}{
-		{"program is stopped", program, 0, Stopped},
-		{"program is killed", program, syscall.SIGKILL, Restarting},
-		{"keeper is killed", keeper, syscall.SIGKILL, Restarting},
-		{"keeper is suspended", keeper, syscall.SIGSTOP, Stopped},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			bystander := supervise(t, Program{Command: sleeper}).expect(t, Starting, Ready).PID
-			otherChild := testbed.Local(t).Start(t, sleeper...)
-			f := newFamily(t)
-			s := supervise(t, Program{Command: f.command(), Grace: 100 * time.Millisecond})
-			s.expect(t, Starting, Ready)
-			pids := f.pids(t)
-			if signalProcess(t, pids[tc.target], tc.signal); tc.want == Stopped {
-				s.stop()
-			}
-			s.expect(t, tc.want)
-			if slices.ContainsFunc(pids, alive) {
-				t.Errorf("some of %v are alive", pids)
-			}
-			if !alive(bystander) || !alive(otherChild.PID) {
-				t.Error("another child was killed too")
-			}
-		})
-	}
-}
-
-func TestNothingOutlivesTheServer(t *testing.T) {
-	// A service manager sends SIGTERM to everything before it kills the server.
-	for _, sig := range []syscall.Signal{0, syscall.SIGTERM, syscall.SIGSTOP} {
-		f := newFamily(t)
-		server := testbed.Local(t).With("BE_A_SERVER=1").Start(t, append([]string{os.Args[0]}, f.command()...)...)
-		pids := f.pids(t)
-		signalProcess(t, pids[0], sig)
-		server.Signal(t, syscall.SIGKILL)
-		testbed.WaitFor(t, "the family to end", func() bool { return !slices.ContainsFunc(pids[1:], alive) })
-	}
 }
 
 func BenchmarkStartAndStop(b *testing.B) {

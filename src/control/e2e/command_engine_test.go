@@ -41,7 +41,7 @@ func TestPerftestRunsAsAnEngine(t *testing.T) {
 
 				got := splitEnviron(hosts[0].Must(t, "cat", "/proc/"+enginePID(t, hosts[0], server)+"/environ"))
 				got = slices.DeleteFunc(got, func(entry string) bool {
-					return strings.HasPrefix(entry, "RAILYARD_RANK=") || strings.HasPrefix(entry, "RAILYARD_SOCKET=")
+					return strings.HasPrefix(entry, "RAILYARD_")
 				})
 				if diff := cmp.Diff(config.plan(t, hosts[0]), got); diff != "" || !slices.Contains(got, "UCX_NET_DEVICES=fabric0") {
 					t.Errorf("the engine has %q; against the plan:\n%s", got, diff)

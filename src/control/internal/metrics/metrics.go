@@ -3,14 +3,12 @@ package metrics
 
 import (
 	"context"
-	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
@@ -28,19 +26,21 @@ type Metrics struct {
 // New makes the metrics, with those of the Go runtime and the process.
 func New() *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "railyard_" + name, Help: help}, labels)
 	}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: "railyard_" + name, Help: help}, labels)
+		options := prometheus.CounterOpts{Name: "railyard_" + name, Help: help}
+		return promauto.With(registry).NewCounterVec(options, labels)
 	}
 	return &Metrics{
 		registry:       registry,
 		linkUp:         gauge("link_up", "Whether a planned interface or RDMA port can carry traffic.", "link"),
-		linkRate:       gauge("link_rate_bits_per_second", "The rate of a planned interface or RDMA port, where it is known.", "link"),
+		linkRate:       gauge("link_rate_bits_per_second", "The rate of a planned interface or RDMA port, if known.", "link"),
 		engineState:    gauge("engine_state", "1 for the state that an engine is in.", "engine", "state"),
-		engineRestarts: counter("engine_restarts_total", "Times that an engine ended unasked and was started again.", "engine"),
+		engineRestarts: counter("engine_restarts_total", "Times that an engine ended unasked and was restarted.", "engine"),
 		findings:       gauge("findings", "Findings of the latest check.", "code", "severity"),
 		calls:          counter("rpcs_total", "Calls that this server has answered.", "method", "code"),
 		callTime:       counter("rpc_seconds_total", "Time spent answering calls.", "method"),
@@ -77,25 +77,15 @@ func (m *Metrics) Findings(findings finding.List) {
 	}
 }
 
-// Gauge exports a value that is read at each scrape.
-func (m *Metrics) Gauge(name, help string, labels prometheus.Labels, value func() float64) {
-	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "railyard_" + name, Help: help, ConstLabels: labels}, value)
-}
-
 // Intercept counts calls. gRPC passes it only registered methods, so the labels are few.
-func (m *Metrics) Intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (m *Metrics) Intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (
+	any, error,
+) {
 	began := time.Now()
 	reply, err := handle(ctx, request)
 	m.calls.WithLabelValues(info.FullMethod, status.Code(err).String()).Inc()
 	m.callTime.WithLabelValues(info.FullMethod).Add(time.Since(began).Seconds())
 	return reply, err
-}
-
-// Server answers GET /metrics.
-func (m *Metrics) Server() *http.Server {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
-	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 }
 
 func oneIf(condition bool) float64 {

@@ -1,21 +1,30 @@
-package server
+package monitor
 
 import (
+	"context"
+	"net"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 func TestARailGainedAfterTheStartIsWatched(t *testing.T) {
+	testbed.Long(t)
 	on := func(devices ...string) plan.Plan {
 		fabric := provider.Fabric{Link: host.Interface{Name: "lo"}}
 		for _, device := range devices {
@@ -26,15 +35,42 @@ func TestARailGainedAfterTheStartIsWatched(t *testing.T) {
 	log, logged := logtest.NewNullLogger()
 	awaitGone := func(link string) {
 		testbed.WaitFor(t, "a warning of "+link, func() bool {
-			return slices.ContainsFunc(logged.AllEntries(), func(e *logrus.Entry) bool { return e.Data["link"] == link && e.Data["state"] == "gone" })
+			return slices.ContainsFunc(logged.AllEntries(), func(e *logrus.Entry) bool {
+				return e.Data["link"] == link && e.Data["state"] == "gone"
+			})
 		})
 	}
-	s := &server{log: log, metrics: metrics.New(), plan: on("absent0"), launches: newLaunches(on("absent0"))}
+	var inUse atomic.Pointer[plan.Plan]
+	inUse.Store(new(on("absent0")))
+	m := &Monitor{Log: log, Metrics: metrics.New(), Plan: func() plan.Plan { return *inUse.Load() }}
 	var watcher sync.WaitGroup
 	t.Cleanup(watcher.Wait)
-	watcher.Go(func() { s.watchLinks(t.Context()) })
+	watcher.Go(func() { m.WatchLinks(t.Context()) })
 
 	awaitGone("absent0:1")
-	s.launches.inUse.Store(new(on("absent0", "absent1")))
+	inUse.Store(new(on("absent0", "absent1")))
 	awaitGone("absent1:1")
+}
+
+func TestACheckUpdatesTheMetricsOfAServerWithoutEngines(t *testing.T) {
+	cfg, _ := config.ParseServer(config.Source{})
+	noDevices := func(context.Context, probe.Request) (*host.Facts, error) { return &host.Facts{}, nil }
+	m := &Monitor{
+		Host: inspect.Host{Config: cfg, Facts: noDevices}, Metrics: metrics.New(),
+		Plan:     func() plan.Plan { return plan.Plan{} },
+		Standing: func() check.Standing { return check.Standing{} },
+	}
+	report, err := m.Check(t.Context())
+	if err != nil || len(report.Findings) == 0 {
+		t.Fatalf("a host without devices has the findings %v, %v", report.Findings, err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer m.Metrics.Serve(listener, logrus.New())()
+	page := testbed.Local(t).Must(t, testbed.NeedTool(t, "curl"), "-s", listener.Addr().String()+"/metrics")
+	if want := `railyard_findings{code="` + string(report.Findings[0].Code); !strings.Contains(page, want) {
+		t.Errorf("the metrics lack %s", want)
+	}
 }

@@ -3,10 +3,12 @@ package probe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/vishvananda/netlink"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
@@ -26,7 +28,9 @@ const portInterval = 2 * time.Second
 
 // Watch reports the state of each interface and port at once, and again whenever it changes, until ctx ends.
 // It asks for the ports each time that it reads them.
-func Watch(ctx context.Context, interfaces []string, ports func() []host.PortID, report func(Link)) {
+func Watch(
+	ctx context.Context, interfaces []string, ports func() []host.PortID, log logrus.FieldLogger, report func(Link),
+) {
 	root, last := os.DirFS("/"), map[string]Link{}
 	note := func(link Link) {
 		if last[link.Name] != link {
@@ -37,6 +41,13 @@ func Watch(ctx context.Context, interfaces []string, ports func() []host.PortID,
 	noteInterface := func(link netlink.Link) {
 		i := describe(link)
 		note(Link{i.Name, string(i.State), i.State == host.LinkUp, float64(host.ReadSpeed(root, i.Name)) / 1000, i.MTU})
+	}
+	logged := map[string]bool{}
+	logOnce := func(what string, err error) {
+		if !logged[what] {
+			logged[what] = true
+			log.WithError(err).Warn(what)
+		}
 	}
 	var updates chan netlink.LinkUpdate
 	defer func() { // the subscriber ends only once it can send, and sees that it must stop
@@ -49,15 +60,21 @@ func Watch(ctx context.Context, interfaces []string, ports func() []host.PortID,
 	for tick := time.Tick(portInterval); ctx.Err() == nil; {
 		// A subscription ends when its socket overflows.
 		if updates == nil {
-			if updates = make(chan netlink.LinkUpdate); netlink.LinkSubscribe(updates, ctx.Done()) != nil {
+			updates = make(chan netlink.LinkUpdate)
+			if err := netlink.LinkSubscribe(updates, ctx.Done()); err != nil {
+				logOnce("cannot subscribe to changes of interfaces, so a short outage may go unseen", err)
 				updates = nil
 			}
 		}
 		for _, name := range interfaces {
-			if link, err := netlink.LinkByName(name); err == nil {
+			link, err := netlink.LinkByName(name)
+			switch {
+			case err == nil:
 				noteInterface(link)
-			} else {
+			case errors.As(err, new(netlink.LinkNotFoundError)):
 				note(Link{Name: name, State: "gone"})
+			default:
+				logOnce("cannot read the state of "+name, err)
 			}
 		}
 		for _, id := range ports() {

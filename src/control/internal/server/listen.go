@@ -16,7 +16,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
 
-// controlAddress is the first address of control_iface, IPv4 before IPv6. Without that key it is invalid, for all addresses.
+// controlAddress is the first address of control_iface, IPv4 before IPv6.
+// Without that key it is invalid, for all addresses.
 func controlAddress(cfg *config.Server) (netip.Addr, error) {
 	iface := cfg.ControlIface
 	if !iface.Written() {
@@ -26,12 +27,16 @@ func controlAddress(cfg *config.Server) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	i := slices.IndexFunc(facts.Interfaces, func(link host.Interface) bool { return link.Name == iface.V && len(link.Routable()) > 0 })
+	i := slices.IndexFunc(facts.Interfaces, func(link host.Interface) bool {
+		return link.Name == iface.V && len(link.Routable()) > 0
+	})
 	if i < 0 {
-		return netip.Addr{}, finding.New(finding.Error, provider.CodeNoInterface, "control_iface %q is not an interface with an address", iface.V).
+		return netip.Addr{}, finding.New(finding.Error, provider.CodeNoInterface,
+			"control_iface %q is not an interface with an address", iface.V).
 			At(iface.At).WithFix("name one from `ip -br address`, or remove the key to listen on all")
 	}
-	return slices.MinFunc(facts.Interfaces[i].Routable(), func(a, b host.Address) int { return a.Prefix.Addr().BitLen() - b.Prefix.Addr().BitLen() }).Prefix.Addr(), nil
+	ipv4First := func(a, b host.Address) int { return a.Prefix.Addr().BitLen() - b.Prefix.Addr().BitLen() }
+	return slices.MinFunc(facts.Interfaces[i].Routable(), ipv4First).Prefix.Addr(), nil
 }
 
 // listen opens the port that a config key gives.
@@ -42,7 +47,8 @@ func listen(address netip.Addr, port uint16, key string) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(name, strconv.Itoa(int(port))))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d is in use, perhaps by stock DAOS or another daos_server; stop that, or set another `%s`", port, key)
+		return nil, fmt.Errorf("port %d is in use, perhaps by stock DAOS or another daos_server; "+
+			"stop that, or set another `%s`", port, key)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; set another `%s`", err, key)
 	}

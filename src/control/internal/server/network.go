@@ -24,11 +24,11 @@ func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (
 
 // Plan gives what the engines were started with. Check tells whether it still fits the host.
 func (n network) Plan(context.Context, *pb.PlanRequest) (*pb.PlanReply, error) {
-	return rpc.PlanToProto(answer.ShowPlan(*n.launches.inUse.Load())), nil
+	return rpc.PlanToProto(answer.ShowPlan(n.runner.Plan())), nil
 }
 
 func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
-	report, err := n.check(ctx)
+	report, err := n.monitor.Check(ctx)
 	if err != nil {
 		return nil, err
 	}

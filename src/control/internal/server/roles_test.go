@@ -52,7 +52,8 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 	roles, ids := []security.Role{security.Admin, security.Agent, security.Server}, map[security.Role]*security.Identity{}
 	for _, role := range roles {
 		base := filepath.Join(certs, string(role))
-		ids[role], err = security.Load(config.Transport{CA: filepath.Join(certs, "daosCA.crt"), Cert: base + ".crt", Key: base + ".key"}, role)
+		files := config.Transport{CA: filepath.Join(certs, "daosCA.crt"), Cert: base + ".crt", Key: base + ".key"}
+		ids[role], err = security.Load(files, role)
 		must(err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -60,10 +61,11 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 
 	cfg, _ := config.ParseServer(config.Source{})
 	s := &server{cfg: cfg, log: logrus.New(), id: ids[security.Server], metrics: metrics.New()}
-	s.log.Out, s.launches = io.Discard, newLaunches(s.plan)
-	s.host = inspect.Host{Config: cfg, Facts: func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }}
+	s.log.Out, s.runner = io.Discard, runnertest.New(nil, 0, nil)
+	noFacts := func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }
+	s.host = inspect.Host{Config: cfg, Facts: noFacts}
 	s.system, err = mgmt.Open(t.Context(), mgmt.Config{
-		Engines: runnertest.New(nil, 0, nil),
+		Engines: s.runner,
 		System:  cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
 		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(s.log),
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"time"
 
@@ -21,8 +22,11 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
+	"github.com/railyard-hpc/railyard/src/control/internal/monitor"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/coordinator"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
@@ -32,65 +36,75 @@ import (
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// linkPoll is how often a start that waits for its links looks at them.
-const linkPoll = 250 * time.Millisecond
-
 type server struct {
-	cfg      *config.Server
-	log      *logrus.Logger
-	host     inspect.Host
-	id       *security.Identity // nil without TLS
-	plan     plan.Plan          // as made at start-up
-	launches *launches
-	runner   *runner.Runner
-	metrics  *metrics.Metrics
-	system   *mgmt.Service
-	traffic  coordinator.Service
+	cfg     *config.Server
+	log     *logrus.Logger
+	host    inspect.Host
+	id      *security.Identity // nil without TLS
+	metrics *metrics.Metrics
+	runner  *runner.Runner
+	system  *mgmt.Service
+	monitor *monitor.Monitor
+	traffic coordinator.Service
 }
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
 func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logrus.Logger, version string) error {
-	s := &server{cfg: cfg, log: log, host: inspect.Live(cfg, probe.ForServer())}
+	logs := logging.Start(log)
+	defer logs.Close()
+	s := &server{cfg: cfg, log: log, host: inspect.Live(cfg, probe.ForServer()), metrics: metrics.New()}
 	var err error
 	s.id, err = security.Load(cfg.Transport, security.Server)
 	notes.AddError(err)
 	s.id.LogTo(log)
 	address, err := controlAddress(cfg)
 	notes.AddError(err)
-	if s.plan, err = s.awaitPlan(ctx, notes.Err() == nil); err != nil {
+
+	linkWait := cfg.Fabric.LinkWait
+	if notes.Err() != nil {
+		linkWait = 0 // the start fails anyway, and the plan is made only to report its errors too
+	}
+	first, err := runner.AwaitPlan(ctx, s.host, linkWait, log)
+	if err != nil {
 		return ignoreCancel(ctx, err)
 	}
-	if err := append(notes, s.plan.Findings...).Err(); err != nil {
+	if err := append(notes, first.Findings...).Err(); err != nil {
 		return err
 	}
-	if err := s.openLog(); err != nil {
+	if err := logs.Configure(cfg); err != nil {
 		return err
 	}
-	s.metrics, s.launches = metrics.New(), newLaunches(s.plan)
-	s.logFindings(notes)
-	s.logFindings(s.record(check.Run(cfg, s.plan)).Findings)
+	findings := check.Run(cfg, first).Findings
+	logging.Findings(log, append(notes, findings...))
+	s.metrics.Findings(findings)
 
 	listener, err := listen(address, cfg.Port, "port")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	stateDir, err := recordDir(cfg)
+	stateDir, err := folder.State(cfg)
 	if err != nil {
 		return err
 	}
-	engines, err := s.engines(stateDir)
+	processes, err := runner.NewProcesses(cfg, first, stateDir, logs, s.metrics)
 	if err != nil {
 		return err
 	}
-	s.runner = runner.New(engines, s.plan.Contract)
+	processes.OnBuiltin = s.traffic.AddEngine
+	s.runner = runner.New(runner.Config{Plan: first, Planner: s.host, Launcher: processes, Log: logrus.NewEntry(log)})
 	hostname, _ := os.Hostname()
 	s.system, err = mgmt.Open(ctx, mgmt.Config{
-		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas, Hostname: hostname, Version: version,
-		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log), ClientEnv: plan.ClientEnv(cfg), Engines: s.runner,
+		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas,
+		Hostname: hostname, Version: version, Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log),
+		ClientEnv: plan.ClientEnv(cfg), Engines: s.runner,
 	})
 	if err != nil {
 		return ignoreCancel(ctx, err)
+	}
+	// The state folder is locked from here on.
+	if err := processes.TakeOver(log); err != nil {
+		return errors.Join(err, s.system.Close())
 	}
 	stopMetrics, err := s.serveMetrics(address)
 	if err == nil {
@@ -108,27 +122,27 @@ func ignoreCancel(ctx context.Context, err error) error {
 	return err
 }
 
-// awaitPlan gives links that are still coming up, as at boot, the time of fabric.link_wait.
-func (s *server) awaitPlan(ctx context.Context, patient bool) (plan.Plan, error) {
-	deadline := time.Now().Add(s.cfg.Fabric.LinkWait)
-	for first := true; ; first = false {
-		p, err := s.host.Plan(ctx, false) // a new server has no answers, so the libraries are asked
-		if err != nil || !patient || !p.Waiting() || !time.Now().Before(deadline) {
-			return p, err
-		}
-		if first {
-			s.log.WithFields(logrus.Fields{"link_wait": s.cfg.Fabric.LinkWait, "cause": p.Findings.Error()}).Warn("waiting for the fabric")
-		}
-		select {
-		case <-ctx.Done():
-			return p, ctx.Err()
-		case <-time.After(linkPoll):
-		}
+// serveMetrics answers on telemetry_port, if that is set.
+func (s *server) serveMetrics(address netip.Addr) (stop func(), err error) {
+	if s.cfg.TelemetryPort.V == 0 {
+		return func() {}, nil
 	}
+	listener, err := listen(address, s.cfg.TelemetryPort.V, "telemetry_port")
+	if err != nil {
+		return nil, err
+	}
+	s.metrics.Raft(func() (metrics.RaftStatus, bool) {
+		raft, isReplica := s.system.Raft()
+		return metrics.RaftStatus{State: raft.State, Term: raft.Term, AppliedIndex: raft.AppliedIndex}, isReplica
+	})
+	return s.metrics.Serve(listener, s.log), nil
 }
 
 // serve keeps answering until the engines have stopped and the system knows of it.
 func (s *server) serve(ctx context.Context, listener net.Listener) error {
+	s.monitor = &monitor.Monitor{
+		Host: s.host, Plan: s.runner.Plan, Standing: s.system.Standing, Log: s.log, Metrics: s.metrics,
+	}
 	grpcServer := s.newGRPC()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
@@ -142,10 +156,12 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 		return s.system.Run(ctx)
 	})
 	tasks.Go(func() error {
-		s.watchLinks(ctx)
+		s.monitor.WatchLinks(ctx)
 		return nil
 	})
-	s.log.WithFields(logrus.Fields{"address": listener.Addr().String(), "engines": len(s.plan.Engines), "tls": s.id != nil}).Info("listening")
+	s.log.WithFields(logrus.Fields{
+		"address": listener.Addr().String(), "engines": len(s.cfg.Engines), "tls": s.id != nil,
+	}).Info("listening")
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	<-ctx.Done()
 	s.log.Info("stopping")

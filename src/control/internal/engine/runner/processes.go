@@ -1,127 +1,147 @@
-package server
+package runner
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
 	"net"
 	"path/filepath"
-	"time"
+	"strconv"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
-	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
+	"github.com/railyard-hpc/railyard/src/control/internal/folder"
+	"github.com/railyard-hpc/railyard/src/control/internal/logging"
+	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// maxSocketPath is what fits in a sockaddr_un.
-const maxSocketPath = 107
+// Processes is the Launcher of a real server: it runs each engine as a supervised process.
+type Processes struct {
+	// OnBuiltin learns where the built-in engine of a rank serves the network test.
+	OnBuiltin func(rank state.Rank, socket string)
 
-// engine runs one planned engine whenever the system says so.
-type engine struct {
-	plan.Engine
-	server   *server
-	log      *logrus.Entry
-	sockets  string // the path of its sockets, less their ending
-	launched bool
+	cfg      *config.Server
+	stateDir string
+	prefix   string          // of the paths of this server's sockets
+	id       string          // of this server among those on the host
+	logs     []*logrus.Entry // by engine
+	metrics  *metrics.Metrics
 }
 
-func (s *server) engines(stateDir string) ([]runner.Engine, error) {
-	var engines []runner.Engine
-	for _, planned := range s.plan.Engines {
-		dir, err := socketDir(s.cfg)
+// NewProcesses prepares the folders and logs of the planned engines.
+func NewProcesses(cfg *config.Server, p plan.Plan, stateDir string, logs *logging.Logs, m *metrics.Metrics) (
+	*Processes, error,
+) {
+	l := &Processes{cfg: cfg, stateDir: stateDir, metrics: m}
+	if len(p.Engines) == 0 {
+		return l, nil
+	}
+	dir, err := folder.Sockets(cfg)
+	if err != nil {
+		return nil, err
+	}
+	// Servers may share a socket_dir, but never a state folder.
+	l.prefix = filepath.Join(dir, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(stateDir))))
+	for _, e := range p.Engines {
+		if len(l.path(e, "ready")) > supervisor.MaxSocketPath {
+			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
+		}
+		log, err := logs.ForEngine(e.Index, e.Lookup("D_LOG_FILE"))
 		if err != nil {
 			return nil, err
 		}
-		// Servers may share a socket_dir, but never a state folder.
-		e := &engine{Engine: planned, server: s, sockets: filepath.Join(dir, fmt.Sprintf("%08x.%d", crc32.ChecksumIEEE([]byte(stateDir)), planned.Index))}
-		if len(e.sockets+".ready") > maxSocketPath {
-			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
-		}
-		if e.log, err = s.engineLog(e.Index, e.Lookup("D_LOG_FILE")); err != nil {
-			return nil, err
-		}
-		s.metrics.Engine(e.Index, string(supervisor.Stopped), false)
-		engines = append(engines, runner.Engine{Interface: e.Fabric.Link.Name, Run: e.run})
+		l.logs = append(l.logs, log)
+		m.Engine(e.Index, string(supervisor.Stopped), false)
 	}
-	return engines, nil
+	return l, nil
 }
 
-func (e *engine) builtin() bool { return len(e.Config.Command.V) == 0 }
-
-// run supervises a copy of the engine that has a fresh plan.
-func (e *engine) run(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(runner.Status)) error {
-	planned, done, err := e.replan(ctx)
-	if err != nil {
-		if err = ignoreCancel(ctx, err); err != nil {
-			e.log.WithField("reason", err).Error("engine not started")
-		}
-		return err
+// TakeOver kills what an earlier server with this state folder left running, even for engines that do not start now.
+// Call it before the first launch, and only with the folder locked: otherwise that server may still be alive.
+func (l *Processes) TakeOver(log logrus.FieldLogger) error {
+	// The path would not do, since containers on one host have different folders under one path.
+	var stat unix.Stat_t
+	if err := unix.Stat(l.stateDir, &stat); err != nil {
+		return fmt.Errorf("the state folder %s: %w", l.stateDir, err)
 	}
-	defer done()
-	fresh := *e
-	fresh.Engine = planned
-	return fresh.supervise(ctx, rank, kill, report)
+	l.id = fmt.Sprint(stat.Dev, ":", stat.Ino)
+	var ids []string
+	for index := range config.MaxEngines {
+		ids = append(ids, l.engineID(index))
+	}
+	if killed := supervisor.KillLeftovers(ids...); killed > 0 {
+		log.WithField("processes", killed).Warn("killed what was left of the engines of an earlier server")
+	}
+	return nil
 }
 
-func (e *engine) supervise(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(runner.Status)) error {
-	program := supervisor.Program{
-		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", rank)),
-		Kill: kill, CPUs: e.CPUs, NUMANode: e.NUMANode, Log: e.log.WithField("rank", rank), Secrets: []string{e.Lookup(plan.AuthKeyVariable)},
-	}
-	if e.builtin() {
-		program.Command = []string{"/proc/self/exe", "engine"}
-		program.Env = append(program.Env, "RAILYARD_SOCKET="+e.socket())
-		e.server.traffic.AddEngine(rank, e.socket())
-	}
-	if e.builtin() || e.Config.Notify {
-		program.NotifySocket = e.sockets + ".ready"
-	}
+func (l *Processes) engineID(index int) string { return fmt.Sprint(l.id, ":", index) }
+
+func (l *Processes) path(e plan.Engine, ending string) string {
+	return fmt.Sprintf("%s.%d.%s", l.prefix, e.Index, ending)
+}
+
+// Run keeps one engine running.
+func (l *Processes) Run(ctx context.Context, launch Launch, report func(supervisor.Status)) error {
+	e := launch.Plan
+	program := l.program(launch)
 	return supervisor.Run(ctx, program, func(status supervisor.Status) {
-		e.server.metrics.Engine(e.Index, string(status.State), status.State == supervisor.Restarting)
+		l.metrics.Engine(e.Index, string(status.State), status.State == supervisor.Restarting)
+		if status.Address.URI == "" {
+			status.Address.URI = plannedURI(e)
+		}
+		report(status)
 		switch {
 		case status.State == supervisor.Ready:
-			program.Log.WithFields(logrus.Fields{"provider": e.Fabric.Provider.Name, "devices": e.Fabric.Domain(), "pid": status.PID}).Info("engine ready")
+			program.Log.WithFields(logrus.Fields{
+				"provider": e.Fabric.Provider.Name, "devices": e.Fabric.Domain(), "pid": status.PID,
+			}).Info("engine ready")
 		case status.Reason != "":
 			program.Log.WithField("reason", status.Reason).Warn("engine ", status.State)
 		default:
 			program.Log.Info("engine ", status.State)
 		}
-		if status.State != supervisor.Stopped && status.State != supervisor.Failed {
-			report(e.describe(ctx, status))
-		}
 	})
 }
 
-// describe adds the addresses that a built-in engine really has.
-func (e *engine) describe(ctx context.Context, status supervisor.Status) runner.Status {
-	described := runner.Status{Ready: status.State == supervisor.Ready, Reason: status.Reason, Restarts: status.Restarts, URI: e.uri()}
-	if !described.Ready || !e.builtin() {
-		return described
+func (l *Processes) program(launch Launch) supervisor.Program {
+	e := launch.Plan
+	program := supervisor.Program{
+		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", launch.Rank)),
+		ID: l.engineID(e.Index), CPUs: e.CPUs, NUMANode: e.NUMANode, Kill: launch.Kill,
+		Log: l.logs[e.Index].WithField("rank", launch.Rank), Secrets: []string{e.Lookup(plan.AuthKeyVariable)},
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	own, err := endpoint.Describe(ctx, e.socket())
-	if err != nil {
-		return runner.Status{Reason: "the engine does not tell its address: " + err.Error(), Restarts: status.Restarts}
+	if address := e.Fabric.Address; address.IsValid() {
+		program.Env = append(program.Env, "RAILYARD_IP="+address.Addr().String())
 	}
-	if described.URI, described.Address = own.GetUri(), own.GetNetAddress(); !e.server.cfg.Fabric.NetOnlyAddresses {
-		described.Address = own.GetFullAddress()
+	builtin := len(program.Command) == 0
+	if builtin {
+		program.Command = []string{"/proc/self/exe", "engine"}
+		program.Env = append(program.Env, "RAILYARD_SOCKET="+l.path(e, "sock"),
+			"RAILYARD_NET_ONLY="+strconv.FormatBool(l.cfg.Fabric.NetOnlyAddresses))
+		l.OnBuiltin(launch.Rank, l.path(e, "sock"))
 	}
-	return described
+	if builtin || e.Config.Notify {
+		program.NotifySocket = l.path(e, "ready")
+	}
+	return program
 }
 
-func (e *engine) socket() string { return e.sockets + ".sock" }
-
-// uri is where the engine is meant to listen, in DAOS's form.
-func (e *engine) uri() string {
+// plannedURI is where an engine that does not tell its address was told to listen, in DAOS's form.
+// It is empty if the engine chooses its own port.
+func plannedURI(e plan.Engine) string {
+	port := e.Lookup("D_PORT")
+	if port == "" || port == "0" {
+		return ""
+	}
 	where := e.Fabric.Link.Name
 	if address := e.Fabric.Address; address.IsValid() {
 		where = address.Addr().String()
 	}
-	return e.Fabric.Provider.Name + "://" + net.JoinHostPort(where, cmp.Or(e.Lookup("D_PORT"), "0"))
+	return e.Fabric.Provider.Name + "://" + net.JoinHostPort(where, port)
 }

@@ -1,77 +1,104 @@
-// Package runner owns the state of a server's engines.
+// Package runner runs a server's engines as the system orders. It is the only owner of the plan in use and of each
+// engine's state.
+//
+// Orders come in through ApplyOrders, and the outcome is read with Report. Each order to start is a launch: the runner
+// waits for the engine's previous launch to end, plans again (plan.go), and has its Launcher keep the engine running
+// (processes.go). Without orders nothing changes, which is why engines outlive a loss of the quorum.
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"sync"
+	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/sirupsen/logrus"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// Engine is one of the server's engines.
-type Engine struct {
-	Interface string
-
-	// Run keeps the engine running as the given rank and reports each change. It returns
-	// nil once ctx has ended and the engine is gone, or the reason for giving up on it.
-	// Once kill is closed, the engine gets no more time to stop by itself.
-	Run func(ctx context.Context, rank state.Rank, kill <-chan struct{}, report func(Status)) error
+// Config is what a runner needs.
+type Config struct {
+	Plan     plan.Plan // just made, and without errors
+	Planner  Planner
+	Launcher Launcher
+	Log      *logrus.Entry
+	// StopTimeout bounds the wait for the engines in ShutDown. Zero is a little more than a supervisor needs.
+	StopTimeout time.Duration
 }
 
-// Status is the state of an engine that Run has not given up on.
-type Status struct {
-	Ready    bool
-	Reason   string // why it is not ready
-	Restarts int
-	URI      string
-	Address  []byte // what peers on other hosts connect to
+// Launcher runs engines.
+type Launcher interface {
+	// Run keeps an engine running and reports each change. It returns nil once ctx has ended and
+	// the engine is gone, or the reason for giving up on it.
+	Run(ctx context.Context, launch Launch, report func(supervisor.Status)) error
 }
 
-// Runner carries out the leader's orders. Without orders it changes nothing,
-// which is why engines outlive a loss of the quorum.
+// Launch is one order to start an engine.
+type Launch struct {
+	Plan plan.Engine
+	Rank state.Rank
+	Kill <-chan struct{} // once closed, the engine gets no more time to stop by itself
+}
+
+// Runner runs the engines of one server.
 type Runner struct {
-	changed chan struct{} // holds a token while there is something to report
+	launcher    Launcher
+	planner     Planner
+	log         *logrus.Entry
+	stopTimeout time.Duration
+	created     time.Time
+	changed     chan struct{} // holds a value while there is something to report
 
 	mu       sync.Mutex
+	plan     plan.Plan // each engine's latest plan, and the contract that the server joined with
 	slots    []slot
-	contract contract.Contract
-	instance string // names this join, so that leave given to an earlier one does not count
-	closing  bool   // no order counts any more
-	closed   bool   // and all engines are gone
+	instance string // names this join, so that orders for an earlier one are ignored
+	closing  bool   // no engine starts any more
+	closed   bool   // and ShutDown has waited for all of them
 }
 
+// slot is one engine's state.
 type slot struct {
-	Engine
-	launch     uint64 // of the last order
-	state      state.State
-	status     Status
+	status     state.Engine
+	launched   bool // it has been ordered to run before
+	running    bool // its Launcher has been called and has not returned
 	stop, kill context.CancelFunc
-	gone       chan struct{} // closed once no launch so far is running
+	done       chan struct{} // closed once its latest launch, and so every earlier one, has ended
 }
 
 // New makes a runner whose engines are stopped.
-func New(list []Engine, c contract.Contract) *Runner {
-	e := &Runner{changed: make(chan struct{}, 1), contract: c, instance: rand.Text()}
-	for _, engine := range list {
-		gone := make(chan struct{})
-		close(gone)
-		e.slots = append(e.slots, slot{Engine: engine, state: state.Stopped, stop: func() {}, kill: func() {}, gone: gone})
+func New(cfg Config) *Runner {
+	r := &Runner{
+		launcher: cfg.Launcher, planner: cfg.Planner, log: cfg.Log, created: time.Now(), changed: make(chan struct{}, 1),
+		stopTimeout: cmp.Or(cfg.StopTimeout, supervisor.StopTimeout+time.Second), plan: cfg.Plan, instance: rand.Text(),
 	}
-	return e
+	done := make(chan struct{})
+	close(done)
+	for range cfg.Plan.Engines {
+		r.slots = append(r.slots, slot{
+			status: state.Engine{State: state.Stopped}, stop: func() {}, kill: func() {}, done: done,
+		})
+	}
+	return r
 }
 
-// ApplyOrders takes one order for each engine.
-func (e *Runner) ApplyOrders(instance string, orders []state.Order) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if instance != e.instance || len(orders) != len(e.slots) {
+// ApplyOrders takes one order for each engine and returns at once. Orders for an earlier instance are ignored.
+func (r *Runner) ApplyOrders(instance string, orders []state.Order) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if instance != r.instance || len(orders) != len(r.slots) {
 		return
 	}
-	for i, order := range orders {
-		s := &e.slots[i]
-		isNew := order.Launch != s.launch
+	look := r.newLook()
+	for index, order := range orders {
+		s := &r.slots[index]
+		isNew := order.Launch != s.status.Launch
 		if order.Kill {
 			s.kill()
 		}
@@ -79,100 +106,139 @@ func (e *Runner) ApplyOrders(instance string, orders []state.Order) {
 			s.stop()
 		}
 		if isNew {
-			e.launch(s, order)
+			r.launch(index, order, look)
 		}
 	}
 }
 
-// launch follows a new order once the engine's previous run is over.
-func (e *Runner) launch(s *slot, order state.Order) {
+// launch follows a new order once the engine's previous launch has ended. The caller holds the lock.
+func (r *Runner) launch(index int, order state.Order, look look) {
 	ctx, stop := context.WithCancel(context.Background())
 	killed, kill := context.WithCancel(context.Background())
-	previous, gone := s.gone, make(chan struct{})
-	s.launch, s.state, s.status = order.Launch, state.Starting, Status{}
-	s.stop, s.kill, s.gone = stop, kill, gone
-	if !order.Run || e.closing {
+	s := &r.slots[index]
+	previous, done := s.done, make(chan struct{})
+	s.status = state.Engine{State: state.Starting, Launch: order.Launch}
+	// A kill must also reach the previous launch, which this one may still be waiting for.
+	killPrevious := s.kill
+	s.stop, s.kill, s.done = stop, kill, done
+	unlink := context.AfterFunc(killed, killPrevious)
+	if !order.Run || r.closing {
 		stop()
 	}
-	update := func(state state.State, status Status) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if s.gone == gone {
-			s.state, s.status = state, status
-			e.notify()
+	update := func(status state.Engine) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if s.done == done {
+			status.Launch = order.Launch
+			s.status = status
+			r.notify()
 		}
 	}
 	go func() {
-		defer close(gone)
+		defer close(done)
 		<-previous
-		var err error
-		if ctx.Err() == nil {
-			err = s.Run(ctx, order.Rank, killed.Done(), func(status Status) {
-				if status.Ready {
-					update(state.Joined, status)
-				} else {
-					update(state.Starting, status)
-				}
-			})
-		}
+		unlink()
+		err := r.run(ctx, index, Launch{Rank: order.Rank, Kill: killed.Done()}, look, update)
 		if err != nil {
-			update(state.Errored, Status{Reason: err.Error()})
+			update(state.Engine{State: state.Errored, Reason: err.Error()})
 		} else {
-			update(state.Stopped, Status{})
+			update(state.Engine{State: state.Stopped})
 		}
 	}()
 }
 
-// Rejoin stops all engines and joins with another contract.
-func (e *Runner) Rejoin(c contract.Contract) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.contract, e.instance = c, rand.Text()
-	for _, s := range e.slots {
-		s.stop()
+// run plans one launch and runs it to its end.
+func (r *Runner) run(ctx context.Context, index int, launch Launch, look look, update func(state.Engine)) error {
+	var err error
+	launch.Plan, err = r.admit(ctx, index, look)
+	if errors.Is(err, context.Canceled) {
+		return nil
 	}
-	e.notify()
+	if err != nil {
+		r.log.WithFields(logrus.Fields{"engine": index, "rank": launch.Rank, "reason": err}).Error("engine not started")
+		return err
+	}
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.slots[index].running = false
+	}()
+	return r.launcher.Run(ctx, launch, func(status supervisor.Status) {
+		engine := state.Engine{
+			State: state.Starting, Reason: status.Reason, Restarts: uint32(status.Restarts),
+			URI: status.Address.URI, Address: status.Address.Native,
+		}
+		switch status.State {
+		case supervisor.Ready:
+			engine.State = state.Joined
+		case supervisor.Stopped, supervisor.Failed:
+			return // what Run returns says it
+		}
+		update(engine)
+	})
 }
 
-func (e *Runner) notify() {
-	select {
-	case e.changed <- struct{}{}:
-	default:
-	}
-}
-
-// ShutDown stops all engines for good, and waits for them.
-func (e *Runner) ShutDown() {
-	e.mu.Lock()
-	e.closing = true
-	var running []chan struct{}
-	for _, s := range e.slots {
-		s.stop()
-		running = append(running, s.gone)
-	}
-	e.mu.Unlock()
-	for _, gone := range running {
-		<-gone
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.closed = true
-	e.notify()
-}
-
-// Report gives the state of the engines.
-func (e *Runner) Report() state.Report {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	report := state.Report{Host: state.Host{Instance: e.instance, Contract: e.contract}, Leaving: e.closed}
-	for _, s := range e.slots {
-		report.Engines = append(report.Engines, state.Engine{
-			Interface: s.Interface, State: s.state, Reason: s.status.Reason,
-			Restarts: uint32(s.status.Restarts), URI: s.status.URI, Address: s.status.Address, Launch: s.launch,
-		})
+// Report gives the state of the engines. A new Instance means that the server joins again.
+func (r *Runner) Report() state.Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	report := state.Report{Host: state.Host{Instance: r.instance, Contract: r.plan.Contract}, Leaving: r.closed}
+	for index, s := range r.slots {
+		s.status.Interface = r.plan.Engines[index].Fabric.Link.Name
+		report.Engines = append(report.Engines, s.status)
 	}
 	return report
 }
 
-// Changed delivers a value whenever Report may have changed.
-func (e *Runner) Changed() <-chan struct{} { return e.changed }
+// URI is the address of the engine with that index while it is ready, and otherwise empty.
+func (r *Runner) URI(index int) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if index < 0 || index >= len(r.slots) || r.slots[index].status.State != state.Joined {
+		return ""
+	}
+	return r.slots[index].status.URI
+}
+
+// Changed delivers a value whenever Report may have changed. It is for one reader.
+func (r *Runner) Changed() <-chan struct{} { return r.changed }
+
+func (r *Runner) notify() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// ShutDown stops all engines for good and waits for them. One that has not ended in time is reported as errored.
+func (r *Runner) ShutDown() {
+	r.mu.Lock()
+	r.closing = true
+	var launches []chan struct{}
+	for _, s := range r.slots {
+		s.stop()
+		launches = append(launches, s.done)
+	}
+	r.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), r.stopTimeout)
+	defer cancel()
+	for _, done := range launches {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for index := range r.slots {
+		if s := &r.slots[index]; s.running {
+			reason := fmt.Sprintf("it had not ended %v after its server began to stop", r.stopTimeout)
+			r.log.WithFields(logrus.Fields{"engine": index, "reason": reason}).Error("engine not stopped")
+			s.status = state.Engine{State: state.Errored, Reason: reason, Launch: s.status.Launch}
+		}
+	}
+	r.closed = true
+	r.notify()
+}

@@ -4,6 +4,7 @@ package endpoint
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -71,7 +72,12 @@ func Run(ctx context.Context) error {
 	}()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+	address := e.description.NetAddress
+	if os.Getenv("RAILYARD_NET_ONLY") == "false" {
+		address = e.description.FullAddress
+	}
+	ready := fmt.Sprintf("URI=%s\nADDRESS=%s\nREADY=1", uri, base64.StdEncoding.EncodeToString(address))
+	if _, err := daemon.SdNotify(false, ready); err != nil {
 		return fmt.Errorf("tell the server: %w", err)
 	}
 

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -22,11 +21,7 @@ import (
 // Dial prepares a connection to host:port that shows id, or uses no TLS if id is nil. Like grpc.NewClient,
 // it connects at the first call. A call that fails because of the connection returns an *Error with the cause.
 func Dial(address string, id *security.Identity, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	w := &watcher{TransportCredentials: insecure.NewCredentials()}
-	if id != nil {
-		w.TransportCredentials = credentials.NewTLS(id.ClientTLS())
-		w.secure = true
-	}
+	w := &watcher{TransportCredentials: id.Credentials(), secure: id != nil}
 	return grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
 		grpc.WithContextDialer(w.dial),
 		grpc.WithTransportCredentials(w),

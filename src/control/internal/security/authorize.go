@@ -19,7 +19,7 @@ import (
 // ServerOptions make a gRPC server demand a certificate and check its role. A nil Identity has no TLS and no roles.
 func (id *Identity) ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.Creds(id.credentials()),
+		grpc.Creds(id.Credentials()),
 		grpc.ChainUnaryInterceptor(id.interceptCall),
 		grpc.ChainStreamInterceptor(id.interceptStream),
 	}

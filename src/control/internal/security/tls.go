@@ -52,10 +52,11 @@ func (id *Identity) ClientTLS() *tls.Config {
 
 // DialOption secures a lasting connection to a server. Each new handshake uses the files as they are then.
 func (id *Identity) DialOption() grpc.DialOption {
-	return grpc.WithTransportCredentials(id.credentials())
+	return grpc.WithTransportCredentials(id.Credentials())
 }
 
-func (id *Identity) credentials() credentials.TransportCredentials {
+// Credentials are for either side of a gRPC connection. Each handshake uses the files as they are then.
+func (id *Identity) Credentials() credentials.TransportCredentials {
 	if id == nil {
 		return insecure.NewCredentials()
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -170,7 +171,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *server) newGRPC() *grpc.Server {
-	grpcServer := grpc.NewServer(append([]grpc.ServerOption{
+	grpcServer := grpc.NewServer(slices.Concat([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(s.metrics.Intercept), // first, so that it counts denied calls too
 		grpc.MaxRecvMsgSize(rpc.MaxMessage), grpc.MaxConcurrentStreams(1024),
 		grpc.ReadBufferSize(4 << 10), grpc.WriteBufferSize(8 << 10), // a leader has a connection to every server
@@ -178,7 +179,7 @@ func (s *server) newGRPC() *grpc.Server {
 		grpc.ConnectionTimeout(20 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
-	}, s.id.ServerOptions()...)...)
+	}, s.id.ServerOptions(), unknownCalls())...)
 	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
 	ctl.RegisterCtlSvcServer(grpcServer, network{server: s})
 	pb.RegisterNetworkServer(grpcServer, network{server: s})

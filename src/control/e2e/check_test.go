@@ -19,10 +19,16 @@ import (
 // faults runs a check and returns its errors and warnings, apart from limits that a namespace cannot set.
 func faults(t *testing.T, h *testbed.Host, command ...string) finding.List {
 	t.Helper()
+	return faultsOf(t, h, append(command, "-j", "network", "check")...)
+}
+
+// faultsOf is faults for a whole command line.
+func faultsOf(t *testing.T, h *testbed.Host, command ...string) finding.List {
+	t.Helper()
 	var document struct {
 		Response struct{ Findings finding.List }
 	}
-	result := h.Run(t, append(command, "-j", "network", "check")...)
+	result := h.Run(t, command...)
 	if err := json.Unmarshal([]byte(result.Stdout), &document); err != nil || document.Response.Findings == nil {
 		t.Fatal(err, result)
 	}
@@ -60,16 +66,19 @@ func TestPastingAFixClearsItsFinding(t *testing.T) {
 		for _, f := range expectCodes(t, check(), codes...) {
 			h.Sh(t, f.Fix+"\ntest ! -e pwned")
 		}
-		testbed.WaitFor(t, "the findings to clear", func() bool { return len(check()) == 0 })
+		testbed.WaitFor(t, "the findings to clear", func() bool {
+			return !slices.ContainsFunc(check(), func(f finding.Finding) bool { return slices.Contains(codes, f.Code) })
+		})
 	}
 	paste("link-down")
+	paste("subnet-sysctl")
 	h.Must(t, "ip", "address", "flush", "dev", hostile)
 	paste("no-address")
 	h.Must(t, "ip", "link", "set", "dev", hostile, "mtu", "1400")
 	paste("mtu-differs")
 	h.Must(t, "ip", "address", "flush", "dev", hostile)
 	h.Must(t, "ip", "address", "add", "10.0.0.2/24", "dev", hostile)
-	paste("subnet-sysctl", "subnet-route")
+	paste("subnet-route")
 }
 
 func TestDriftAcrossServers(t *testing.T) {

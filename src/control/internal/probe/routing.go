@@ -127,7 +127,7 @@ func readRoutes(names map[int]string) ([]host.Route, error) {
 
 // convertRoute reports false for a route that no packet to a peer can take.
 func convertRoute(r netlink.Route, names map[int]string) (host.Route, bool) {
-	route := host.Route{Table: r.Table, To: prefixOf(r.Dst), Metric: r.Priority}
+	route := host.Route{Table: r.Table, To: prefixOf(r.Dst), Metric: r.Priority, Connected: r.Protocol == unix.RTPROT_KERNEL}
 	isIP := r.Family == netlink.FAMILY_V4 || r.Family == netlink.FAMILY_V6
 	if !isIP || r.Table == unix.RT_TABLE_LOCAL || r.Tos != 0 || !host.Routable(route.To.Addr()) {
 		return route, false

@@ -27,6 +27,7 @@ func Findings(findings finding.List) []*pb.Finding {
 // Report puts a host's part of a check in a reply.
 func Report(r check.Report) *pb.CheckReply {
 	reply := &pb.CheckReply{Findings: Findings(r.Findings), Machine: r.Machine, Assumed: r.Assumed}
+	reply.Ports, reply.Routing = portsToProto(r.Ports), routingToProto(r.Routing)
 	for _, t := range r.Traits {
 		reply.Traits = append(reply.Traits, &pb.Trait{Code: string(t.Code), Name: t.Name, Value: t.Value, Subject: t.Subject})
 	}
@@ -36,6 +37,7 @@ func Report(r check.Report) *pb.CheckReply {
 // ReportIn is the inverse of Report.
 func ReportIn(reply *pb.CheckReply, hosts []string) check.Report {
 	r := check.Report{Hosts: hosts, Findings: FindingsIn(reply.GetFindings()), Machine: reply.GetMachine(), Assumed: reply.GetAssumed()}
+	r.Ports, r.Routing = portsFromProto(reply.GetPorts()), routingFromProto(reply.GetRouting())
 	for _, t := range reply.GetTraits() {
 		r.Traits = append(r.Traits, check.Trait{Code: finding.Code(t.GetCode()), Name: t.GetName(), Value: t.GetValue(), Subject: t.GetSubject()})
 	}

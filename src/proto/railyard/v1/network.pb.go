@@ -419,6 +419,8 @@ type CheckReply struct {
 	Traits        []*Trait               `protobuf:"bytes,2,rep,name=traits,proto3" json:"traits,omitempty"`    // what hosts are compared by
 	Machine       string                 `protobuf:"bytes,3,opt,name=machine,proto3" json:"machine,omitempty"`  // equal for servers that share a network stack, and so its addresses
 	Assumed       bool                   `protobuf:"varint,4,opt,name=assumed,proto3" json:"assumed,omitempty"` // no engines are configured, so those of `config generate` were judged
+	Ports         []*PlannedPort         `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty"`
+	Routing       *Routing               `protobuf:"bytes,6,opt,name=routing,proto3" json:"routing,omitempty"` // absent if unknown
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -479,6 +481,20 @@ func (x *CheckReply) GetAssumed() bool {
 		return x.Assumed
 	}
 	return false
+}
+
+func (x *CheckReply) GetPorts() []*PlannedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *CheckReply) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
 }
 
 type Trait struct {
@@ -633,7 +649,7 @@ var File_railyard_v1_network_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_network_proto_rawDesc = "" +
 	"\n" +
-	"\x19railyard/v1/network.proto\x12\vrailyard.v1\"\r\n" +
+	"\x19railyard/v1/network.proto\x12\vrailyard.v1\x1a\x1arailyard/v1/topology.proto\"\r\n" +
 	"\vPlanRequest\"\x8b\x02\n" +
 	"\tPlanReply\x121\n" +
 	"\aengines\x18\x01 \x03(\v2\x17.railyard.v1.EnginePlanR\aengines\x12@\n" +
@@ -669,13 +685,15 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x03fix\x18\x04 \x01(\tR\x03fix\x12\x16\n" +
 	"\x06source\x18\x05 \x01(\tR\x06source\x12\x12\n" +
 	"\x04line\x18\x06 \x01(\rR\x04line\"\x0e\n" +
-	"\fCheckRequest\"\x9e\x01\n" +
+	"\fCheckRequest\"\xfe\x01\n" +
 	"\n" +
 	"CheckReply\x120\n" +
 	"\bfindings\x18\x01 \x03(\v2\x14.railyard.v1.FindingR\bfindings\x12*\n" +
 	"\x06traits\x18\x02 \x03(\v2\x12.railyard.v1.TraitR\x06traits\x12\x18\n" +
 	"\amachine\x18\x03 \x01(\tR\amachine\x12\x18\n" +
-	"\aassumed\x18\x04 \x01(\bR\aassumed\"_\n" +
+	"\aassumed\x18\x04 \x01(\bR\aassumed\x12.\n" +
+	"\x05ports\x18\x05 \x03(\v2\x18.railyard.v1.PlannedPortR\x05ports\x12.\n" +
+	"\arouting\x18\x06 \x01(\v2\x14.railyard.v1.RoutingR\arouting\"_\n" +
 	"\x05Trait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -714,6 +732,8 @@ var file_railyard_v1_network_proto_goTypes = []any{
 	(*SnapshotRequest)(nil), // 8: railyard.v1.SnapshotRequest
 	(*SnapshotReply)(nil),   // 9: railyard.v1.SnapshotReply
 	nil,                     // 10: railyard.v1.PlanReply.ContractEntry
+	(*PlannedPort)(nil),     // 11: railyard.v1.PlannedPort
+	(*Routing)(nil),         // 12: railyard.v1.Routing
 }
 var file_railyard_v1_network_proto_depIdxs = []int32{
 	2,  // 0: railyard.v1.PlanReply.engines:type_name -> railyard.v1.EnginePlan
@@ -722,17 +742,19 @@ var file_railyard_v1_network_proto_depIdxs = []int32{
 	3,  // 3: railyard.v1.EnginePlan.env:type_name -> railyard.v1.Variable
 	4,  // 4: railyard.v1.CheckReply.findings:type_name -> railyard.v1.Finding
 	7,  // 5: railyard.v1.CheckReply.traits:type_name -> railyard.v1.Trait
-	0,  // 6: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
-	5,  // 7: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
-	8,  // 8: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
-	1,  // 9: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
-	6,  // 10: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
-	9,  // 11: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
-	9,  // [9:12] is the sub-list for method output_type
-	6,  // [6:9] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	11, // 6: railyard.v1.CheckReply.ports:type_name -> railyard.v1.PlannedPort
+	12, // 7: railyard.v1.CheckReply.routing:type_name -> railyard.v1.Routing
+	0,  // 8: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
+	5,  // 9: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
+	8,  // 10: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
+	1,  // 11: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
+	6,  // 12: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
+	9,  // 13: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
+	11, // [11:14] is the sub-list for method output_type
+	8,  // [8:11] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_network_proto_init() }
@@ -740,6 +762,7 @@ func file_railyard_v1_network_proto_init() {
 	if File_railyard_v1_network_proto != nil {
 		return
 	}
+	file_railyard_v1_topology_proto_init()
 	file_railyard_v1_network_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

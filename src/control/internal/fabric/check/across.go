@@ -1,97 +1,95 @@
 package check
 
 import (
-	"cmp"
-	"maps"
-	"net/netip"
+	"iter"
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-// Across gives each finding once with all its hosts, and adds the odd ones out. The gravest come first.
+// Across gives each finding once with all its hosts, and adds what only a comparison of hosts can find.
+// The gravest come first.
 func Across(reports []Report) finding.List {
-	var all folder
-	for _, r := range reports {
-		for _, f := range r.Findings {
-			all.add(f, r.Hosts)
-		}
+	all := merger{byKey: map[finding.Finding]*merged{}}
+	for f, hosts := range hostFindings(reports) {
+		all.add(f, hosts)
 	}
-	oddOnesOut(reports, all.add)
-	duplicates(reports, all.add)
+	findDifferences(reports, all.add)
+	findDuplicates(reports, all.add)
+	checkRoutes(reports, all.add)
 	findings := all.list()
-	rank := []finding.Severity{finding.Error, finding.Warning, finding.Info}
-	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity) })
+	order := []finding.Severity{finding.Error, finding.Warning, finding.Info}
+	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
+		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+	})
 	return findings
 }
 
-// folder merges findings with one cause, in the order of their arrival.
-type folder struct {
-	byCause map[finding.Finding]*folded
-	order   []*folded
+// maxFixes is how many hosts' own fixes for one cause are worth listing.
+const maxFixes = 8
+
+// hostFindings yields what each host found by itself. A fix may hold an address of its host, and must not be pasted
+// on another. Where there are many such fixes, one that tells how to get them stands in for all.
+func hostFindings(reports []Report) iter.Seq2[finding.Finding, []string] {
+	fixes := map[finding.Finding]map[string]bool{}
+	for _, r := range reports {
+		for _, f := range r.Findings {
+			if fixes[causeOf(f)] == nil {
+				fixes[causeOf(f)] = map[string]bool{}
+			}
+			fixes[causeOf(f)][f.Fix] = true
+		}
+	}
+	return func(yield func(finding.Finding, []string) bool) {
+		for _, r := range reports {
+			for _, f := range r.Findings {
+				if len(fixes[causeOf(f)]) > maxFixes {
+					f.Fix = "dmg network check -l HOST  # for each host's own command"
+				}
+				if !yield(f, r.Hosts) {
+					return
+				}
+			}
+		}
+	}
 }
 
-type folded struct {
+func causeOf(f finding.Finding) finding.Finding {
+	return finding.Finding{Code: f.Code, Severity: f.Severity, Message: f.Message}
+}
+
+// merger joins the findings that have one cause and one fix, and keeps the order of their arrival.
+type merger struct {
+	byKey map[finding.Finding]*merged
+	order []*merged
+}
+
+type merged struct {
 	finding.Finding
 	hosts []string
 }
 
-func (all *folder) add(f finding.Finding, hosts []string) {
-	cause := finding.Finding{Code: f.Code, Severity: f.Severity, Message: f.Message}
-	same := all.byCause[cause]
+func (m *merger) add(f finding.Finding, hosts []string) {
+	key := causeOf(f)
+	key.Fix = f.Fix
+	same := m.byKey[key]
 	if same == nil {
-		if all.byCause == nil {
-			all.byCause = map[finding.Finding]*folded{}
-		}
-		same = &folded{Finding: f}
-		all.byCause[cause], all.order = same, append(all.order, same)
+		same = &merged{Finding: f}
+		m.byKey[key] = same
+		m.order = append(m.order, same)
 	}
 	if same.Position != f.Position && !slices.Equal(same.hosts, hosts) {
 		same.Position = finding.Position{}
 	}
-	if same.Fix != f.Fix { // it holds an address, say, and must not be pasted on another host
-		same.Fix = "dmg network check -l HOST  # for each host's own command"
-	}
 	same.hosts = append(same.hosts, hosts...)
 }
 
-func (all *folder) list() finding.List {
+func (m *merger) list() finding.List {
 	var findings finding.List
-	for _, f := range all.order {
+	for _, f := range m.order {
 		f.Hosts = hostlist.FoldHosts(f.hosts)
 		findings = append(findings, f.Finding)
 	}
 	return findings
-}
-
-// duplicates finds addresses that more than one machine has.
-func duplicates(reports []Report, add func(finding.Finding, []string)) {
-	type holders struct {
-		machines map[string]bool
-		hosts    []string
-		trait    Trait
-	}
-	byAddress := map[netip.Addr]*holders{}
-	for _, r := range reports {
-		for _, t := range r.Traits {
-			if prefix, err := netip.ParsePrefix(t.Value); t.Code == CodeDuplicate && err == nil {
-				h := cmp.Or(byAddress[prefix.Addr()], &holders{machines: map[string]bool{}, trait: t})
-				h.machines[r.Machine], h.hosts, byAddress[prefix.Addr()] = true, append(h.hosts, r.Hosts...), h
-			}
-		}
-	}
-	for _, addr := range slices.SortedFunc(maps.Keys(byAddress), netip.Addr.Compare) {
-		switch h := byAddress[addr]; {
-		case len(h.machines) < 2:
-		case addr.IsLoopback():
-			add(finding.New(finding.Error, CodeLoopback, loopbackMessage).WithFix(pickInterface), h.hosts)
-		default:
-			command := strings.Join([]string{"ip address del", h.trait.Value, "dev", text.Shell(h.trait.Subject)}, " ")
-			add(finding.New(finding.Error, CodeDuplicate, "these hosts all have the fabric address %s", addr).
-				WithFix("%s  # on all but one, then give each its own", command), h.hosts)
-		}
-	}
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
@@ -17,6 +19,8 @@ type Report struct {
 	Assumed  bool   // no engines are configured, so those of `config generate` were judged
 	Findings finding.List
 	Traits   []Trait
+	Ports    []topology.Port
+	Routing  *host.Routing // nil if unknown
 }
 
 // subject is what a rule judges: one engine among its host's others. An engine
@@ -48,7 +52,11 @@ func Run(cfg *config.Server, p plan.Plan) Report {
 			})
 		}
 	}
-	report.Traits = traitsOf(p)
+	report.Ports = topology.Ports(p)
+	report.Traits = traitsOf(p, report.Ports)
+	if len(p.Engines) > 0 {
+		report.Routing = p.Engines[0].Host.Routing
+	}
 	return report
 }
 

@@ -60,7 +60,8 @@ func current(h *synthetic.Host, edits ...func(*host.Facts)) *host.Facts {
 }
 
 func oneSubnet() *synthetic.Host {
-	return synthetic.New().RoCE("mlx5_0", "eth0", 0, "10.0.0.1/24").RoCE("mlx5_1", "eth1", 1, "10.0.0.2/24")
+	return synthetic.New().RoCE("mlx5_0", "eth0", 0, "10.0.0.1/24").RoCE("mlx5_1", "eth1", 1, "10.0.0.2/24").
+		Write("proc/sys/net/ipv4/conf/all", "accept_local=0", "arp_ignore=0")
 }
 
 func TestOneFindingForEachCause(t *testing.T) {
@@ -122,7 +123,7 @@ func TestOneFindingForEachCause(t *testing.T) {
 		"ports of targets": {current(ib()), ports(31416, 31430, ", targets: 16"), "error port-overlap 31416 to 31433"},
 		"the control port": {current(ib()), ports(10000, 31416, ""), "error port-overlap listens on 10001"},
 
-		"one subnet":          {current(oneSubnet()), roceEngines, "warning subnet-sysctl sysctl -w net.ipv4.conf.all.accept_local=1 net.ipv4.conf.all.arp_ignore=2 "},
+		"one subnet":          {current(oneSubnet()), roceEngines, "warning subnet-sysctl sysctl -w net/ipv4/conf/eth0/arp_ignore=2 net/ipv4/conf/eth0/accept_local=1 "},
 		"one subnet, tuned":   {current(tuned()), roceEngines, ""},
 		"tuned by interface":  {current(oneSubnet().Write(conf, "eth0/accept_local=1", "eth1/accept_local=1", "eth0/arp_ignore=1", "eth1/arp_ignore=2")), roceEngines, ""},
 		"strict reverse path": {current(tuned().Write(conf, "all/rp_filter=1", "eth0/rp_filter=2")), roceEngines, "warning subnet-sysctl -w net/ipv4/conf/eth1/rp_filter=2 "},

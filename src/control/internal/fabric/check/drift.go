@@ -2,14 +2,10 @@ package check
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
@@ -22,17 +18,24 @@ type topic struct {
 	name string
 }
 
-// causes are the differences that bring others with them. A host that is odd in one is not compared in those others.
-var causes = []struct {
-	topic
+// cause is a difference that brings others with it. A host that is odd in it is not compared in those others.
+type cause struct {
+	code     finding.Code
+	field    contract.Field // for CodeContract
 	explains func(topic) bool
-}{
-	{topic{CodeContract, string(contract.Provider)}, func(topic) bool { return true }},
-	{topic{CodeContract, "component"}, func(topic) bool { return true }},
-	{topic{CodeContract, string(contract.LinkLayer)}, func(topic) bool { return true }},
-	{topic{CodeContract, string(contract.AddressFamily)}, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
-	{topic{CodeRate, "link rate in Gb/s"}, func(t topic) bool { return t.code == CodeRails }}, // a slow port is no rail
-	{topic{CodeSubnet, "InfiniBand subnet"}, func(t topic) bool { return t.code == CodeRails }},
+}
+
+func explainsAll(topic) bool { return true }
+
+func explainsRails(t topic) bool { return t.code == CodeRails }
+
+var causes = []cause{
+	{CodeContract, contract.Provider, explainsAll},
+	{CodeContract, "component", explainsAll},
+	{CodeContract, contract.LinkLayer, explainsAll},
+	{CodeContract, contract.AddressFamily, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
+	{CodeRate, "", explainsRails}, // a slow port is no rail
+	{CodeSubnet, "", explainsRails},
 }
 
 // holder is one report's value for a topic, and the interfaces or devices that have it.
@@ -42,8 +45,8 @@ type holder struct {
 	subjects []string
 }
 
-// oddOnesOut names the hosts whose values differ from the majority's.
-func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
+// findDifferences names the hosts whose values differ from the majority's.
+func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 	holders := gatherHolders(reports)
 	strays(holders[keptBy], holders[listed], reports, add)
 	delete(holders, keptBy)
@@ -51,7 +54,7 @@ func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 		return cmp.Or(causeRank(a)-causeRank(b), cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name))
 	})
 	var contracted []int
-	for _, h := range holders[causes[0].topic] {
+	for _, h := range holders[topic{CodeContract, string(contract.Provider)}] {
 		contracted = append(contracted, h.report)
 	}
 	oddIn := map[int][]int{} // by report, the causes that it has
@@ -63,10 +66,10 @@ func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 		compared = slices.DeleteFunc(compared, func(h holder) bool {
 			return slices.ContainsFunc(oddIn[h.report], func(cause int) bool { return causes[cause].explains(t) })
 		})
-		usual, count := majority(compared, reports)
+		usual := usualOf(compared, reports)
 		for _, h := range compared {
-			if h.value != usual {
-				add(describe(t, h, usual, count), reports[h.report].Hosts)
+			if h.value != usual.value {
+				add(describe(t, h, usual, &reports[h.report]), reports[h.report].Hosts)
 				if rank := causeRank(t); rank < len(causes) {
 					oddIn[h.report] = append(oddIn[h.report], rank)
 				}
@@ -77,7 +80,7 @@ func oddOnesOut(reports []Report, add func(finding.Finding, []string)) {
 
 func causeRank(t topic) int {
 	for i, cause := range causes {
-		if cause.topic == t {
+		if cause.code == t.code && (cause.field == "" || string(cause.field) == t.name) {
 			return i
 		}
 	}
@@ -91,16 +94,19 @@ func gatherHolders(reports []Report) map[topic][]holder {
 	holders := map[topic][]holder{}
 	for i, r := range reports {
 		for _, trait := range r.Traits[:min(len(r.Traits), maxTraits)] {
-			if trait.Code == CodeDuplicate {
-				continue
-			}
 			t := topic{trait.Code, trait.Name}
 			list := holders[t]
-			if last := len(list) - 1; last < 0 || list[last].report != i || list[last].value != trait.Value {
+			// This report's holders are at the end of the list.
+			at := len(list) - 1
+			for at >= 0 && list[at].report == i && list[at].value != trait.Value {
+				at--
+			}
+			if at < 0 || list[at].report != i {
+				at = len(list)
 				list = append(list, holder{report: i, value: trait.Value})
 			}
-			if last := &list[len(list)-1]; trait.Subject != "" {
-				last.subjects = append(last.subjects, trait.Subject)
+			if trait.Subject != "" {
+				list[at].subjects = append(list[at].subjects, trait.Subject)
 			}
 			holders[t] = list
 		}
@@ -122,64 +128,35 @@ func withUnset(holders []holder, contracted []int) []holder {
 	return holders
 }
 
-// majority breaks a tie for the default, and else for the larger or newer value.
-func majority(holders []holder, reports []Report) (value string, hosts int) {
-	counts, lastVoter := map[string]int{}, map[string]int{}
-	for _, h := range holders {
-		if voter, voted := lastVoter[h.value]; !voted || voter != h.report {
-			counts[h.value], lastVoter[h.value] = counts[h.value]+len(reports[h.report].Hosts), h.report
-		}
-	}
-	for v, n := range counts {
-		if n > hosts || n == hosts && value != unset && (v == unset || text.CompareNames(v, value) > 0) {
-			value, hosts = v, n
-		}
-	}
-	return value, hosts
+// norm is the value that most hosts have for a topic.
+type norm struct {
+	value    string
+	hosts    int              // that have no other value
+	subjects map[int][]string // by report, the interfaces or devices that have the value
 }
 
-func describe(t topic, odd holder, usual string, hosts int) finding.Finding {
-	f := finding.Finding{Code: t.code, Severity: finding.Warning, Message: fmt.Sprintf("%.200s is %.200s", t.name, odd.value)}
-	if odd.subjects != nil {
-		f.Message += " on " + list(odd.subjects)
+// usualOf breaks a tie for the default, and else for the larger or newer value.
+func usualOf(holders []holder, reports []Report) norm {
+	votes, values := map[string]int{}, map[int]int{}
+	for _, h := range holders {
+		votes[h.value] += len(reports[h.report].Hosts)
+		values[h.report]++
 	}
-	f.Message += fmt.Sprintf(", but %.200s on %s", usual, text.Count(hosts, "host"))
-	each := func(format string) string {
-		var commands []string
-		for _, subject := range odd.subjects {
-			commands = append(commands, fmt.Sprintf(format, text.Shell(subject)))
-		}
-		return strings.Join(commands, " && ")
-	}
-	switch t.code {
-	case CodeContract:
-		f.Severity, f.Fix = finding.Error, "daos_server network plan  # on the odd host: it shows where each value comes from"
-		f.Message += "; hosts that differ in it cannot join one system"
-	case CodeSystem:
-		f.Severity, f.Fix = finding.Error, listReplicas
-		f.Message += "; these hosts are in different systems"
-	case CodeMTU:
-		mtu, _ := strconv.Atoi(usual) // another host's word, which must not become shell
-		f.Fix = each("ip link set dev %s mtu " + strconv.Itoa(mtu))
-		f.Message += "; unequal MTUs can hang RDMA"
-	case CodeRate:
-		f.Fix = each("ethtool %s") + "  # or ibstat; check the cable and the switch port"
-	case CodeFirmware:
-		f.Fix = each("ibv_devinfo -d %s") + "  # then flash the same firmware everywhere"
-	case CodeSubnet:
-		f.Fix = "ibstat  # on the odd host; check which switch it is cabled to"
-	case CodeRails:
-		f.Fix = "daos_server network scan -v  # on the odd host: it says why a rail is left out"
-	case CodeLibrary:
-		f.Fix = "ucx_info -v; fi_info --version  # then install the same release everywhere"
-		older, newer := host.Library{Version: odd.value}, host.Library{Version: usual}
-		if older.AtLeast(1, 22) {
-			older, newer = newer, older
-		}
-		if strings.HasPrefix(t.name, "UCX") && !older.AtLeast(1, 14) && newer.AtLeast(1, 22) {
-			f.Severity = finding.Error
-			f.Message += "; these two cannot connect through a listener, as DAOS does"
+	usual, most := norm{subjects: map[int][]string{}}, 0
+	for value, n := range votes {
+		winsTie := usual.value != unset && (value == unset || text.CompareNames(value, usual.value) > 0)
+		if n > most || n == most && winsTie {
+			usual.value, most = value, n
 		}
 	}
-	return f
+	for _, h := range holders {
+		if h.value != usual.value {
+			continue
+		}
+		usual.subjects[h.report] = h.subjects
+		if values[h.report] == 1 {
+			usual.hosts += len(reports[h.report].Hosts)
+		}
+	}
+	return usual
 }

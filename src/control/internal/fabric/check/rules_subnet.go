@@ -8,77 +8,151 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-// subnetRules are about several interfaces on one subnet, where Linux by
-// default answers for all on any, and sends by the first.
+// subnetRules are about a host with several interfaces on the fabric. By default
+// Linux answers ARP for all of them on any, and sends by the first whose route fits.
 var subnetRules = []rule{
 	{"subnet-sysctl", subnetSysctl},
 	{"subnet-route", subnetRoute},
+	{"subnet-shared", subnetShared},
 }
 
-// sharers are the interfaces that are up on the engine's subnet, its own among them.
-func (s subject) sharers() []string {
+// onSubnet lists the interfaces that are up on the engine's subnet, its own among them.
+func (s subject) onSubnet() []string {
 	var names []string
+	inSubnet := func(a host.Address) bool { return a.Prefix.Masked() == s.Fabric.Address.Masked() }
 	for _, link := range s.Host.Interfaces {
-		onSubnet := slices.ContainsFunc(link.Addresses, func(a host.Address) bool { return a.Prefix.Masked() == s.Fabric.Address.Masked() })
-		if onSubnet && link.State != host.LinkDown {
+		if slices.ContainsFunc(link.Addresses, inSubnet) && link.State != host.LinkDown {
 			names = append(names, link.Name)
 		}
 	}
 	return names
 }
 
-// effective is what the kernel acts on: for these settings, the larger of the interface's value and "all".
-func (s subject) effective(iface, name string) (value int64, known bool) {
-	all, knownAll := s.Host.Tuning.Sysctl[host.IPv4Sysctl("all", name)]
-	own, knownOwn := s.Host.Tuning.Sysctl[host.IPv4Sysctl(iface, name)]
-	return max(all, own), knownAll && knownOwn
+// ipv4Interfaces lists the interfaces on which engines have an IPv4 address.
+func (s subject) ipv4Interfaces() []string {
+	var names []string
+	for _, e := range s.all {
+		if addr := e.Fabric.Address.Addr(); addr.Is4() && !addr.IsLoopback() {
+			names = append(names, e.Fabric.Link.Name)
+		}
+	}
+	return distinct(names)
 }
 
+// sysctl is what the kernel acts on: for these settings, the larger of the interface's value and "all".
+// It is -1 if that is unknown.
+func (s subject) sysctl(iface, name string) int64 {
+	all, knownAll := s.Host.Tuning.Sysctl[host.IPv4Sysctl("all", name)]
+	own, knownOwn := s.Host.Tuning.Sysctl[host.IPv4Sysctl(iface, name)]
+	if !knownAll || !knownOwn {
+		return -1
+	}
+	return max(all, own)
+}
+
+// subnetSysctl asks for the settings that DAOS requires of a host whose engines use several interfaces,
+// or share a subnet with another interface. It sets each interface alone, since "all" would reach management too.
 func subnetSysctl(s subject, report reporter) {
-	sharers := s.sharers()
-	if len(sharers) < 2 || !s.Fabric.Address.Addr().Is4() {
+	if !s.Fabric.Address.Addr().Is4() {
 		return
 	}
-	var faults, settings []string
-	add := func(fault, setting string) {
-		faults, settings = append(faults, fault), append(settings, text.Shell(setting))
+	planned, neighbours := s.ipv4Interfaces(), s.onSubnet()
+	judged, situation := distinct(slices.Concat(planned, neighbours)), "are all on the fabric"
+	if len(judged) < 2 {
+		return
 	}
-	for _, iface := range sharers {
-		planned := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == iface })
-		if value, known := s.effective(iface, "arp_ignore"); known && value == 0 {
-			add("arp_ignore is 0, so one answers ARP for another", "net.ipv4.conf.all.arp_ignore=2")
-		}
-		if value, known := s.effective(iface, "accept_local"); known && planned && value == 0 {
-			add("accept_local is 0, so they drop each other's packets", "net.ipv4.conf.all.accept_local=1")
-		}
-		if value, known := s.effective(iface, "rp_filter"); known && planned && value == 1 {
-			// With slashes, a dot in the name stays a dot.
-			add("rp_filter is 1, so packets that come in by the second are dropped", host.IPv4Sysctl(iface, "rp_filter")+"=2")
+	// 2 also demands that the asker is in the interface's subnet, which an engine on another subnet is not.
+	arpIgnore := 1
+	if len(judged) == len(neighbours) {
+		arpIgnore, situation = 2, "are on one subnet"
+	}
+	var faults, settings, management []string
+	add := func(iface, name string, value int, fault string) {
+		faults = append(faults, fault)
+		// With slashes, a dot in the interface's name stays a dot.
+		setting := text.Shell(fmt.Sprintf("%s=%d", host.IPv4Sysctl(iface, name), value))
+		if slices.Contains(s.Host.Routing.DefaultInterfaces(), iface) {
+			management = append(management, fmt.Sprintf("%s=%d on %q", name, value, iface))
+		} else {
+			settings = append(settings, setting)
 		}
 	}
-	if faults != nil {
-		report(finding.Warning, fmt.Sprintf("%s are on one subnet, and %s", list(sharers), strings.Join(distinct(faults), "; ")),
-			"sysctl -w "+strings.Join(distinct(settings), " ")+keepSysctl)
+	for _, iface := range judged {
+		if s.sysctl(iface, "arp_ignore") == 0 {
+			add(iface, "arp_ignore", arpIgnore, "arp_ignore is 0, so one answers ARP for another")
+		}
+		if !slices.Contains(planned, iface) {
+			continue
+		}
+		if s.sysctl(iface, "accept_local") == 0 {
+			add(iface, "accept_local", 1, "accept_local is 0, so they drop each other's packets")
+		}
+		if s.sysctl(iface, "rp_filter") == 1 {
+			add(iface, "rp_filter", 2, "rp_filter is 1, so one drops the packets whose answer would leave by another")
+		}
 	}
+	if faults == nil {
+		return
+	}
+	fix := "sysctl -w " + strings.Join(settings, " ") + keepSysctl
+	if settings == nil {
+		fix = "# this is left to you"
+	}
+	if management != nil {
+		fix += "; the default route's interface needs " + strings.Join(management, " and ")
+	}
+	report(finding.Warning, fmt.Sprintf("%s %s, and %s", list(judged), situation, strings.Join(distinct(faults), "; ")), fix)
 }
 
 // subnetRoute spares InfiniBand, whose RDMA traffic takes no IP route.
 func subnetRoute(s subject, report reporter) {
 	f := s.Fabric
 	by := s.Host.Tuning.Egress[f.Address.Addr()]
-	if by == "" || by == f.Link.Name || f.Component == provider.IB && f.LinkLayer() != host.Ethernet || !slices.Contains(s.sharers(), by) {
+	onInfiniBand := f.Component == provider.IB && f.LinkLayer() != host.Ethernet
+	if by == "" || by == f.Link.Name || onInfiniBand || !slices.Contains(s.onSubnet(), by) {
 		return
 	}
-	ip, table := "ip", 1000+slices.IndexFunc(s.Host.Interfaces, func(l host.Interface) bool { return l.Name == f.Link.Name })
-	if f.Address.Addr().Is6() {
-		ip = "ip -6"
+	message := fmt.Sprintf("what %s sends leaves by %s, whose route to their common subnet wins", f.Link.Name, by)
+	if f.Component == provider.IB {
+		message = fmt.Sprintf("IP traffic from %s leaves by %s, whose route to their common subnet wins; "+
+			"RoCE may not follow that route, but timeouts have been reported on such hosts", f.Link.Name, by)
 	}
-	report(finding.Warning, fmt.Sprintf("what %s sends leaves by %s, whose route to their common subnet wins", f.Link.Name, by),
-		fmt.Sprintf("%[1]s route replace %[2]s dev %[3]s table %[4]d && %[1]s rule add from %[5]s table %[4]d", ip, f.Address.Masked(), text.Shell(f.Link.Name), table, f.Address.Addr()))
+	ports := topology.Ports(plan.Plan{Engines: s.all})
+	own := ports[slices.IndexFunc(ports, func(p topology.Port) bool { return p.Interface == f.Link.Name })]
+	report(finding.Warning, message, sourceRoutingFix(own, f.Address.Masked(), ports, s.Host.Routing))
+}
+
+// subnetShared finds a layout that UCX's tcp cannot use, whatever the rules by source say. Before 1.18 it does not bind
+// its sockets, so one interface carries all the traffic. Later releases take the other's peers for unreachable.
+func subnetShared(s subject, report reporter) {
+	f := s.Fabric
+	if f.Provider.Library() != provider.UCX || f.Component != provider.TCP || f.LinkLayer() == host.Loopback {
+		return
+	}
+	neighbours := s.onSubnet()
+	planned := slices.DeleteFunc(slices.Clone(neighbours), func(name string) bool {
+		return !slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == name })
+	})
+	if len(planned) > 1 || len(neighbours) > 1 && s.losesSubnetRoute() {
+		report(finding.Error,
+			fmt.Sprintf("%s are on one subnet, and UCX's tcp transport cannot keep each engine to its own", list(neighbours)),
+			"provider: ofi+tcp;ofi_rxm  # or give each interface its own subnet")
+	}
+}
+
+// losesSubnetRoute reports that the main table sends the subnet's traffic by another interface than the engine's.
+func (s subject) losesSubnetRoute() bool {
+	router := topology.NewRouter(s.Host.Routing)
+	if router == nil {
+		return false
+	}
+	route := router.Lookup(topology.Port{Binding: topology.Unbound}, s.Fabric.Address.Masked().Addr()).Route
+	return route.Connected && !route.Uses(s.Fabric.Link.Name)
 }
 
 func distinct(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }

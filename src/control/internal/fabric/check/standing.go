@@ -71,13 +71,13 @@ func strays(members, askers []holder, reports []Report, add func(finding.Finding
 		}
 		voters = slices.DeleteFunc(slices.Clone(members), func(h holder) bool { return !asks[h.report] })
 	}
-	usual, count := majority(voters, reports)
+	usual := usualOf(voters, reports)
 	for _, h := range members {
 		switch {
-		case askers == nil && count == 1 && len(members) > 1:
+		case askers == nil && usual.hosts == 1 && len(members) > 1:
 			add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
-		case count > 0 && h.value != usual:
-			add(describe(keptBy, h, usual, count), reports[h.report].Hosts)
+		case usual.hosts > 0 && h.value != usual.value:
+			add(describe(keptBy, h, usual, &reports[h.report]), reports[h.report].Hosts)
 		}
 	}
 }

@@ -5,21 +5,22 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-// What hosts can differ in, or wrongly share.
+// What hosts can differ in.
 const (
-	CodeContract  finding.Code = "contract-differs"
-	CodeMTU       finding.Code = "mtu-differs"
-	CodeRate      finding.Code = "rate-differs"
-	CodeFirmware  finding.Code = "firmware-differs"
-	CodeLibrary   finding.Code = "library-differs"
-	CodeRails     finding.Code = "rail-missing"
-	CodeSubnet    finding.Code = "subnet-differs"
-	CodeDuplicate finding.Code = "address-duplicate"
+	CodeContract finding.Code = "contract-differs"
+	CodeMTU      finding.Code = "mtu-differs"
+	CodeRate     finding.Code = "rate-differs"
+	CodeFirmware finding.Code = "firmware-differs"
+	CodeLibrary  finding.Code = "library-differs"
+	CodeRails    finding.Code = "rail-missing"
+	CodeSubnet   finding.Code = "subnet-differs"
 )
 
 // Trait is a value by which hosts are compared.
@@ -39,38 +40,56 @@ func ContractTraits(shown map[string]string) []Trait {
 	return traits
 }
 
-func traitsOf(p plan.Plan) []Trait {
+// lacksAPort reports that the plan left out an engine or a rail, and has said why.
+func lacksAPort(findings finding.List) bool {
+	return slices.ContainsFunc(findings, func(f finding.Finding) bool {
+		return provider.Transient(f.Code) || f.Code == plan.CodeRailNotReady || f.Code == provider.CodeNoInterface
+	})
+}
+
+func traitsOf(p plan.Plan, ports []topology.Port) []Trait {
 	traits := ContractTraits(p.Contract.Shown())
 	add := func(code finding.Code, name, value, subject string) {
-		if t := (Trait{code, name, value, subject}); value != "" && value != "0" && !slices.Contains(traits, t) {
-			traits = append(traits, t)
+		trait := Trait{code, name, value, subject}
+		if value != "" && value != "0" && !slices.Contains(traits, trait) {
+			traits = append(traits, trait)
 		}
 	}
-	// A rail that is known to be down has been reported with its cause.
-	railsExplained := slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return provider.Transient(f.Code) || f.Code == plan.CodeRailNotReady })
 	var subnets []string
 	for _, e := range p.Engines {
 		f := e.Fabric
 		if port := e.Host.Port(f.Link.Port); port != nil && port.Subnet().Prefix.IsValid() {
 			subnets = append(subnets, fmt.Sprint(port.Subnet().Prefix, " under LID ", port.SubnetManager))
 		}
-		add(CodeMTU, "MTU", fmt.Sprint(f.Link.MTU), f.Link.Name)
 		add(CodeRate, "link rate in Gb/s", fmt.Sprint(f.RateGbps()), f.Link.Name)
 		if library := f.Provider.Library(); library != provider.Builtin {
 			add(CodeLibrary, library.Title()+" version", e.Host.Library(library).Version, "")
 		}
-		if f.Multirail() && !railsExplained {
+		if f.Multirail() && !lacksAPort(p.Findings) {
 			add(CodeRails, "number of rails", fmt.Sprint(len(f.Devices)), f.Link.Name)
 		}
 		for _, port := range f.Ports {
-			add(CodeFirmware, fmt.Sprintf("firmware of card %04x:%04x", port.Hardware.Vendor, port.Hardware.Model), port.Firmware, port.ID.Device)
+			card := fmt.Sprintf("firmware of card %04x:%04x", port.Hardware.Vendor, port.Hardware.Model)
+			add(CodeFirmware, card, port.Firmware, port.ID.Device)
 		}
-		if f.Address.IsValid() {
-			add(CodeDuplicate, "address", f.Address.String(), f.Link.Name)
+	}
+	if len(p.Engines) == 0 {
+		return traits
+	}
+	first := p.Engines[0]
+	for _, port := range ports {
+		link := first.Host.Interface(port.Interface)
+		switch {
+		case first.Fabric.Component == provider.IB && first.Fabric.LinkLayer() != host.Ethernet:
+			// Verbs on InfiniBand do not go by the MTU of IPoIB.
+		case link.Class == host.ClassInfiniBand:
+			add(CodeMTU, ipoibMTU, fmt.Sprint(link.MTU), link.Name)
+		default:
+			add(CodeMTU, "MTU", fmt.Sprint(link.MTU), link.Name)
 		}
 	}
 	// As one value, so that a site with several planes on every host has no odd one.
-	if len(p.Engines) > 0 && p.Findings.Err() == nil {
+	if p.Findings.Err() == nil {
 		add(CodeSubnet, "InfiniBand subnet", strings.Join(distinct(subnets), " and "), "")
 	}
 	return traits

@@ -62,7 +62,9 @@ type Route struct {
 	To     netip.Prefix `json:"to"`
 	Metric int          `json:"metric,omitempty"`
 	Kind   RouteKind    `json:"kind,omitempty"`
-	Hops   []Hop        `json:"hops,omitempty"` // several for a multipath route
+	// Connected is set for the route that the kernel makes for the subnet of an address.
+	Connected bool  `json:"connected,omitempty"`
+	Hops      []Hop `json:"hops,omitempty"` // several for a multipath route
 }
 
 // Hop is where a route sends a packet. It has no gateway if the destination is on the link.

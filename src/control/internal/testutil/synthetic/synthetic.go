@@ -32,7 +32,7 @@ func New() *Host {
 	h := &Host{Files: fstest.MapFS{}, dirs: map[string]string{}, addresses: map[string][]netip.Prefix{}}
 	h.Write("sys/devices/system/node", "node0/cpulist=0-3", "node1/cpulist=4-7")
 	h.Write("proc/sys", "net/core/rmem_max=1048576", "net/core/rmem_default=1048576", "vm/max_map_count=1000000")
-	h.Write("proc/sys/net/ipv4/conf/all", "accept_local=0", "arp_ignore=0", "rp_filter=0")
+	h.Write("proc/sys/net/ipv4/conf/all", "accept_local=1", "arp_ignore=1", "rp_filter=0")
 	return h.link("lo", "sys/devices/virtual", "127.0.0.1/8", "type=772")
 }
 

@@ -61,6 +61,7 @@ func (a *app) generateCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		options.ControlInterface = cfg.ControlIface.V
 		hosts, err := t.Survey(cmd.Context(), cfg, t.rescan)
 		if err != nil {
 			return nil, err

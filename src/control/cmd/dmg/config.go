@@ -22,7 +22,7 @@ func (a *app) configCommand() *cobra.Command {
 			"Unless -r names them, the first three hosts keep the system record; of two, the first.",
 		Example: "  dmg -l 'node[01-16]' config generate > daos_server.yml",
 	}, func(ctx context.Context, c cluster) (render.Result, error) {
-		_, digits, _ := net.SplitHostPort(c.Hosts[0])
+		first, digits, _ := net.SplitHostPort(c.Hosts[0])
 		port, _ := strconv.ParseUint(digits, 10, 16)
 		options, err := flags.Options(uint16(port))
 		if err != nil {
@@ -32,6 +32,10 @@ func (a *app) configCommand() *cobra.Command {
 			options.Replicas = answer.DefaultReplicas(c.Hosts)
 		}
 		hosts := c.Survey(ctx, c.Hosts)
+		// An interface has one name on all hosts, so one host's address is enough to tell the control network.
+		if len(hosts.Errors) == 0 {
+			options.ControlAddresses, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", first)
+		}
 		config, err := answer.Generate(hosts, options)
 		return a.ConfigResult(config, hosts.Errors, err)
 	})

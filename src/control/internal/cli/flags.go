@@ -1,6 +1,10 @@
 package cli
 
 import (
+	"net/netip"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
@@ -26,8 +30,10 @@ func completeProvider(*cobra.Command, []string, string) (names []string, _ cobra
 
 // GenerateFlags are those of both programs' `config generate`, under stock DAOS's names.
 type GenerateFlags struct {
-	options  generate.Options
-	replicas []string
+	options    generate.Options
+	replicas   []string
+	interfaces []string
+	subnet     string
 }
 
 // Add puts the flags on cmd.
@@ -37,6 +43,9 @@ func (g *GenerateFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&g.options.Provider, "net-provider", "p", "", "use this provider instead of the best")
 	cmd.Flags().StringArrayVarP(&g.replicas, "ms-replicas", "r", nil,
 		"the `HOSTS` that keep the system record: one, three or five")
+	cmd.Flags().StringSliceVar(&g.interfaces, "interfaces", nil,
+		"give an engine to each of these `NAMES`, and use no other interface")
+	cmd.Flags().StringVar(&g.subnet, "subnet", "", "use only interfaces with an address in this `CIDR`")
 	_ = cmd.RegisterFlagCompletionFunc("net-provider", completeProvider)
 }
 
@@ -47,5 +56,24 @@ func (g *GenerateFlags) Options(port uint16) (options generate.Options, err erro
 	if options.Replicas, err = hostlist.Expand(g.replicas, port); err != nil {
 		return options, UsageError{err}
 	}
+	for _, name := range g.interfaces {
+		name = strings.TrimSpace(name)
+		if name != "" && !slices.Contains(options.Interfaces, name) {
+			options.Interfaces = append(options.Interfaces, name)
+		}
+	}
+	switch {
+	case g.interfaces != nil && options.Interfaces == nil:
+		return options, Usagef("--interfaces needs at least one name, as in --interfaces ib0,ib1")
+	case g.subnet == "":
+		return options, nil
+	case options.Interfaces != nil:
+		return options, Usagef("give either --interfaces or --subnet")
+	}
+	subnet, err := netip.ParsePrefix(strings.TrimSpace(g.subnet))
+	if err != nil {
+		return options, Usagef("--subnet takes a network such as 10.0.0.0/16, not %.60q", g.subnet)
+	}
+	options.Subnet = subnet.Masked()
 	return options, nil
 }

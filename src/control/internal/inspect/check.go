@@ -23,7 +23,8 @@ func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
 	if err != nil {
 		return check.Report{}, err
 	}
-	file, err := generate.Config([]*host.Facts{facts}, generate.Options{Provider: h.Config.Provider.V})
+	options := generate.Options{Provider: h.Config.Provider.V, ControlInterface: h.Config.ControlIface.V}
+	file, err := generate.Config([]*host.Facts{facts}, options)
 	if cause, ok := errors.AsType[finding.Finding](err); ok {
 		return check.Report{Assumed: true, Findings: finding.List{cause}}, nil
 	}

@@ -30,13 +30,25 @@ func Kernel() (*host.Facts, error) {
 	nodes := host.VerbsNodes(root)
 	for i := range facts.Ports {
 		port := &facts.Ports[i]
-		if node, ok := nodes[port.ID.Device]; !ok {
+		if node, ok := nodes[port.ID.Device]; ok {
+			port.NodeProblem = nodeProblem(node)
+		} else {
 			port.NodeProblem = "it has no uverbs device"
-		} else if err := unix.Access("/dev/infiniband/"+node, unix.R_OK|unix.W_OK); err != nil {
-			port.NodeProblem = fmt.Sprintf("/dev/infiniband/%s: %v", node, err)
 		}
 	}
+	if len(facts.Ports) > 0 {
+		facts.RDMACMProblem = nodeProblem("rdma_cm")
+	}
 	return facts, nil
+}
+
+// nodeProblem says why this user cannot open a file of /dev/infiniband, if so.
+func nodeProblem(name string) string {
+	path := "/dev/infiniband/" + name
+	if err := unix.Access(path, unix.R_OK|unix.W_OK); err != nil {
+		return fmt.Sprintf("%s: %v", path, err)
+	}
+	return ""
 }
 
 // dump repeats a netlink listing that a change interrupted. On a host that never holds still, the last one must do.

@@ -49,7 +49,7 @@ func (c *choice) write(spellOut bool) string {
 	}
 	f.line("engines:", "")
 	for i, e := range c.engines {
-		f.line("  - fabric_iface: "+text.YAML(e.Link.Name), e.why())
+		f.line("  - fabric_iface: "+text.YAML(e.Link.Name), c.why(e))
 		f.line(fmt.Sprint("    fabric_iface_port: ", firstPort+i*portStep), "an engine may use the ports that follow")
 		if e.node != nil && !slices.ContainsFunc(c.hosts, func(h *provider.Host) bool { return !h.HasCPUs(e.node) }) {
 			f.line(fmt.Sprint("    pinned_numa_node: ", *e.node), "next to the card")
@@ -79,6 +79,8 @@ func (c *choice) whyProvider() string {
 		return "as asked"
 	case first.Component == provider.IB:
 		return "RDMA over " + string(first.LinkLayer()) + ", the best that every host has"
+	case c.omniPathGbps > 0 && c.provider.Library() == provider.Libfabric:
+		return "libfabric's tcp, which DAOS's guide has for Omni-Path 100"
 	case slices.ContainsFunc(c.passedOver, func(causes finding.List) bool { return causes != nil }):
 		return "tcp, only because RDMA does not work on every host: `network check` says why"
 	case c.provider.Library() == provider.Builtin:
@@ -87,9 +89,11 @@ func (c *choice) whyProvider() string {
 	return "tcp: not every host has RDMA"
 }
 
-func (e candidate) why() string {
+func (c *choice) why(e candidate) string {
 	why := "the fastest interface"
 	switch {
+	case c.Interfaces != nil:
+		why = "as asked"
 	case e.makeshift > 0 && e.Link.Kind == provider.BarePort:
 		why = "an RDMA port: none has an IP interface"
 	case e.makeshift > 0:

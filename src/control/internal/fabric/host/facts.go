@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Facts is everything that a scan, plan or check may know of a host.
@@ -20,7 +21,9 @@ type Facts struct {
 	AddressesKnown bool     `json:"addresses_known"`
 	Tuning         Tuning   `json:"tuning,omitzero"`
 	Routing        *Routing `json:"routing,omitempty"` // nil if unknown; read along with Tuning
-	Answers        []Answer `json:"libraries,omitempty"`
+	// RDMACMProblem says why this user cannot open /dev/infiniband/rdma_cm. It is empty if that works or is unknown.
+	RDMACMProblem string   `json:"rdma_cm_problem,omitempty"`
+	Answers       []Answer `json:"libraries,omitempty"`
 }
 
 // Node is a NUMA node: /sys/devices/system/node/nodeN.
@@ -58,9 +61,12 @@ type Interface struct {
 	MTU       int       `json:"mtu,omitempty"`
 	SpeedMbps int       `json:"speed_mbps,omitempty"`
 	Addresses []Address `json:"addresses,omitempty"`
-	Lower     []string  `json:"lower,omitempty"` // a VLAN's parent, a bond's or bridge's members
-	BondMode  string    `json:"bond_mode,omitempty"`
-	PKey      PKey      `json:"pkey,omitempty"`
+	Lower     []string  `json:"lower,omitempty"`  // a VLAN's parent, a bond's or bridge's members
+	Master    string    `json:"master,omitempty"` // the bond, bridge, team or other interface that it is a member of
+	// SwitchPort names the card's physical port, as "phys_switch_id/phys_port_name".
+	SwitchPort string `json:"switch_port,omitempty"`
+	BondMode   string `json:"bond_mode,omitempty"`
+	PKey       PKey   `json:"pkey,omitempty"`
 	// Hardware is the interface's own or, for a stacked one, what its lower interfaces have in common.
 	Hardware Hardware `json:"hardware,omitzero"`
 	Port     PortID   `json:"rdma_port,omitzero"`
@@ -69,6 +75,12 @@ type Interface struct {
 // Routable lists the addresses that a peer can name without knowing our link.
 func (i Interface) Routable() []Address {
 	return slices.DeleteFunc(slices.Clone(i.Addresses), func(a Address) bool { return !Routable(a.Prefix.Addr()) })
+}
+
+// HasAddress reports whether addr is one of the interface's, whatever its zone.
+func (i Interface) HasAddress(addr netip.Addr) bool {
+	addr = addr.WithZone("").Unmap()
+	return slices.ContainsFunc(i.Addresses, func(a Address) bool { return a.Prefix.Addr() == addr })
 }
 
 // Routable is false for fe80::/10, which every link has of its own accord.
@@ -131,15 +143,36 @@ type Port struct {
 	State         string    `json:"state,omitempty"`      // "ACTIVE", "INIT", "DOWN"
 	PhysicalState string    `json:"phys_state,omitempty"` // "LinkUp", "Polling", "Disabled"
 	RateGbps      float64   `json:"rate_gbps,omitempty"`
+	LaneSpeed     string    `json:"lane_speed,omitempty"` // the "NDR" of a rate such as "200 Gb/sec (2X NDR)"
 	SubnetManager uint32    `json:"sm_lid,omitempty"`
 	GIDs          []GID     `json:"gids,omitempty"`
 	PKeys         []PKey    `json:"pkeys,omitempty"`
+	// NoGIDs and NoPKeys are set if the table was read and is empty. Without them, an empty list is unknown.
+	NoGIDs     bool `json:"no_gids,omitempty"`
+	NoPKeys    bool `json:"no_pkeys,omitempty"`
+	NodeGUID   GUID `json:"node_guid,omitempty"`      // ../../node_guid
+	SystemGUID GUID `json:"sys_image_guid,omitempty"` // ../../sys_image_guid, which the functions of a card share
+	// NVSwitchBridge is set if the port leads only to the NVSwitches of a GPU board.
+	NVSwitchBridge bool `json:"nvswitch_bridge,omitempty"`
+	// VPDUnreadable is set if the card has product data that this user may not read, so NVSwitchBridge is unknown.
+	VPDUnreadable bool `json:"vpd_unreadable,omitempty"`
 	// TrafficClass is the "Global tclass" of ../../tc/NUMBER/traffic_class.
 	TrafficClass *uint8 `json:"traffic_class,omitempty"`
 	// DefaultToS is rdma_cm's default_roce_tos in configfs.
 	DefaultToS *uint8 `json:"default_roce_tos,omitempty"`
 	// NodeProblem says why this user cannot open the device's /dev/infiniband/uverbsN.
 	NodeProblem string `json:"node_problem,omitempty"`
+}
+
+// GUID is an RDMA device's identifier, such as "0c42:a103:0000:0001". An empty one is unknown.
+type GUID string
+
+// ZeroGUID is what a virtual function has until it is given one.
+const ZeroGUID GUID = "0000:0000:0000:0000"
+
+// OmniPath reports whether the port is an Omni-Path one. A capture without drivers still has the driver's name for it.
+func (p *Port) OmniPath() bool {
+	return p.Hardware.Driver == "hfi1" || strings.HasPrefix(p.ID.Device, "hfi1_")
 }
 
 // Subnet tells InfiniBand fabrics apart, as far as a host can. It is the zero value where that is unknown.

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"io/fs"
 	"path"
 	"strings"
 
@@ -16,12 +15,16 @@ func readHardware(entry dir) Hardware {
 		return Hardware{}
 	}
 	hw := Hardware{Path: device.devicePath()}
-	if driver, err := fs.ReadLink(device.fsys, device.sub("driver").path); err == nil {
-		hw.Driver = text.Valid(path.Base(driver))
-	} else {
+	hw.Driver = device.linkName("driver")
+	if hw.Driver == "" {
 		hw.Driver = device.uevent("DRIVER")
 	}
-	hw.Vendor, hw.Model = uint16(device.count("vendor")), uint16(device.count("device"))
+	function := device
+	if hw.subfunction() {
+		function = device.sub("..")
+	}
+	hw.Vendor = uint16(function.count("vendor"))
+	hw.Model = uint16(function.count("device"))
 	if card := device.follow("physfn"); card.path != device.sub("physfn").path {
 		hw.PhysicalFunction = card.devicePath()
 	}
@@ -54,8 +57,29 @@ func (hw Hardware) common(other Hardware) Hardware {
 	return shared
 }
 
-// Card is the Path of the physical function: virtual functions share their card's wire.
-func (hw Hardware) Card() string { return cmp.Or(hw.PhysicalFunction, hw.Path) }
+// The PCI vendors that need their own treatment.
+const (
+	VendorAmazon   = 0x1d0f
+	VendorIntel    = 0x8086
+	VendorMellanox = 0x15b3
+)
+
+// subfunction reports a device such as mlx5_core.sf.2. It lies below its PCI function, and has no physfn link.
+func (hw Hardware) subfunction() bool { return strings.Contains(path.Base(hw.Path), ".sf.") }
+
+// Virtual reports a virtual function or a subfunction. Both share the wire of their physical function.
+func (hw Hardware) Virtual() bool { return hw.PhysicalFunction != "" || hw.subfunction() }
+
+// Card is the Path of the physical function.
+func (hw Hardware) Card() string {
+	if hw.subfunction() {
+		return path.Dir(hw.Path)
+	}
+	return cmp.Or(hw.PhysicalFunction, hw.Path)
+}
+
+// Slot is Card without the number of the PCI function, and so is equal for all functions behind one PCIe link.
+func (hw Hardware) Slot() string { return strings.TrimSuffix(hw.Card(), path.Ext(hw.Card())) }
 
 // SameNode reports whether two NUMA nodes are known and equal.
 func SameNode(a, b *int) bool { return a != nil && b != nil && *a == *b }

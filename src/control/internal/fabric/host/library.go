@@ -31,6 +31,8 @@ type Library struct {
 	Variables []string `json:"variables,omitempty"`
 	// Configured are UCX's settings that a ucx.conf or the environment sets.
 	Configured map[string]string `json:"configured,omitempty"`
+	// NoRDMACM is set if UCX has its ib module but not the rdmacm one. It is also gathered only for a plan.
+	NoRDMACM bool `json:"no_rdmacm,omitempty"`
 	// Rejected are UCX's own words on those of them that it cannot parse.
 	Rejected []string `json:"rejected,omitempty"`
 

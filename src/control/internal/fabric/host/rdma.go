@@ -1,8 +1,10 @@
 package host
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -28,7 +30,13 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 	class := root.sub("sys/class/infiniband")
 	for _, name := range class.names() {
 		device := class.follow(name)
-		common := Port{Hardware: readHardware(device), Firmware: device.text("fw_ver"), NodeType: device.word("node_type")}
+		common := Port{
+			Hardware:   readHardware(device),
+			Firmware:   device.text("fw_ver"),
+			NodeType:   device.word("node_type"),
+			NodeGUID:   GUID(device.text("node_guid")),
+			SystemGUID: GUID(device.text("sys_image_guid")),
+		}
 		parent := device.text("parent")
 		if parent != "" && common.NodeType != "RNIC" {
 			common.Hardware.Driver = SoftRoCE
@@ -43,14 +51,34 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 			p.ID = PortID{text.Valid(name), n}
 			p.read()
 			p.TrafficClass = parseGlobalClass(device.sub("tc", number).text("traffic_class"))
-			p.DefaultToS = parseByte(root.sub("sys/kernel/config/rdma_cm", name, "ports", number).text("default_roce_tos"))
+			rdmaCM := root.sub("sys/kernel/config/rdma_cm", name, "ports", number)
+			p.DefaultToS = parseByte(rdmaCM.text("default_roce_tos"))
 			ports = append(ports, p)
 		}
 		if len(ports) == before {
 			portless = append(portless, text.Valid(name))
 		}
 	}
+	markNVSwitchBridges(root.sub("sys/devices"), ports)
 	return dropManagementTwins(ports, portless)
+}
+
+// markNVSwitchBridges finds the ConnectX cards through which a GPU board manages its NVSwitches. Only some functions
+// of such a card say so in their vital product data, so the mark spreads to the others.
+func markNVSwitchBridges(devices dir, ports []*sysfsPort) {
+	bridges := map[string]bool{} // by slot
+	for _, p := range ports {
+		hw := p.Hardware
+		if p.LinkLayer != InfiniBand || hw.Vendor != VendorMellanox || hw.Virtual() || bridges[hw.Slot()] {
+			continue
+		}
+		vpd, err := devices.sub(hw.Path).read("vpd")
+		bridges[hw.Slot()] = strings.Contains(vpd, "SMDL=SW_MNG")
+		p.VPDUnreadable = err != nil && !errors.Is(err, fs.ErrNotExist)
+	}
+	for _, p := range ports {
+		p.NVSwitchBridge = bridges[p.Hardware.Slot()]
+	}
 }
 
 // smDisabled is IsSMDisabled in a port's cap_mask.
@@ -74,53 +102,91 @@ func dropManagementTwins(ports []*sysfsPort, portless []string) ([]*sysfsPort, [
 			twins[p.ID.Device] = true
 		}
 	}
-	return slices.DeleteFunc(ports, func(p *sysfsPort) bool { return twins[p.ID.Device] }), append(portless, slices.SortedFunc(maps.Keys(twins), text.CompareNames)...)
+	ports = slices.DeleteFunc(ports, func(p *sysfsPort) bool { return twins[p.ID.Device] })
+	return ports, append(portless, slices.SortedFunc(maps.Keys(twins), text.CompareNames)...)
 }
 
 func (p *sysfsPort) read() {
-	p.State, p.PhysicalState = p.dir.word("state"), p.dir.word("phys_state")
+	p.State = p.dir.word("state")
+	p.PhysicalState = p.dir.word("phys_state")
 	p.RateGbps = p.dir.leadingNumber("rate")
+	if _, speed, ok := strings.Cut(p.dir.text("rate"), "X "); ok {
+		p.LaneSpeed = strings.TrimSuffix(speed, ")")
+	}
 	// The vendor alone would also match Amazon's Ethernet adapter.
-	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == 0x1d0f && hw.Model&0xfff0 == 0xefa0 {
+	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == VendorAmazon && hw.Model&0xfff0 == 0xefa0 {
 		p.LinkLayer = EFA
 	} else if layer := LinkLayer(p.dir.text("link_layer")); layer == InfiniBand || layer == Ethernet {
 		p.LinkLayer = layer
 	}
 	p.readGIDs(gidGap)
+	// A container sees only its own interfaces' GIDs, which may come after many of other containers.
+	if len(p.GIDs) == 0 && p.LinkLayer == Ethernet && p.State == PortActive {
+		p.readAllGIDs()
+	}
 	if p.LinkLayer == InfiniBand {
 		p.SubnetManager = uint32(p.dir.count("sm_lid"))
-		pkeys := p.dir.sub("pkeys")
-		for _, slot := range pkeys.names() {
-			if key := PKey(pkeys.count(slot)); key.Partition() != 0 {
-				p.PKeys = append(p.PKeys, key)
-			}
+		p.readPKeys()
+	}
+}
+
+func (p *sysfsPort) readPKeys() {
+	pkeys := p.dir.sub("pkeys")
+	slots, unused := pkeys.names(), 0
+	for _, slot := range slots {
+		key, known := pkeys.number(slot)
+		if PKey(key).Partition() != 0 {
+			p.PKeys = append(p.PKeys, PKey(key))
+		} else if known {
+			unused++
 		}
 	}
+	p.NoPKeys = unused > 0 && unused == len(slots)
+}
+
+func (p *sysfsPort) readAllGIDs() {
+	p.readGIDs(math.MaxInt)
+	p.wholeTable = true
 }
 
 // readGIDs reads the table until it has passed gap unused slots in a row.
 func (p *sysfsPort) readGIDs(gap int) {
 	p.GIDs = nil
-	gids, unused := p.dir.sub("gids"), 0
-	for _, slot := range gids.names() {
+	gids := p.dir.sub("gids")
+	slots := gids.names()
+	skipped, unreadable := 0, false
+	for _, slot := range slots {
 		index, errSlot := strconv.Atoi(slot)
 		addr, errAddr := netip.ParseAddr(gids.text(slot))
-		// Older kernels show an unused slot as the subnet prefix with no GUID.
-		if errSlot != nil || errAddr != nil || addr.IsUnspecified() || p.LinkLayer != Ethernet && guid(addr) == [8]byte{} {
-			if unused++; unused >= gap {
-				return
+		bad := errSlot != nil || errAddr != nil
+		unreadable = unreadable || bad
+		if bad || p.unused(addr) {
+			skipped++
+			if skipped >= gap {
+				break
 			}
 			continue
 		}
-		unused = 0
+		skipped = 0
 		gid := GID{Index: index, Addr: addr.Unmap()}
 		if p.LinkLayer == Ethernet {
 			gid.Interface = p.dir.sub("gid_attrs/ndevs").text(slot)
-			gid.RoCE = map[string]int{"IB/RoCE v1": 1, "RoCE v2": 2}[p.dir.sub("gid_attrs/types").text(slot)]
+			gid.RoCE = roceVersions[p.dir.sub("gid_attrs/types").text(slot)]
 		}
 		p.GIDs = append(p.GIDs, gid)
 	}
+	p.NoGIDs = len(slots) > 0 && len(p.GIDs) == 0 && !unreadable
 }
+
+// unused reports an empty slot of the GID table. Older kernels show one as the subnet prefix with no GUID.
+func (p *sysfsPort) unused(gid netip.Addr) bool {
+	if guid(gid) != [8]byte{} {
+		return false
+	}
+	return p.LinkLayer != Ethernet || gid.IsUnspecified() || gid.IsLinkLocalUnicast()
+}
+
+var roceVersions = map[string]int{"IB/RoCE v1": 1, "RoCE v2": 2}
 
 // guid is the half of a GID that names the port; the other half is the subnet prefix.
 func guid(gid netip.Addr) [8]byte {

@@ -81,6 +81,11 @@ func (t *tier) complete(link *Interface) {
 		return
 	}
 	t.done[link.Name] = true
+	d := t.class.follow(link.Name)
+	// A member of a VRF keeps its own addresses and its own traffic.
+	if master := t.links[d.linkName("master")]; master != nil && master.Kind != "vrf" {
+		link.Master = master.Name
+	}
 	if link.Class == ClassLoopback || slices.Contains(detached, link.Kind) {
 		link.Lower = nil
 		// Soft-RoCE can sit on anything, and then says so itself.
@@ -89,8 +94,10 @@ func (t *tier) complete(link *Interface) {
 		}
 		return
 	}
-	d := t.class.follow(link.Name)
 	link.Hardware = readHardware(d)
+	if link.Hardware.Path != "" && link.Class == ClassEthernet {
+		link.SwitchPort = d.switchPort()
+	}
 	link.SpeedMbps, link.PKey = d.speed(), PKey(d.count("pkey"))
 	var activeMember string
 	if link.Kind == "bond" {
@@ -161,11 +168,19 @@ func (t *tier) ownPort(link *Interface, d dir) *sysfsPort {
 // findGIDsOf reads the whole table if an address of link lies past a gap in it.
 func (p *sysfsPort) findGIDsOf(link *Interface) {
 	for _, a := range link.Routable() {
-		if p.LinkLayer == Ethernet && !p.wholeTable && !slices.ContainsFunc(p.GIDs, func(g GID) bool { return g.Addr == a.Prefix.Addr() }) {
-			p.readGIDs(math.MaxInt)
-			p.wholeTable = true
+		found := slices.ContainsFunc(p.GIDs, func(g GID) bool { return g.Addr == a.Prefix.Addr() })
+		if p.LinkLayer == Ethernet && !p.wholeTable && !found {
+			p.readAllGIDs()
 		}
 	}
+}
+
+func (d dir) switchPort() string {
+	id, name := d.text("phys_switch_id"), d.text("phys_port_name")
+	if id == "" || name == "" {
+		return ""
+	}
+	return id + "/" + name
 }
 
 func (d dir) speed() int {

@@ -54,14 +54,28 @@ func (d dir) names() []string {
 	return names
 }
 
-func (d dir) text(name string) string {
+func (d dir) read(name string) (string, error) {
 	f, err := d.fsys.Open(path.Join(d.path, name))
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxAttribute))
+	return string(data), err
+}
+
+func (d dir) text(name string) string {
+	content, _ := d.read(name)
+	return strings.TrimSpace(text.Valid(content))
+}
+
+// linkName is the last part of a symbolic link's target, or nothing.
+func (d dir) linkName(name string) string {
+	target, err := fs.ReadLink(d.fsys, path.Join(d.path, name))
 	if err != nil {
 		return ""
 	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxAttribute))
-	return strings.TrimSpace(text.Valid(string(data)))
+	return text.Valid(path.Base(target))
 }
 
 // number reads a decimal or 0x number that is not negative: sysfs writes -1 for unknown.

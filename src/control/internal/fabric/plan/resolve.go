@@ -87,7 +87,7 @@ func (e *draft) checkRails() {
 		misfits[port] = misfit
 		planned := slices.ContainsFunc(e.cfg.Engines, func(other config.Engine) bool { return e.Host.Interface(other.Iface.V).Port == port.ID })
 		if len(named) == 0 && !planned && (misfit == provider.MisfitWaiting || misfit == provider.MisfitDown && e.isCabled(port)) {
-			bad := provider.PortProblem(port)
+			bad := e.Host.PortProblem(port)
 			e.warn(CodeRailNotReady, e.Config.Iface.At, "%s lacks a rail: %s", f.Link.Name, bad.Message).fix("%s", bad.Fix)
 		}
 	})
@@ -96,8 +96,8 @@ func (e *draft) checkRails() {
 		case port == nil:
 			e.fail(CodeRail, rail.At, "fabric.rails names %q, which is no RDMA port of this host, nor an interface on one", rail.V).
 				fix("use names from `daos_server network scan -v`")
-		case provider.PortProblem(port) != nil:
-			e.findings.Add(provider.PortProblem(port).At(rail.At))
+		case e.Host.PortProblem(port) != nil:
+			e.findings.Add(e.Host.PortProblem(port).At(rail.At))
 		case misfits[port] != "":
 			e.fail(CodeRail, rail.At, "%s cannot be a rail of %s: %s", port.ID, f.Link.Name, misfits[port]).fix("mend that, or remove %s from fabric.rails", rail.V)
 		}

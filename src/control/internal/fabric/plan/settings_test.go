@@ -104,7 +104,7 @@ func TestEFAUnsolicitedWriteReceive(t *testing.T) {
 
 func TestWhatADeviceNeeds(t *testing.T) {
 	child := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/1=0x8001").Virtual("ib0.8001", "", "10.8.0.1/24", "ib0").Set("ib0.8001", "type=32", "pkey=0x8001"))
-	limited := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/0=0x7fff", "pkeys/1=0x8001"))
+	defaultSecond := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/0=0x8001", "pkeys/1=0xffff"))
 	vlan := current(synthetic.TwoRoCERails().Virtual("v", "vlan", "10.7.0.1/24", "eth0").GIDs("mlx5_0:1", "v"))
 	ipv6 := current(synthetic.New().RoCE("mlx5_0", "eth0", 0, "fd00::1/64").RoCE("mlx5_1", "dual", 0, "10.0.0.1/24 fd00:1::1/64"))
 	soft := current(synthetic.TwoRoCERails().Set("mlx5_0", "parent=eth0"))
@@ -112,7 +112,7 @@ func TestWhatADeviceNeeds(t *testing.T) {
 		{child, file("ucx+all", "ib0.8001", ""), "UCX_IB_PKEY=0x0001 contract:UCX_IB_PKEY=0x0001 UCX_NET_DEVICES=mlx5_0:1", ""},
 		{child, file("ofi+verbs", "ib0.8001", ""), "UCX_IB_PKEY= contract:pkey=0x0001", ""},
 		{child, file("ucx+all", "ib0", ""), "UCX_IB_PKEY=", ""},
-		{limited, file("ucx+all", "ib0", ""), "UCX_IB_PKEY=0x7fff contract:UCX_IB_PKEY=", ""},
+		{defaultSecond, file("ucx+all", "ib0", ""), "UCX_IB_PKEY=0x7fff contract:UCX_IB_PKEY=", ""},
 		{vlan, file("ucx+all", "eth0", ""), "UCX_IB_GID_INDEX= contract:roce_version=v2 contract:address_family=ipv4", ""},
 		{child, file("ucx+all", "ib0.8001", "", "UCX_IB_PKEY=auto"), "", "error env-value partition 0x0001"},
 		{vlan, file("ucx+all", "v", "", "UCX_IB_GID_INDEX=auto"), "", "error env-value the plan sets 7"},

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,7 +33,12 @@ type Fabric struct {
 	// PinGID is set where UCX, left alone, would choose another GID.
 	PinGID bool
 	PKey   host.PKey // on InfiniBand, without the membership bit; 0 if unknown
+
+	options Options // that it was resolved with
 }
+
+// RailsNamed reports whether the site chose the rails itself.
+func (f Fabric) RailsNamed() bool { return len(f.options.Rails) > 0 }
 
 // Domain is the device name of the scan and of UCX_NET_DEVICES.
 func (f Fabric) Domain() string { return strings.Join(f.Devices, ",") }
@@ -73,7 +79,8 @@ func (f Fabric) NUMANode() *int {
 
 // Resolve gives p's fabric on link, or the first cause that prevents it.
 func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric, *finding.Finding) {
-	f := Fabric{Provider: p, Link: link, Component: p.Component, Address: ChooseAddress(link, options.IPv6)}
+	f := Fabric{Provider: p, Link: link, Component: p.Component, options: options}
+	f.Address = ChooseAddress(link, options.IPv6)
 	port := h.ports[link.Port]
 	if f.Component == "" {
 		f.Component = TCP
@@ -82,25 +89,16 @@ func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric
 			f.Component = IB
 		}
 	}
-	bad := firstOf(h.LibraryProblem(p.Library()), nameProblem(p, link))
+	bad := cmp.Or(h.LibraryProblem(p.Library()), bridgeProblem(port), nameProblem(p, link))
 	if bad == nil && f.Component == TCP {
-		bad = h.resolveTCP(&f)
+		bad = h.resolveTCP(&f, port)
 	} else if bad == nil {
-		bad = h.resolveIB(&f, port, options)
+		bad = h.resolveIB(&f, port)
 	}
 	if bad != nil {
 		return Fabric{}, bad
 	}
 	return f, nil
-}
-
-func firstOf(problems ...*finding.Finding) *finding.Finding {
-	for _, bad := range problems {
-		if bad != nil {
-			return bad
-		}
-	}
-	return nil
 }
 
 // ChooseAddress takes the first IPv4 address, as both libraries do, and otherwise the first IPv6 one.
@@ -113,12 +111,19 @@ func ChooseAddress(link host.Interface, ipv6 bool) netip.Prefix {
 	return addresses[max(i, 0)].Prefix
 }
 
-func (h *Host) resolveTCP(f *Fabric) *finding.Finding {
+func (h *Host) resolveTCP(f *Fabric, port *host.Port) *finding.Finding {
 	if f.Link.Kind == BarePort {
-		return problem(CodeUnavailable, "%s is an RDMA port without an IP interface, so tcp cannot use it", f.Link.Name).fix("name an interface in fabric_iface")
+		return new(finding.New(finding.Error, CodeUnavailable,
+			"%s is an RDMA port without an IP interface, so tcp cannot use it", f.Link.Name).
+			WithFix("name an interface in fabric_iface"))
 	}
 	if bad := h.linkProblem(f.Link); bad != nil {
 		return bad
+	}
+	if port != nil { // IPoIB's packets are in a partition too
+		if bad := h.partitionProblem(f.Link, port, f.Link.PKey.Partition()); bad != nil {
+			return bad
+		}
 	}
 	if f.Provider.Library() == Builtin {
 		f.Devices, f.Transports = []string{f.Link.Name}, []string{"tcp"}
@@ -129,7 +134,8 @@ func (h *Host) resolveTCP(f *Fabric) *finding.Finding {
 		names = append(names, a.Label) // libfabric names an alias's address by its label
 	}
 	for _, name := range names {
-		if f.Transports = f.Provider.pick(h.transports(f.Provider.Library(), name)); f.Transports != nil {
+		f.Transports = f.Provider.pick(h.transports(f.Provider.Library(), name))
+		if f.Transports != nil {
 			f.Devices = []string{name}
 			return nil
 		}
@@ -137,7 +143,7 @@ func (h *Host) resolveTCP(f *Fabric) *finding.Finding {
 	return h.whyNoTCP(*f)
 }
 
-func (h *Host) resolveIB(f *Fabric, port *host.Port, options Options) *finding.Finding {
+func (h *Host) resolveIB(f *Fabric, port *host.Port) *finding.Finding {
 	if bad := h.hardwareProblem(*f, port); bad != nil {
 		return bad
 	}
@@ -145,16 +151,18 @@ func (h *Host) resolveIB(f *Fabric, port *host.Port, options Options) *finding.F
 	if bad := h.wireProblem(f.Link, port); bad != nil {
 		return bad
 	}
-	if bad := firstOf(f.chooseGID(options), f.choosePKey(options)); bad != nil {
+	if bad := cmp.Or(h.chooseGID(f), h.choosePKey(f)); bad != nil {
 		return bad
 	}
 	device := f.Provider.device(port)
-	if f.Transports = f.Provider.pick(h.transports(f.Provider.Library(), device)); f.Transports == nil || !h.bindable(*f, device) {
-		return h.whyNoIB(*f, device)
+	f.Transports = f.Provider.pick(h.transports(f.Provider.Library(), device))
+	if f.Transports == nil || !h.bindable(*f, device) {
+		return h.whyNoIB(*f, port)
 	}
 	f.Devices = []string{device}
-	for _, rail := range h.rails(*f, options) {
-		f.Ports, f.Devices = append(f.Ports, rail), append(f.Devices, rail.ID.String())
+	for _, rail := range h.rails(*f) {
+		f.Ports = append(f.Ports, rail)
+		f.Devices = append(f.Devices, rail.ID.String())
 	}
 	return nil
 }
@@ -179,7 +187,7 @@ func (h *Host) bindable(f Fabric, device string) bool {
 		if err != nil {
 			continue
 		}
-		if slices.ContainsFunc(f.Link.Addresses, func(a host.Address) bool { return a.Prefix.Addr() == addr.WithZone("") }) {
+		if f.Link.HasAddress(addr) {
 			return true
 		}
 		others = true

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,9 +22,10 @@ type Host struct {
 	// Links are the interfaces, then a stand-in for each RDMA port without one.
 	Links []host.Interface
 
-	links   map[string]int
-	masters map[string]string // the bond or bridge of each member
+	byName  map[string]*host.Interface
+	onPort  map[host.PortID][]*host.Interface // without the stand-ins
 	ports   map[host.PortID]*host.Port
+	subnets map[netip.Prefix]bool // of all addresses
 	offered map[offerKey][]host.Offer
 }
 
@@ -35,27 +37,36 @@ type offerKey struct {
 // On prepares facts for questions about an engine whose libraries see env.
 func On(facts *host.Facts, env []string) *Host {
 	h := &Host{
-		Facts: facts, Answer: facts.AnswerFor(env), Inferred: len(facts.Answers) == 0, Links: slices.Clone(facts.Interfaces),
-		links: map[string]int{}, masters: map[string]string{}, ports: map[host.PortID]*host.Port{}, offered: map[offerKey][]host.Offer{},
+		Facts:    facts,
+		Answer:   facts.AnswerFor(env),
+		Inferred: len(facts.Answers) == 0,
+		Links:    slices.Clone(facts.Interfaces),
+		byName:   map[string]*host.Interface{},
+		onPort:   map[host.PortID][]*host.Interface{},
+		ports:    map[host.PortID]*host.Port{},
+		subnets:  map[netip.Prefix]bool{},
+		offered:  map[offerKey][]host.Offer{},
 	}
 	if h.Inferred {
 		h.Answer = infer(facts)
 	}
-	tied := map[host.PortID]bool{}
-	for i, link := range h.Links {
-		h.links[link.Name], tied[link.Port] = i, true
-		for _, member := range link.Lower {
-			if link.Kind == "bond" || link.Kind == "bridge" {
-				h.masters[member] = link.Name
-			}
+	for i := range facts.Ports {
+		h.ports[facts.Ports[i].ID] = &facts.Ports[i]
+	}
+	for i := range h.Links {
+		h.byName[h.Links[i].Name] = &h.Links[i]
+	}
+	h.findMasters()
+	h.detachAccelerators()
+	for i := range h.Links {
+		link := &h.Links[i]
+		h.onPort[link.Port] = append(h.onPort[link.Port], link)
+		for _, a := range link.Addresses {
+			h.subnets[a.Prefix.Masked()] = true
 		}
 	}
 	for i := range facts.Ports {
-		port := &facts.Ports[i]
-		h.ports[port.ID] = port
-		if !tied[port.ID] {
-			h.addBarePort(port)
-		}
+		h.addBarePort(&facts.Ports[i])
 	}
 	for _, library := range []Library{UCX, Libfabric} {
 		for _, offer := range h.Library(library).Offers {
@@ -66,64 +77,117 @@ func On(facts *host.Facts, env []string) *Host {
 	return h
 }
 
+// addBarePort lets a config name a port by its device: one that has no interface, or an InfiniBand port whose IPoIB
+// interface is not in use. Only the first kind is listed in scans.
 func (h *Host) addBarePort(port *host.Port) {
-	link := host.Interface{Name: port.ID.Device, Kind: BarePort, Class: host.ClassInfiniBand, Hardware: port.Hardware, Port: port.ID}
-	if _, taken := h.links[link.Name]; taken { // by the card's first port
-		link.Name = port.ID.String()
+	links := h.onPort[port.ID]
+	inUse := slices.ContainsFunc(links, func(link *host.Interface) bool {
+		return link.State != host.LinkDown && (len(link.Routable()) > 0 || !h.AddressesKnown)
+	})
+	if len(links) > 0 && (inUse || port.LinkLayer != host.InfiniBand) {
+		return
+	}
+	bare := &host.Interface{
+		Name: port.ID.Device, Kind: BarePort, Class: host.ClassInfiniBand, Hardware: port.Hardware, Port: port.ID,
+	}
+	if h.byName[bare.Name] != nil { // taken by the card's first port
+		bare.Name = port.ID.String()
 	}
 	if port.LinkLayer == host.Ethernet || port.LinkLayer == host.EFA {
-		link.Class = host.ClassEthernet
+		bare.Class = host.ClassEthernet
 	}
-	h.links[link.Name], h.links[port.ID.String()] = len(h.Links), len(h.Links)
-	h.Links = append(h.Links, link)
+	h.byName[bare.Name] = bare
+	h.byName[port.ID.String()] = bare
+	if len(links) == 0 {
+		h.Links = append(h.Links, *bare)
+	}
 }
 
 // Library is what a library said. One that was not asked counts as absent.
 func (h *Host) Library(library Library) host.Library {
-	answer := map[Library]*host.Library{UCX: h.UCX, Libfabric: h.Libfabric}[library]
-	if answer == nil {
-		return host.Library{Absent: true}
+	switch {
+	case library == UCX && h.Answer.UCX != nil:
+		return *h.Answer.UCX
+	case library == Libfabric && h.Answer.Libfabric != nil:
+		return *h.Answer.Libfabric
 	}
-	return *answer
+	return host.Library{Absent: true}
 }
 
 // Port returns the RDMA port with that ID, or nil.
 func (h *Host) Port(id host.PortID) *host.Port { return h.ports[id] }
 
-// Interface returns the link of that name, or the zero value.
+// Interface returns the interface of that name, or the zero value.
 func (h *Host) Interface(name string) host.Interface {
-	if i, ok := h.links[name]; ok {
-		return h.Links[i]
+	if link := h.byName[name]; link != nil {
+		return *link
 	}
 	return host.Interface{}
 }
 
+// InterfaceOf returns the interface that best stands for a port: the first with an address, or else the lowest.
+func (h *Host) InterfaceOf(port *host.Port) (link host.Interface, found bool) {
+	links := h.onPort[port.ID]
+	if len(links) == 0 {
+		return host.Interface{}, false
+	}
+	i := slices.IndexFunc(links, func(link *host.Interface) bool { return len(link.Routable()) > 0 })
+	if i < 0 {
+		i = slices.IndexFunc(links, func(link *host.Interface) bool { return link.Lower == nil })
+	}
+	return *links[max(i, 0)], true
+}
+
+// HasDefaultRoute reports whether the host's default route leaves by the interface, which marks it as management.
+func (h *Host) HasDefaultRoute(link host.Interface) bool {
+	return slices.Contains(h.Routing.DefaultInterfaces(), link.Name)
+}
+
+// maxListed is how many interfaces a message names.
+const maxListed = 12
+
 // Link finds the interface that a config names.
 func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
-	if i, ok := h.links[name]; ok {
-		return h.Links[i], nil
+	if link := h.byName[name]; link != nil {
+		return *link, nil
+	}
+	if port := h.NamedPort(name); port != nil {
+		link, _ := h.InterfaceOf(port)
+		return link, new(finding.New(finding.Error, CodeNoInterface,
+			"%s is an RDMA device, and fabric_iface takes its interface", name).
+			WithFix("fabric_iface: %s", text.YAML(link.Name)))
 	}
 	var usable []string
 	for _, link := range h.Links {
-		if link.Port.Device == name || link.Port.String() == name {
-			return link, problem(CodeNoInterface, "%s is an RDMA device, and fabric_iface takes its interface", name).fix("fabric_iface: %s", text.YAML(link.Name))
-		}
 		if link.Class != host.ClassLoopback && h.linkProblem(link) == nil {
 			usable = append(usable, link.Name)
 		}
 	}
-	bad := problem(CodeNoInterface, "this host has no interface %.40q", name)
+	bad := finding.New(finding.Error, CodeNoInterface, "this host has no interface %.40q", name)
 	if len(usable) == 0 {
-		return host.Interface{}, bad.fix("no interface is up with an address; `daos_server network scan -v` says why")
+		const fix = "no interface is up with an address; `daos_server network scan -v` says why"
+		return host.Interface{}, new(bad.WithFix(fix))
 	}
-	bad.Message += "; it has " + strings.Join(usable[:min(len(usable), 12)], ", ")
-	if len(usable) > 12 {
+	bad.Message += "; it has " + strings.Join(usable[:min(len(usable), maxListed)], ", ")
+	if len(usable) > maxListed {
 		bad.Message += " and more"
 	}
 	if guess, ok := text.Closest(name, usable); ok {
-		return host.Interface{}, bad.fix("did you mean %s?", guess)
+		return host.Interface{}, new(bad.WithFix("did you mean %s?", guess))
 	}
-	return host.Interface{}, bad.fix("set fabric_iface to one of them")
+	return host.Interface{}, new(bad.WithFix("set fabric_iface to one of them"))
+}
+
+// NamedPort finds the port behind a name, which may be an interface, a device or "device:port". It may be nil.
+func (h *Host) NamedPort(name string) *host.Port {
+	if link := h.byName[name]; link != nil {
+		return h.ports[link.Port]
+	}
+	i := slices.IndexFunc(h.Ports, func(p host.Port) bool { return p.ID.Device == name || p.ID.String() == name })
+	if i < 0 {
+		return nil
+	}
+	return &h.Ports[i]
 }
 
 // transports lists, sorted, what a library offers on a device.

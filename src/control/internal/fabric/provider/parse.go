@@ -22,9 +22,13 @@ func Parse(written string) (Provider, *finding.Finding) {
 	const instead = "pick one that `daos_server network scan -p all` lists, such as ucx+all"
 	switch {
 	case slices.Contains(retired, name):
-		return Provider{}, problem(CodeUnsupported, "provider %s is retired: DAOS and libfabric have dropped it", name).fix(instead)
+		return Provider{}, new(finding.New(finding.Error, CodeUnsupported,
+			"provider %s is retired: DAOS and libfabric have dropped it", name).
+			WithFix(instead))
 	case slices.Contains(foreign, name):
-		return Provider{}, problem(CodeUnsupported, "provider %s is outside the two network components, ib and tcp", name).fix(instead)
+		return Provider{}, new(finding.New(finding.Error, CodeUnsupported,
+			"provider %s is outside the two network components, ib and tcp", name).
+			WithFix(instead))
 	case len(parts) > 1 && strings.Count(name, "+") == 1 && strings.HasPrefix(name, "ucx+"):
 		return combine(name)
 	case len(parts) > 1:
@@ -33,9 +37,13 @@ func Parse(written string) (Provider, *finding.Finding) {
 				return Provider{}, bad
 			}
 		}
-		return Provider{}, problem(CodeUnsupported, "provider %s is a list of several providers, and a system has one", name).fix("keep the first: provider: %s", parts[0])
+		return Provider{}, new(finding.New(finding.Error, CodeUnsupported,
+			"provider %s is a list of several providers, and a system has one", name).
+			WithFix("keep the first: provider: %s", parts[0]))
 	case name == "all":
-		return Provider{}, problem(CodeUnknown, `"all" is a scan filter, not a provider`).fix("provider: ucx+all")
+		return Provider{}, new(finding.New(finding.Error, CodeUnknown,
+			`"all" is a scan filter, not a provider`).
+			WithFix("provider: ucx+all"))
 	}
 	return Provider{}, unknown(name)
 }
@@ -66,8 +74,9 @@ func combine(name string) (Provider, *finding.Finding) {
 			return Provider{}, bad
 		}
 		if p.Component != IB {
-			return Provider{}, problem(CodeUnsupported, "provider %s mixes RDMA with tcp, so traffic could fall back to tcp unseen", name).
-				fix("provider: ucx+all picks one of them for each interface")
+			return Provider{}, new(finding.New(finding.Error, CodeUnsupported,
+				"provider %s mixes RDMA with tcp, so traffic could fall back to tcp unseen", name).
+				WithFix("provider: ucx+all picks one of them for each interface"))
 		}
 		if p.uses == nil { // ucx+ib holds all the others
 			return p, nil
@@ -84,16 +93,16 @@ func unknown(name string) *finding.Finding {
 		names = append(names, p.Name)
 	}
 	names = append(names, slices.Sorted(maps.Keys(synonyms))...)
-	bad := problem(CodeUnknown, "unknown provider %.80q", name)
+	bad := finding.New(finding.Error, CodeUnknown, "unknown provider %.80q", name)
 	for _, guess := range []string{"ofi+" + name, "ucx+" + name} { // the library is often left out
 		if slices.Contains(names, guess) {
-			return bad.fix("did you mean %s?", guess)
+			return new(bad.WithFix("did you mean %s?", guess))
 		}
 	}
 	if guess, ok := text.Closest(name, names); ok {
-		return bad.fix("did you mean %s?", guess)
+		return new(bad.WithFix("did you mean %s?", guess))
 	}
-	return bad.fix("`daos_server network scan -p all` lists this host's providers")
+	return new(bad.WithFix("`daos_server network scan -p all` lists this host's providers"))
 }
 
 // Allows reports whether a value of UCX_TLS leaves f a transport that carries data and can connect.
@@ -107,7 +116,8 @@ func (f Fabric) Allows(tls string) bool {
 		if known && row.uses == nil && cmp.Or(row.Component, f.Component) == f.Component {
 			members = f.Transports
 		}
-		if connecting = append(connecting, members...); !slices.Contains(members, word) {
+		connecting = append(connecting, members...)
+		if !slices.Contains(members, word) {
 			connecting = append(connecting, row.helpers...) // an alias brings them along
 		}
 		if !helper {
@@ -124,7 +134,10 @@ func (f Fabric) Allows(tls string) bool {
 // MayAllow reports whether a value of UCX_TLS could leave p a transport on any host.
 func (p Provider) MayAllow(tls string) bool {
 	return slices.ContainsFunc(table, func(row Provider) bool {
-		return row.Library() == UCX && cmp.Or(p.Component, row.Component) == row.Component &&
-			Fabric{Provider: p, Component: row.Component, Transports: append(slices.Concat(row.uses...), row.helpers...)}.Allows(tls)
+		if row.Library() != UCX || cmp.Or(p.Component, row.Component) != row.Component {
+			return false
+		}
+		transports := append(slices.Concat(row.uses...), row.helpers...)
+		return Fabric{Provider: p, Component: row.Component, Transports: transports}.Allows(tls)
 	})
 }

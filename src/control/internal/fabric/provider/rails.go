@@ -14,6 +14,7 @@ type Misfit string
 // The misfits, in the order in which they are tested.
 const (
 	MisfitSingleRail    Misfit = "fabric.multirail is false"
+	MisfitBridge        Misfit = "it leads only to the NVSwitches of this board"
 	MisfitNotNamed      Misfit = "fabric.rails does not name it"
 	MisfitLinkLayer     Misfit = "it has another link layer"
 	MisfitWaiting       Misfit = "it is not ACTIVE yet: no subnet manager has set it up"
@@ -23,6 +24,7 @@ const (
 	MisfitSubnet        Misfit = "it has another subnet prefix"
 	MisfitSubnetManager Misfit = "it has another subnet manager"
 	MisfitPKey          Misfit = "it lacks the interface's pkey"
+	MisfitLimited       Misfit = "it is only a limited member of the interface's partition"
 	MisfitGID           Misfit = "it has no routable GID of the same family and RoCE version"
 	MisfitGIDIndex      Misfit = "it has no fitting GID at the pinned index"
 	MisfitTrafficClass  Misfit = "it has another system traffic class"
@@ -33,9 +35,9 @@ const (
 // Multirail reports whether f may have several devices: only UCX's ib component may.
 func (f Fabric) Multirail() bool { return f.Component == IB && f.Provider.Library() == UCX }
 
-func (h *Host) rails(f Fabric, options Options) []*host.Port {
+func (h *Host) rails(f Fabric) []*host.Port {
 	var rails []*host.Port
-	h.JudgeRails(f, options, func(port *host.Port, misfit Misfit) {
+	h.JudgeRails(f, f.options, func(port *host.Port, misfit Misfit) {
 		if misfit == "" {
 			rails = append(rails, port)
 		}
@@ -72,16 +74,18 @@ func (h *Host) JudgeRails(f Fabric, options Options, verdict func(*host.Port, Mi
 	for _, virtual := range []bool{false, true} { // a card's own port wins its wire
 		for i := range h.Ports {
 			port := &h.Ports[i]
-			if port == own || (port.Hardware.PhysicalFunction != "") != virtual {
+			if port == own || port.Hardware.Virtual() != virtual {
 				continue
 			}
 			w := wire{port.Hardware.Card(), port.ID.Number}
 			switch {
 			case options.SingleRail:
 				verdict(port, MisfitSingleRail)
+			case port.NVSwitchBridge:
+				verdict(port, MisfitBridge)
 			case len(named) > 0 && !named[port]:
 				verdict(port, MisfitNotNamed)
-			case taken[w] && !named[port] && (virtual || own.Hardware.PhysicalFunction != "" && w.card == own.Hardware.Card()):
+			case taken[w] && !named[port] && (virtual || own.Hardware.Virtual() && w.card == own.Hardware.Card()):
 				verdict(port, MisfitSameWire)
 			default:
 				misfit := h.misfit(f, port, named[port])
@@ -92,17 +96,6 @@ func (h *Host) JudgeRails(f Fabric, options Options, verdict func(*host.Port, Mi
 	}
 }
 
-// NamedPort finds the port that an entry of fabric.rails names, or nil.
-func (h *Host) NamedPort(name string) *host.Port {
-	if i, ok := h.links[name]; ok {
-		return h.ports[h.Links[i].Port]
-	}
-	if i := slices.IndexFunc(h.Ports, func(p host.Port) bool { return p.ID.Device == name || p.ID.String() == name }); i >= 0 {
-		return &h.Ports[i]
-	}
-	return nil
-}
-
 // misfit keeps a management or compute fabric from being drawn in. A port that
 // the site named may be on another plane, with its own rate, prefix and manager.
 func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
@@ -111,7 +104,7 @@ func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
 	switch {
 	case port.LinkLayer != own.LinkLayer:
 		return MisfitLinkLayer
-	case (port.State == "INIT" || port.State == "ARMED") && sameRate:
+	case awaitsManager(port) && sameRate:
 		return MisfitWaiting
 	case port.State != host.PortActive && (port.State != "" || !named):
 		return MisfitDown
@@ -134,12 +127,17 @@ func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
 
 func infinibandMisfit(f Fabric, port *host.Port, named bool) Misfit {
 	own := f.Ports[0]
+	pkeysKnown := len(port.PKeys) > 0 && f.PKey != 0
 	switch {
-	case len(port.PKeys) > 0 && f.PKey != 0 && !InPartition(port, f.PKey):
+	case port.NoPKeys, pkeysKnown && !InPartition(port, f.PKey):
 		return MisfitPKey
+	case pkeysKnown && !fullMember(port, f.PKey):
+		return MisfitLimited
+	case port.NoGIDs:
+		return MisfitGID
 	case named:
 		return ""
-	case len(own.GIDs) == 0 || len(port.GIDs) == 0 || len(port.PKeys) == 0 || f.PKey == 0:
+	case len(own.GIDs) == 0 || len(port.GIDs) == 0 || !pkeysKnown:
 		return MisfitUnknown
 	case own.Subnet().Prefix != port.Subnet().Prefix:
 		return MisfitSubnet
@@ -151,11 +149,11 @@ func infinibandMisfit(f Fabric, port *host.Port, named bool) Misfit {
 
 func roceMisfit(f Fabric, port *host.Port, named bool) Misfit {
 	ownClass, class := f.Ports[0].TrafficClass, port.TrafficClass
-	fits := func(gid *host.GID) bool {
-		return gid != nil && host.Routable(gid.Addr) && gid.RoCE == f.GID.RoCE && gid.Addr.Is4() == f.GID.Addr.Is4()
-	}
+	fits := func(gid *host.GID) bool { return gid != nil && gidsMatch(*gid, *f.GID) }
 	switch {
-	case f.GID == nil && !named:
+	case port.NoGIDs:
+		return MisfitGID
+	case (f.GID == nil || len(port.GIDs) == 0) && !named:
 		return MisfitUnknown
 	case f.GID != nil && f.PinGID && !fits(gidAt(port, f.GID.Index)):
 		return MisfitGIDIndex
@@ -165,4 +163,9 @@ func roceMisfit(f Fabric, port *host.Port, named bool) Misfit {
 		return MisfitTrafficClass
 	}
 	return ""
+}
+
+// gidsMatch reports whether a rail's GID can be used beside the interface's own.
+func gidsMatch(rail, own host.GID) bool {
+	return host.Routable(rail.Addr) && rail.RoCE == own.RoCE && rail.Addr.Is4() == own.Addr.Is4()
 }

@@ -55,7 +55,7 @@ func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 	omissions = missing.appendTo(omissions, "")
 	for _, link := range h.Links {
 		if link.Class != host.ClassLoopback {
-			omissions = h.linkOmissions(omissions, link, providers, options)
+			omissions = append(omissions, h.linkOmissions(link, providers, options)...)
 		}
 	}
 	for _, device := range h.Portless {
@@ -64,7 +64,7 @@ func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 	return omissions
 }
 
-func (h *Host) linkOmissions(omissions []Omission, link host.Interface, providers []Provider, options Options) []Omission {
+func (h *Host) linkOmissions(link host.Interface, providers []Provider, options Options) []Omission {
 	var refused, rails grouped
 	var multirail bool
 	for _, p := range providers {
@@ -82,7 +82,7 @@ func (h *Host) linkOmissions(omissions []Omission, link host.Interface, provider
 			})
 		}
 	}
-	return rails.appendTo(refused.appendTo(omissions, link.Name+": "), link.Name+": rail ")
+	return rails.appendTo(refused.appendTo(nil, link.Name+": "), link.Name+": rail ")
 }
 
 // reason drops what would keep providers with one cause from sharing a line.
@@ -119,11 +119,14 @@ func (g grouped) appendTo(omissions []Omission, prefix string) []Omission {
 // WhyNone explains a scan for p that found nothing, by the links that came closest.
 func (h *Host) WhyNone(p Provider, options Options) *finding.Finding {
 	if bad := h.LibraryProblem(p.Library()); bad != nil {
-		return problem(bad.Code, "no interface offers %s: %s", p.Name, bad.Message).fix("%s", bad.Fix)
+		return new(finding.New(finding.Error, bad.Code,
+			"no interface offers %s: %s", p.Name, bad.Message).
+			WithFix("%s", bad.Fix))
 	}
 	var causes finding.List
 	for _, link := range h.Links {
-		if link.Class == host.ClassLoopback || p.Component == IB && link.Port.Device == "" && link.Class != host.ClassInfiniBand {
+		plainNIC := link.Port.Device == "" && link.Class != host.ClassInfiniBand
+		if link.Class == host.ClassLoopback || p.Component == IB && plainNIC {
 			continue
 		}
 		if _, bad := h.Resolve(p, link, options); bad != nil && len(causes) < 64 {
@@ -135,15 +138,17 @@ func (h *Host) WhyNone(p Provider, options Options) *finding.Finding {
 		if p.Component == IB {
 			lack = "RDMA device"
 		}
-		return problem(CodeUnavailable, "no interface offers %s: this host has no %s", p.Name, lack).fix("`network scan -p all` lists what it has")
+		return new(finding.New(finding.Error, CodeUnavailable,
+			"no interface offers %s: this host has no %s", p.Name, lack).
+			WithFix("`network scan -p all` lists what it has"))
 	}
 	// A link that is down is seldom the one that was meant.
 	if i := slices.IndexFunc(causes, func(f finding.Finding) bool { return !Transient(f.Code) }); i > 0 {
 		causes[0], causes[i] = causes[i], causes[0]
 	}
-	bad := problem(causes[0].Code, "no interface offers %s: %s", p.Name, causes[0].Message)
+	bad := finding.New(finding.Error, causes[0].Code, "no interface offers %s: %s", p.Name, causes[0].Message)
 	for _, other := range causes[1:min(len(causes), 4)] {
 		bad.Message += "; " + other.Message
 	}
-	return bad.fix("%s", causes[0].Fix)
+	return new(bad.WithFix("%s", causes[0].Fix))
 }

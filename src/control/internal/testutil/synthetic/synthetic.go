@@ -23,6 +23,7 @@ type Host struct {
 	Files     fstest.MapFS
 	cards     int
 	nextSlot  string
+	nextCard  string
 	dirs      map[string]string // of each interface, RDMA device and port, by name
 	addresses map[string][]netip.Prefix
 }
@@ -71,7 +72,11 @@ func (h *Host) card(driver string, node int) string {
 	h.cards++
 	slot := cmp.Or(h.nextSlot, fmt.Sprintf("sys/devices/pci0000:00/0000:00:%02x.0", h.cards))
 	card := fmt.Sprintf("%s/0000:%02x:00.0", slot, 0x10+h.cards)
-	h.nextSlot = ""
+	if h.nextCard != "" {
+		card = h.nextCard
+		slot = path.Dir(card)
+	}
+	h.nextSlot, h.nextCard = "", ""
 	h.pcie(slot, card)
 	h.Write(card, fmt.Sprint("numa_node=", node), "vendor=0x15b3", "device=0x101b")
 	h.symlink(card+"/driver", "sys/bus/pci/drivers/"+driver)
@@ -190,16 +195,6 @@ func (h *Host) ManagementTwin(name, of string) *Host {
 func (h *Host) VirtualFunction(device, of string) *Host {
 	h.symlink(path.Join(h.dirs[device], "../../physfn"), path.Join(h.dirs[of], "../.."))
 	return h
-}
-
-// TwoRails is the usual storage server: a management NIC, and an InfiniBand card on each NUMA node.
-func TwoRails() *Host {
-	return New().NIC("eth0", 0, "192.0.2.10/24").IB("mlx5_0", "ib0", 0, "10.0.0.1/24").IB("mlx5_1", "ib1", 1, "10.0.1.1/24")
-}
-
-// TwoRoCERails is the same on Ethernet.
-func TwoRoCERails() *Host {
-	return New().RoCE("mlx5_0", "eth0", 0, "10.0.0.1/24").RoCE("mlx5_1", "eth1", 1, "10.0.1.1/24")
 }
 
 // Tree completes the files with ip-addr.json.

@@ -17,6 +17,8 @@ const (
 	CodeNoSubnetManager  finding.Code = "no-subnet-manager"
 	CodeGID              finding.Code = "gid-unusable"
 	CodePKey             finding.Code = "pkey-missing"
+	CodePKeyLimited      finding.Code = "pkey-limited"
+	CodeRDMACM           finding.Code = "rdma-cm-missing"
 	CodeDeviceNode       finding.Code = "device-node"
 	CodeLibraryMissing   finding.Code = "library-missing"
 	CodeLibraryFailed    finding.Code = "library-failed"
@@ -31,15 +33,4 @@ func Transient(code finding.Code) bool {
 		return true
 	}
 	return false
-}
-
-// draft is a problem that still lacks its fix; none leaves this package without one.
-type draft struct{ finding.Finding }
-
-func problem(code finding.Code, format string, args ...any) draft {
-	return draft{finding.New(finding.Error, code, format, args...)}
-}
-
-func (d draft) fix(format string, args ...any) *finding.Finding {
-	return new(d.WithFix(format, args...))
 }

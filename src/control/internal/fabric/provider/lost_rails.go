@@ -1,0 +1,128 @@
+package provider
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
+)
+
+// LostRail is a port that looks meant to be a rail, and is left out for a reason that an admin can fix.
+type LostRail struct {
+	Port       *host.Port
+	Misfit     Misfit
+	Cause, Fix string
+}
+
+// LostRails lists them for f. A port of another fabric, a spare port and a management port are not among them.
+func (h *Host) LostRails(f Fabric) []LostRail {
+	var lost []LostRail
+	h.JudgeRails(f, f.options, func(port *host.Port, misfit Misfit) {
+		link, hasInterface := h.InterfaceOf(port)
+		enslaved := link.Master != "" && len(link.Routable()) == 0
+		// A container sees the sysfs of ports that it was not given.
+		notOurs := !hasInterface && (f.RoCE() || port.NodeProblem != "")
+		if enslaved || notOurs || h.HasDefaultRoute(link) {
+			return
+		}
+		if cause, fix := h.explainMisfit(f, port, link, misfit); cause != "" {
+			lost = append(lost, LostRail{port, misfit, cause, fix})
+		}
+	})
+	return lost
+}
+
+// explainMisfit gives nothing if the misfit is no fault. link is the port's interface, or the zero value.
+func (h *Host) explainMisfit(f Fabric, port *host.Port, link host.Interface, misfit Misfit) (cause, fix string) {
+	own := f.Ports[0]
+	switch misfit {
+	case MisfitDown: // one whose interface is switched on is the plan's to report, since a start waits for it
+		if link.State == host.LinkDown && len(link.Routable()) > 0 && port.Hardware.Model == own.Hardware.Model {
+			return link.Name + " has an address, but is down", h.bringUp(link)
+		}
+	case MisfitRate:
+		return h.explainRate(f, port, link)
+	case MisfitPKey, MisfitLimited:
+		if port.Subnet() == own.Subnet() {
+			return fmt.Sprint("it is not a full member of partition ", f.PKey), fmt.Sprintf(joinPartition, port.ID, f.PKey)
+		}
+	case MisfitGID, MisfitGIDIndex:
+		if f.RoCE() {
+			return h.explainGID(f, port, link)
+		}
+	case MisfitTrafficClass:
+		class := "-1" // clears it
+		if own.TrafficClass != nil {
+			class = strconv.Itoa(int(*own.TrafficClass))
+		}
+		file := fmt.Sprintf("/sys/class/infiniband/%s/tc/%d/traffic_class", port.ID.Device, port.ID.Number)
+		return fmt.Sprint("its system traffic class differs from that of ", own.ID),
+			fmt.Sprintf("echo %s > %s", class, text.Shell(file))
+	case MisfitProvider:
+		if h.transports(UCX, port.ID.String()) == nil && ucxSupports(port) { // an older kind of card is no fault
+			bad := h.whyNoIB(f, port)
+			return bad.Message, bad.Fix
+		}
+	}
+	return "", ""
+}
+
+// explainRate tells a link that trained at a lower rate from a port of a slower fabric.
+func (h *Host) explainRate(f Fabric, port *host.Port, link host.Interface) (cause, fix string) {
+	own := f.Ports[0]
+	if port.Hardware.Model != own.Hardware.Model || port.RateGbps == 0 || own.RateGbps == 0 {
+		return "", ""
+	}
+	slow, fast, slowLink := port, own, link
+	if own.RateGbps < port.RateGbps {
+		slow, fast, slowLink = own, port, f.Link
+	}
+	cause = fmt.Sprintf("%s runs at %g Gb/s and %s at %g; check the slower one's cable and switch port",
+		slow.ID, slow.RateGbps, fast.ID, fast.RateGbps)
+	switch {
+	case own.Subnet().Prefix.IsValid() && port.Subnet() == own.Subnet():
+		return cause, fmt.Sprint("ibstat ", text.Shell(slow.ID.Device), " ", slow.ID.Number)
+	case f.RoCE() && h.configuredAlike(f, link, slow):
+		return cause, "ethtool " + text.Shell(slowLink.Name)
+	}
+	return "", ""
+}
+
+// configuredAlike reports whether link seems to be on f's RoCE fabric. It is if it shares f's subnet. Routed ports
+// each have their own subnet, so there it must have f's netmask and MTU, and the slow port must be alone at its rate.
+func (h *Host) configuredAlike(f Fabric, link host.Interface, slow *host.Port) bool {
+	address := ChooseAddress(link, f.Address.Addr().Is6())
+	if !address.IsValid() || !f.Address.IsValid() {
+		return false
+	}
+	if address.Masked() == f.Address.Masked() {
+		return true
+	}
+	hasEqual := slices.ContainsFunc(h.Ports, func(p host.Port) bool {
+		return p.ID != slow.ID && p.LinkLayer == slow.LinkLayer && p.State == host.PortActive && p.RateGbps == slow.RateGbps
+	})
+	return address.Bits() == f.Address.Bits() && link.MTU == f.Link.MTU && !hasEqual
+}
+
+func (h *Host) explainGID(f Fabric, port *host.Port, link host.Interface) (cause, fix string) {
+	if bad := h.linkProblem(link); bad != nil {
+		return bad.Message, bad.Fix
+	}
+	if f.GID == nil {
+		return "", ""
+	}
+	fitting := bestGID(port, func(gid host.GID) bool { return gidsMatch(gid, *f.GID) })
+	address := ChooseAddress(link, f.GID.Addr.Is6())
+	switch {
+	case fitting != nil:
+		return fmt.Sprintf("UCX takes one GID index for all rails, and the port has no fitting GID at index %d", f.GID.Index),
+			fmt.Sprintf("give %s the same VLANs and addresses as %s's interface, in the same order, or set fabric.rails",
+				link.Name, f.Ports[0].ID)
+	case address.IsValid() && address.Addr().Is4() != f.GID.Addr.Is4():
+		return fmt.Sprintf("%s has no address of the same family as %s", link.Name, f.GID.Addr),
+			fmt.Sprintf("give %s such an address, or name the rails in fabric.rails", link.Name)
+	}
+	return "it has no routable GID for " + link.Name, h.refillGIDsFix(link)
+}

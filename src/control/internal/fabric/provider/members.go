@@ -1,0 +1,63 @@
+package provider
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
+)
+
+// findMasters fills in Master from the master's side, for a capture that lacks the members' own links.
+func (h *Host) findMasters() {
+	for _, link := range h.Links {
+		for _, name := range link.Lower {
+			lower := h.byName[name]
+			if lower == nil || lower.Master != "" {
+				continue
+			}
+			if link.Kind == "bond" || link.Kind == "bridge" || link.Kind == "team" || separateDevices(link, *lower) {
+				lower.Master = link.Name
+			}
+		}
+	}
+}
+
+// separateDevices reports whether each interface has its own bus device. A VLAN or a bond only borrows one.
+func separateDevices(a, b host.Interface) bool {
+	return a.Hardware.Path != "" && b.Hardware.Path != "" && a.Hardware.Path != b.Hardware.Path
+}
+
+// detachAccelerators handles a virtual function that only speeds up a hypervisor's NIC, as on Azure. Its RDMA device
+// has no address to send from, so the NIC above it is a tcp interface.
+func (h *Host) detachAccelerators() {
+	accelerators := map[host.PortID]string{} // the member that keeps the port
+	for _, link := range h.Links {
+		port, master := h.ports[link.Port], h.byName[link.Master]
+		if port == nil || master == nil || port.LinkLayer != host.Ethernet || !separateDevices(*master, link) {
+			continue
+		}
+		if !slices.ContainsFunc(port.GIDs, func(gid host.GID) bool { return host.Routable(gid.Addr) }) {
+			accelerators[port.ID] = link.Name
+		}
+	}
+	for i, link := range h.Links {
+		if member, ok := accelerators[link.Port]; ok && link.Name != member {
+			h.Links[i].Port = host.PortID{}
+		}
+	}
+}
+
+// memberProblem names the interface to use instead of a member. Giving the member an address would break its master.
+func (h *Host) memberProblem(member host.Interface) *finding.Finding {
+	bad := finding.New(finding.Error, CodeMember,
+		"%s is a member of %s, and has no address of its own", member.Name, member.Master)
+	holder := h.Interface(member.Master)
+	if above := h.byName[holder.Master]; above != nil && len(holder.Routable()) == 0 { // a bond in a bridge
+		holder = *above
+	}
+	if holder.Kind == "openvswitch" && len(holder.Routable()) == 0 {
+		return new(bad.WithFix("set fabric_iface to the Open vSwitch port that has this host's address"))
+	}
+	return new(bad.WithFix("fabric_iface: %s", text.YAML(holder.Name)))
+}

@@ -21,19 +21,19 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
-func dialAs(b *testing.B, certs string, role security.Role) grpc.DialOption {
+func identityOf(b *testing.B, certs string, role security.Role) *security.Identity {
 	base := filepath.Join(certs, string(role))
 	id, err := security.Load(config.Transport{CA: filepath.Join(certs, "daosCA.crt"), Cert: base + ".crt", Key: base + ".key"}, role)
 	if err != nil {
 		b.Fatal(err)
 	}
-	return id.DialOption()
+	return id
 }
 
 // eagerClient tries again every millisecond while the server is not up.
@@ -97,7 +97,7 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	for _, replica := range replicas {
 		replica.WaitForOutput(b, "joined the system")
 	}
-	admin := eagerClient(b, addrs[0], dialAs(b, certs, security.Admin))
+	admin := eagerClient(b, addrs[0], identityOf(b, certs, security.Admin).DialOption())
 	who, err := admin.LeaderQuery(b.Context(), &mgmtpb.LeaderQueryReq{})
 	if err != nil {
 		b.Fatal(err)
@@ -116,12 +116,12 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	}
 	log := logrus.New()
 	log.Out = io.Discard
-	dial, states := dialAs(b, certs, security.Server), b.TempDir()
-	var services []*mgmt.Service
+	id, states := identityOf(b, certs, security.Server), b.TempDir()
+	var services []*member.Member
 	for i := range servers {
-		service, err := mgmt.Open(ctx, mgmt.Config{
+		service, err := member.Open(ctx, member.Config{
 			System: config.DefaultSystem, StateDir: fmt.Sprint(states, "/", i), Port: uint16(1 + i), Replicas: addrs, Hostname: fmt.Sprint("node", i),
-			Dial: []grpc.DialOption{dial}, Log: logrus.NewEntry(log),
+			Identity: id, Log: logrus.NewEntry(log),
 			Engines: runnertest.New(contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"}, 2, engine),
 		})
 		if err != nil {
@@ -181,7 +181,7 @@ socket_dir: %s
 control_metadata: {path: %[2]s}
 provider: ucx+all
 engines: [{fabric_iface: lo, fabric_iface_port: %d}, {fabric_iface: lo, fabric_iface_port: %d}]`, port, shortDir(b), testbed.FreePort(b), testbed.FreePort(b)))
-		admin := eagerClient(b, fmt.Sprint("127.0.0.1:", port), dialAs(b, certs, security.Admin))
+		admin := eagerClient(b, fmt.Sprint("127.0.0.1:", port), identityOf(b, certs, security.Admin).DialOption())
 		began := time.Now()
 		server := local.Start(b, testbed.Server(b), "start", "-o", file)
 		awaitRanks(b, admin, 2)

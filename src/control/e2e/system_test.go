@@ -107,11 +107,11 @@ func TestAHostOutsideTheSystemIsNamed(t *testing.T) {
 	}
 	c.await(t, "joined", c.nodes[0], c.nodes[1], c.nodes[3])
 	testbed.WaitFor(t, "the stray engines", func() bool { return len(stray.running()) == 2 })
-	misspelt.WaitForOutput(t, "no link to the system")
+	misspelt.WaitForOutput(t, "not in touch with the system")
 	expectOutput(t, c.dmg(t, "network", "check"), 1,
 		"10.0.0.3: the keeper of the system's record is node3 alone, at 127.0.0.1:10001, but 10.0.0.1:10001, 10.0.0.2:10001, 10.0.0.3:10001 on 3 hosts",
-		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server has no link to its system", "lookup nodee1")
-	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1, "nodee1:10001: its name cannot be looked up")
+		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server has no link to its system", "nodee1")
+	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1, "nodee1:10001: the name does not resolve")
 
 	// The message's way in leaves the others as they are.
 	stray.common, misspelt.common = listed, listed

@@ -17,7 +17,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
-	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -40,7 +39,7 @@ func (a *app) testCommand() *cobra.Command {
 			return nil, cli.Usagef("%w", err)
 		}
 		request.Size, request.Duration, request.PairTimeout = uint32(options.Size), durationpb.New(options.Duration), durationpb.New(options.PairTimeout)
-		_, host, err := askAny(ctx, c, mgmtpb.MgmtSvcClient.SystemQuery, &mgmtpb.SystemQueryReq{Sys: c.Name, Ranks: "0"})
+		host, err := c.system().Reach(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -9,9 +9,10 @@ type Code string
 const (
 	CodeInvalid       Code = "invalid-request"
 	CodeNotFound      Code = "not-found"
-	CodeConflict      Code = "conflict"     // another caller holds the same identity
-	CodeWrongState    Code = "wrong-state"  // asking again will not help until something is changed
-	CodeWrongSystem   Code = "wrong-system" // the server belongs to another system
+	CodeConflict      Code = "conflict"      // another caller holds the same identity
+	CodeWrongState    Code = "wrong-state"   // asking again will not help until something is changed
+	CodeWrongSystem   Code = "wrong-system"  // the server belongs to another system
+	CodeWrongRelease  Code = "wrong-release" // the two servers speak different protocols
 	CodeBusy          Code = "busy"
 	CodeNotLeader     Code = "not-leader"
 	CodeUnavailable   Code = "unavailable" // asking again later may help
@@ -39,6 +40,7 @@ var statusCodes = map[Code]codes.Code{
 	CodeConflict:       codes.AlreadyExists,
 	CodeWrongState:     codes.FailedPrecondition,
 	CodeWrongSystem:    codes.FailedPrecondition,
+	CodeWrongRelease:   codes.FailedPrecondition,
 	CodeBusy:           codes.Aborted,
 	CodeNotLeader:      codes.Unavailable,
 	CodeUnavailable:    codes.Unavailable,

@@ -35,9 +35,7 @@ var rules = map[string][]Role{
 	"/railyard.v1.Replica/FindLeader": {Server},
 	"/railyard.v1.Replica/Join":       {Server},
 	"/railyard.v1.Replica/Query":      {Server},
-	"/railyard.v1.Replica/Start":      {Server},
-	"/railyard.v1.Replica/Stop":       {Server},
-	"/railyard.v1.Replica/Exclude":    {Server},
+	"/railyard.v1.Replica/Act":        {Server},
 	"/railyard.v1.Replica/AttachInfo": {Server},
 
 	"/RaftTransport/AppendEntriesPipeline": {Server},

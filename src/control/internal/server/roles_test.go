@@ -23,7 +23,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
 )
 
 // wantRoles is who may call a method, by the longest prefix of its name. A new service needs a line here.
@@ -64,10 +64,10 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 	s.log.Out, s.runner = io.Discard, runnertest.New(nil, 0, nil)
 	noFacts := func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }
 	s.host = inspect.Host{Config: cfg, Facts: noFacts}
-	s.system, err = mgmt.Open(t.Context(), mgmt.Config{
+	s.system, err = member.Open(t.Context(), member.Config{
 		Engines: s.runner,
 		System:  cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
-		Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(s.log),
+		Identity: s.id, Log: logrus.NewEntry(s.log),
 	})
 	must(err)
 	ctx, stop := context.WithCancel(t.Context())

@@ -32,7 +32,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/mgmt"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -44,7 +44,7 @@ type server struct {
 	id      *security.Identity // nil without TLS
 	metrics *metrics.Metrics
 	runner  *runner.Runner
-	system  *mgmt.Service
+	system  *member.Member
 	monitor *monitor.Monitor
 	traffic coordinator.Service
 }
@@ -95,9 +95,9 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	processes.OnBuiltin = s.traffic.AddEngine
 	s.runner = runner.New(runner.Config{Plan: first, Planner: s.host, Launcher: processes, Log: logrus.NewEntry(log)})
 	hostname, _ := os.Hostname()
-	s.system, err = mgmt.Open(ctx, mgmt.Config{
+	s.system, err = member.Open(ctx, member.Config{
 		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas,
-		Hostname: hostname, Version: version, Dial: []grpc.DialOption{s.id.DialOption()}, Log: logrus.NewEntry(log),
+		Hostname: hostname, Version: version, Identity: s.id, Log: logrus.NewEntry(log),
 		ClientEnv: plan.ClientEnv(cfg), Engines: s.runner,
 	})
 	if err != nil {
@@ -142,7 +142,7 @@ func (s *server) serveMetrics(address netip.Addr) (stop func(), err error) {
 // serve keeps answering until the engines have stopped and the system knows of it.
 func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	s.monitor = &monitor.Monitor{
-		Host: s.host, Plan: s.runner.Plan, Standing: s.system.Standing, Log: s.log, Metrics: s.metrics,
+		Host: s.host, Plan: s.runner.Plan, Standing: s.standing, Log: s.log, Metrics: s.metrics,
 	}
 	grpcServer := s.newGRPC()
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -168,6 +168,11 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	s.log.Info("stopping")
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 	return tasks.Wait()
+}
+
+func (s *server) standing() check.Standing {
+	standing := s.system.Standing()
+	return check.Standing{Keepers: standing.Holders, NoLink: standing.NoSession, Unjoined: standing.Unjoined}
 }
 
 func (s *server) newGRPC() *grpc.Server {

@@ -1,4 +1,4 @@
-package mgmt
+package leader
 
 import (
 	"context"
@@ -11,84 +11,81 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// selector is a request that names ranks, hosts or neither.
-type selector interface {
-	GetRanks() string
-	GetHosts() string
-}
-
-// choice is the ranks that a request means, and what it named in vain.
-type choice struct {
-	office                   *office
-	ranks                    []state.Rank
-	absentRanks, absentHosts string
-}
-
-func (r *replica) choose(ctx context.Context, req selector) (c choice, err error) {
-	if req.GetRanks() != "" && req.GetHosts() != "" {
-		return c, fault(codeRequest, "both ranks and hosts are named", "give only one of --ranks and --rank-hosts")
+// selectRanks gives the ranks that a request means, once it is sure that this replica still leads.
+func (l *Leader) selectRanks(ctx context.Context, selection state.Selection) ([]state.Rank, state.Absent, error) {
+	var absent state.Absent
+	if selection.Ranks != "" && selection.Hosts != "" {
+		return nil, absent, BadRequest("both ranks and hosts are named", "give only one of --ranks and --rank-hosts")
 	}
-	named, err := state.ParseRanks(req.GetRanks())
+	named, err := state.ParseRanks(selection.Ranks)
 	if err != nil {
-		return c, fault(codeRequest, err.Error(), "correct --ranks")
+		return nil, absent, BadRequest(err.Error(), "correct --ranks")
 	}
-	if c.office, err = r.confirm(ctx); err != nil {
-		return c, err
+	if err := l.verify(ctx); err != nil {
+		return nil, absent, err
 	}
-	if req.GetHosts() != "" {
-		c.ranks, c.absentHosts, err = r.ranksOn(ctx, req.GetHosts())
-		return c, err
+	if selection.Hosts != "" {
+		index := hostIndex[state.Rank]{}
+		l.store.View(func(record *state.Record) {
+			for _, m := range record.Members {
+				index.add(m.Server, m.Hostname, m.Rank)
+			}
+		})
+		ranks, unknown, err := index.find(ctx, selection.Hosts)
+		slices.Sort(ranks)
+		return slices.Compact(ranks), state.Absent{Hosts: unknown}, err
 	}
 	var size int
-	r.store.View(func(record *state.Record) { size = record.Size() })
-	if req.GetRanks() == "" {
-		named = state.AllRanks
+	l.store.View(func(record *state.Record) { size = record.Size() })
+	if selection.Ranks == "" {
+		ranks, _ := state.AllRanks.Split(size)
+		return ranks, absent, nil
 	}
-	var absent state.RankSet
-	if c.ranks, absent = named.Split(size); req.GetRanks() != "" {
-		c.absentRanks = absent.String()
-	}
-	return c, nil
+	ranks, missing := named.Split(size)
+	return ranks, state.Absent{Ranks: missing.String()}, nil
 }
 
-// ranksOn finds the ranks of hosts given by hostname, by control address, or by a name
-// that resolves to one. A host without a port stands for all of its servers.
-func (r *replica) ranksOn(ctx context.Context, list string) (ranks []state.Rank, absent string, err error) {
-	const anyPort = "1" // what hostlist fills in; no server listens there
+// hostIndex finds things by hostname, by control address, or by a name that resolves to one.
+// A host without a port stands for all of its servers.
+type hostIndex[T any] map[hostKey][]T
+
+type hostKey struct{ host, port string }
+
+const anyPort = "1" // what hostlist is told to fill in; no server listens there
+
+func (index hostIndex[T]) add(address, hostname string, item T) {
+	ip, port, _ := net.SplitHostPort(address)
+	short, _, _ := strings.Cut(hostname, ".")
+	for _, host := range []string{ip, hostname, short} {
+		host = strings.ToLower(host)
+		for _, key := range []hostKey{{host, port}, {host, anyPort}} {
+			index[key] = append(index[key], item)
+		}
+	}
+}
+
+// find may give an item several times. Unknown is the folded list of the hosts that it did not find.
+func (index hostIndex[T]) find(ctx context.Context, list string) (items []T, unknown string, err error) {
 	wanted, err := hostlist.Expand([]string{list}, 1)
 	if err != nil {
-		return nil, "", fault(codeRequest, err.Error(), "correct --rank-hosts")
+		return nil, "", BadRequest(err.Error(), "correct the list of hosts")
 	}
-	type key struct{ host, port string }
-	known := map[key][]state.Rank{}
-	r.store.View(func(record *state.Record) {
-		for _, m := range record.Members {
-			ip, port, _ := net.SplitHostPort(m.Server)
-			short, _, _ := strings.Cut(m.Hostname, ".")
-			for _, host := range []string{ip, m.Hostname, short} {
-				for _, k := range []key{{strings.ToLower(host), port}, {strings.ToLower(host), anyPort}} {
-					known[k] = append(known[k], m.Rank)
-				}
-			}
-		}
-	})
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	var unknown []string
-	for _, addr := range wanted {
-		host, port, _ := net.SplitHostPort(addr)
-		found := known[key{strings.ToLower(host), port}]
+	var missing []string
+	for _, address := range wanted {
+		host, port, _ := net.SplitHostPort(address)
+		found := slices.Clip(index[hostKey{strings.ToLower(host), port}])
 		if found == nil && ctx.Err() == nil {
-			ips, _ := lookup(ctx, host) // a name that does not resolve is reported as unknown
+			ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // a name that does not resolve is unknown
 			for _, ip := range ips {
-				found = append(found, known[key{ip.String(), port}]...)
+				found = append(found, index[hostKey{ip.Unmap().String(), port}]...)
 			}
 		}
 		if found == nil {
-			unknown = append(unknown, strings.TrimSuffix(addr, ":"+anyPort))
+			missing = append(missing, strings.TrimSuffix(address, ":"+anyPort))
 		}
-		ranks = append(ranks, found...)
+		items = append(items, found...)
 	}
-	slices.Sort(ranks)
-	return slices.Compact(ranks), hostlist.Fold(unknown), nil
+	return items, hostlist.Fold(missing), nil
 }

@@ -1,155 +1,124 @@
-package mgmt
+package leader
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
 	"reflect"
-	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// Limits on a report, which every replica has to store.
-const (
-	maxText   = 2 << 10
-	maxReport = 1 << 20
-)
+// session is the leader's end of one server's stream. One goroutine reads it, and serve alone writes to it.
+type session struct {
+	*Leader
+	stream pb.Replica_JoinServer
+	cancel context.CancelCauseFunc
+	host   state.Host    // from the first report; sessions.add sets it
+	last   *state.Report // the latest that the record has
+}
 
-// Join serves one server's link: it records each report, and answers every message with that server's orders.
-func (r *replica) Join(stream pb.Replica_JoinServer) error {
-	o, _ := r.current()
-	if o == nil {
-		return errNotLeading
-	}
+// Join serves one server's session: it records each report, and answers every message with that server's orders.
+// It returns nil once it has recorded that the server leaves.
+func (l *Leader) Join(stream pb.Replica_JoinServer) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
-	defer context.AfterFunc(o.ctx, func() { cancel(errNotLeading) })()
-	quiet := time.AfterFunc(patience, func() { cancel(status.Error(codes.Unavailable, "no heartbeat came in time")) })
-	defer quiet.Stop()
+	defer context.AfterFunc(l.term, func() { cancel(ErrNotLeader) })()
+	s := &session{Leader: l, stream: stream, cancel: cancel}
+	defer l.sessions.remove(s)
 	messages := make(chan *pb.JoinRequest)
-	go func() {
-		for {
-			message, err := stream.Recv()
-			if err != nil {
-				cancel(status.Error(codes.Unavailable, "the link was closed"))
-				return
-			}
-			select {
-			case messages <- message:
-			case <-ctx.Done():
-			}
-		}
-	}()
+	go s.receive(ctx, messages)
+	return s.serve(ctx, messages)
+}
 
-	var last *state.Report
-	var stirred <-chan struct{}
+// receive ends the session when the stream breaks or stays quiet.
+func (s *session) receive(ctx context.Context, messages chan<- *pb.JoinRequest) {
+	timeout := s.cfg.Timeouts.Session
+	quiet := time.AfterFunc(timeout, func() { s.cancel(rpc.Errorf(rpc.CodeUnavailable, "no heartbeat came in time")) })
+	defer quiet.Stop()
+	for {
+		message, err := s.stream.Recv()
+		if err != nil {
+			s.cancel(rpc.Errorf(rpc.CodeUnavailable, "the session was closed"))
+			return
+		}
+		quiet.Reset(timeout)
+		select {
+		case messages <- message:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *session) serve(ctx context.Context, messages <-chan *pb.JoinRequest) error {
+	var newOrders <-chan struct{}
 	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-stirred:
+		case <-newOrders:
 		case message := <-messages:
-			quiet.Reset(patience)
-			report, err := r.readReport(message.Report, last)
-			if err != nil {
+			if err := s.handle(ctx, message); err != nil || s.last.Leaving {
 				return err
 			}
-			if last == nil {
-				leave, err := o.enter(report.Host, func() { cancel(errNotLeading) })
-				if err != nil {
-					return status.Error(codes.AlreadyExists, err.Error())
-				}
-				defer leave()
-			}
-			if err := r.record(ctx, report, last); err != nil || report.Leaving {
-				return err
-			}
-			last = report
 		}
-		stirred = r.store.Stirred()
-		if err := stream.Send(r.orders(last.Host)); err != nil {
+		newOrders = s.store.NewOrders()
+		if err := s.stream.Send(rpc.OrdersToProto(s.orders())); err != nil {
 			return err
 		}
 	}
 }
 
-// record writes a report unless it is no news. A link's first report is always
+// handle takes in a report, or a heartbeat, which says that the last report still holds.
+func (s *session) handle(ctx context.Context, message *pb.JoinRequest) error {
+	if message.GetReport() == nil && s.last != nil {
+		return s.record(ctx, s.last)
+	}
+	if err := CheckName(s.cfg.System, message.GetReport().GetSystem()); err != nil {
+		return err
+	}
+	report, err := rpc.ServerReportFromProto(message.GetReport())
+	switch {
+	case err != nil:
+		return rpc.Errorf(rpc.CodeInvalid, "the report is refused: %v", err)
+	case s.last == nil:
+		if err := s.sessions.add(s, report.Host); err != nil {
+			return err
+		}
+	case report.Server != s.host.Server:
+		return rpc.Errorf(rpc.CodeInvalid, "the report is refused: it describes another server than the first one did")
+	}
+	return s.record(ctx, report)
+}
+
+// record writes a report unless it is no news. A session's first report is always
 // written, which also proves that the orders that follow come from the true leader.
-func (r *replica) record(ctx context.Context, report, last *state.Report) error {
-	known := report == last || reflect.DeepEqual(report, last)
-	r.store.View(func(record *state.Record) { known = known && record.Answers(report.Server) })
+func (s *session) record(ctx context.Context, report *state.Report) error {
+	known := report == s.last || reflect.DeepEqual(report, s.last)
+	s.store.View(func(record *state.Record) { known = known && record.Answers(report.Server) })
 	if known || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return storeError(r.store.Apply(ctx, state.Command{Report: report}))
+	if err := s.apply(ctx, state.Command{Kind: state.KindReport, Report: report}); err != nil {
+		return err
+	}
+	s.last = report
+	return nil
 }
 
-func (r *replica) orders(h state.Host) *pb.JoinResponse {
-	answer := &pb.JoinResponse{Instance: h.Instance, Keepers: r.keepers}
-	r.store.View(func(record *state.Record) {
-		var orders []state.Order
-		orders, answer.Obstacle = record.Orders(h.Server)
-		for _, o := range orders {
-			answer.Orders = append(answer.Orders, &pb.EngineOrder{Rank: uint32(o.Rank), Launch: o.Launch, Run: o.Run, Kill: o.Kill})
-		}
-	})
-	return answer
+func (s *session) orders() state.Orders {
+	orders := state.Orders{Instance: s.last.Instance, Holders: s.cfg.Holders}
+	s.store.View(func(record *state.Record) { orders.Engines, orders.Refusal = record.Orders(s.host.Server) })
+	return orders
 }
 
-// readReport gives the server's state after a message. A heartbeat leaves it as it last was.
-func (r *replica) readReport(wire *pb.ServerReport, last *state.Report) (*state.Report, error) {
-	if wire == nil && last != nil {
-		return last, nil
+// CheckName refuses a server whose config names another system.
+func CheckName(ours, theirs string) error {
+	if theirs != ours {
+		return rpc.Errorf(rpc.CodeWrongSystem,
+			"it belongs to the system %q, not to %.80q: correct name or mgmt_svc_replicas", ours, theirs)
 	}
-	if err := r.checkSystem(wire.GetSystem()); err != nil {
-		return nil, err
-	}
-	report, err := parseReport(wire)
-	if err == nil && last != nil && report.Server != last.Server {
-		err = errors.New("it describes another server than the first one did")
-	}
-	if err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "the report is refused: %v", err)
-	}
-	return report, nil
-}
-
-func parseReport(wire *pb.ServerReport) (*state.Report, error) {
-	_, _, badAddr := net.SplitHostPort(wire.Server)
-	switch {
-	case proto.Size(wire) > maxReport || len(wire.Engines) > config.MaxEngines:
-		return nil, fmt.Errorf("it has more than %d bytes or %d engines", maxReport, config.MaxEngines)
-	case badAddr != nil || wire.Instance == "":
-		return nil, errors.New("it does not say which server sent it")
-	case len(wire.Engines) > 0 && len(wire.Contract) == 0:
-		return nil, errors.New("it has engines but no contract")
-	}
-	report := &state.Report{Leaving: wire.Leaving, Host: state.Host{
-		Server: wire.Server, Hostname: wire.Hostname, Replica: wire.Replica, Instance: wire.Instance, Contract: contract.Contract{},
-	}}
-	for _, e := range wire.Engines {
-		reported := state.State(e.State)
-		if !slices.Contains([]state.State{state.Starting, state.Joined, state.Stopped, state.Errored}, reported) {
-			return nil, fmt.Errorf("an engine cannot be %.20q", reported)
-		}
-		report.Engines = append(report.Engines, state.Engine{
-			Interface: e.Interface, State: reported, Reason: e.Reason, Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch,
-		})
-	}
-	if len(report.Engines) > 0 {
-		for field, value := range wire.Contract {
-			report.Contract[contract.Field(field)] = value
-		}
-	}
-	return report, nil
+	return nil
 }

@@ -1,4 +1,4 @@
-package mgmt
+package member
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 )
 
-// place is where a server stands among the replicas.
-type place struct {
+// location is where a server stands among the replicas.
+type location struct {
 	replicas []string // where to reach them, in order
 	entry    string   // which of them it is, if any
 	name     string   // its own name in the record; empty if it is no replica
@@ -26,26 +26,26 @@ type place struct {
 }
 
 // names gives the replicas as the record knows them.
-func (p place) names() []string {
+func (p location) names() []string {
 	if len(p.replicas) == 1 {
-		return []string{store.Sole}
+		return []string{store.OnlyReplica}
 	}
 	return p.replicas
 }
 
 // locate finds this server among the replicas: an entry is this server if it has
 // its port and names one of its addresses.
-func locate(ctx context.Context, cfg Config) (place, error) {
+func locate(ctx context.Context, cfg Config) (location, error) {
 	if len(cfg.Replicas) == 0 {
 		addr := netip.AddrPortFrom(cmp.Or(cfg.ControlAddr, netip.AddrFrom4([4]byte{127, 0, 0, 1})), cfg.Port).String()
-		return place{replicas: []string{addr}, entry: addr, name: store.Sole, addr: addr}, nil
+		return location{replicas: []string{addr}, entry: addr, name: store.OnlyReplica, addr: addr}, nil
 	}
 	entries := resolve(ctx, cfg.Replicas)
 	local, err := localAddrs()
 	if err != nil {
-		return place{}, fmt.Errorf("list this host's addresses: %w", err)
+		return location{}, fmt.Errorf("list this host's addresses: %w", err)
 	}
-	var p place
+	var p location
 	for _, e := range entries {
 		p.replicas = append(p.replicas, e.text)
 	}
@@ -66,7 +66,7 @@ func locate(ctx context.Context, cfg Config) (place, error) {
 	case p.name == "":
 		p.addr, p.lost = sourceAddr(entries, cfg)
 	case len(entries) == 1:
-		p.name = store.Sole
+		p.name = store.OnlyReplica
 	}
 	return p, nil
 }

@@ -1,4 +1,4 @@
-package mgmt
+package member
 
 import (
 	"context"
@@ -15,10 +15,10 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
@@ -63,6 +63,7 @@ func TestLifeOfARank(t *testing.T) {
 }
 
 func TestOddHostStartsNothing(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	nodes := newNodes(t, 4, 3)
 	stray := nodes[3]
@@ -92,6 +93,7 @@ func TestOddHostStartsNothing(t *testing.T) {
 }
 
 func TestEnginesOutliveTheQuorum(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	nodes := newNodes(t, 4, 3)
 	for _, n := range nodes {
@@ -115,7 +117,7 @@ func TestEnginesOutliveTheQuorum(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 	defer cancel()
 	_, err := member.SystemQuery(ctx, &mgmtpb.SystemQueryReq{})
-	contains(t, err, "no quorum: it needs 2 of its 3 replicas", first.addr+": connection refused", "up, but not elected")
+	contains(t, err, "no quorum: it needs 2 of its 3 replicas", first.addr+": the server refused the connection", "up, but not elected")
 	if info := status.Convert(err).Details()[0].(*errdetails.ErrorInfo); status.Code(err) != codes.Internal || info.Reason != "proto.fault.Fault" {
 		t.Errorf("stock dmg cannot print %v", info)
 	}
@@ -130,16 +132,17 @@ func TestEnginesOutliveTheQuorum(t *testing.T) {
 
 // A link that is made by hand and then left quiet stands for a host that hangs.
 func TestSilenceCostsOneWrite(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	n := newNodes(t, 1, 0)[0].start()
 	n.expect(t, "joined")
-	leader := must(n.service.replicas.client(n.addr))
+	leader := must(n.service.peers.client(n.addr))
 	link := func(instance string) error {
 		stream := must(leader.Join(t.Context()))
-		must(0, stream.Send(&pb.JoinRequest{Report: &pb.ServerReport{
+		must(0, stream.Send(&pb.JoinRequest{Message: &pb.JoinRequest_Report{Report: &pb.ServerReport{
 			System: "daos_server", Server: "127.0.0.2:1", Hostname: "hung", Instance: instance,
-			Contract: reportToProto(n.service.engines.Report()).Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
-		}}))
+			Contract: rpc.ServerReportToProto("", n.cfg.Engines.Report()).GetReport().Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
+		}}}))
 		_, err := stream.Recv()
 		return err
 	}
@@ -184,6 +187,7 @@ func TestSelection(t *testing.T) {
 }
 
 func TestServerOfAnotherSystemIsToldSo(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	nodes := newNodes(t, 2, 1)
 	nodes[1].cfg.System = "other"
@@ -196,6 +200,7 @@ func TestServerOfAnotherSystemIsToldSo(t *testing.T) {
 }
 
 func TestALoneServerTakesNoMemberOfALargerSystem(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	nodes := newNodes(t, 3, 3)
 	nodes[0].cfg.Replicas = nil
@@ -263,23 +268,15 @@ func TestANameForLoopbackIsNoControlAddress(t *testing.T) {
 
 func TestAReplicaWithoutItsAddressDoesNotJoinAsAMember(t *testing.T) {
 	cfg := Config{Replicas: []string{"127.0.0.1:7", "127.0.0.1:8"}, Port: 9, StateDir: t.TempDir()}
-	record := must(store.Open(store.Config{Dir: cfg.StateDir, Replicas: cfg.Replicas, Self: cfg.Replicas[0], Log: logrus.NewEntry(logrus.New())}))
+	record := must(store.Open(store.Config{Dir: cfg.StateDir, Replicas: cfg.Replicas, Self: cfg.Replicas[0], Log: logrus.NewEntry(logrus.New()), ElectionTimeout: time.Second}))
 	must(0, record.Close())
 	_, err := Open(t.Context(), cfg)
 	contains(t, err, "this server is the replica 127.0.0.1:7")
 }
 
-func FuzzParseReport(f *testing.F) {
-	f.Add(must(proto.Marshal(&pb.ServerReport{
-		Server: "a:1", Instance: "i", Contract: map[string]string{"provider": "ucx+all"}, Engines: []*pb.EngineReport{{State: "joined"}},
-	})))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var wire pb.ServerReport
-		if proto.Unmarshal(data, &wire) != nil {
-			return
-		}
-		if report, err := parseReport(&wire); err == nil && (len(report.Engines) == 0) != (len(report.Contract) == 0) {
-			t.Errorf("accepted %+v", report)
-		}
-	})
+func TestAServerOfAnotherReleaseIsToldSo(t *testing.T) {
+	t.Parallel()
+	n := newNodes(t, 1, 0)[0].start()
+	_, err := must(n.service.peers.client(n.addr)).FindLeader(t.Context(), &pb.FindLeaderRequest{System: "daos_server"})
+	contains(t, err, "servers of the releases 0.1.0 and 1.2.3-rc1 cannot work together")
 }

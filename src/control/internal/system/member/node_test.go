@@ -1,4 +1,4 @@
-package mgmt
+package member
 
 import (
 	"context"
@@ -18,6 +18,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
@@ -28,6 +29,11 @@ var (
 	usual = contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"}
 	odd   = contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "30", "UCX_IB_PKEY": "0x8001"}
 )
+
+var quick = leader.Timeouts{
+	Heartbeat: 100 * time.Millisecond, Session: time.Second, Rejoin: 500 * time.Millisecond,
+	Leave: 2 * time.Second, Election: 300 * time.Millisecond, Search: 2 * time.Second,
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -43,7 +49,7 @@ type node struct {
 	contract contract.Contract
 	addr     string
 	listener net.Listener
-	service  *Service
+	service  *Member
 	stop     func()       // as SIGTERM does
 	launches atomic.Int32 // of its engine
 	running  atomic.Int32
@@ -61,7 +67,8 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 		n.addr, n.contract = n.listener.Addr().String(), usual
 		n.cfg = Config{
 			System: "daos_server", StateDir: t.TempDir(), Port: uint16(n.listener.Addr().(*net.TCPAddr).Port),
-			Hostname: fmt.Sprintf("node%d.test", i), Version: "1.2.3-rc1", Dial: []grpc.DialOption{plain}, Log: logrus.NewEntry(log),
+			Hostname: fmt.Sprintf("node%d.test", i), Version: "1.2.3-rc1", Timeouts: quick,
+			Log: logrus.NewEntry(log),
 		}
 		nodes, list = append(nodes, n), append(list, n.addr)
 	}

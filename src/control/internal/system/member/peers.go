@@ -1,4 +1,4 @@
-package mgmt
+package member
 
 import (
 	"context"
@@ -10,144 +10,152 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/keepalive"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// electionWait is how long a caller waits for a leader before it reports that there is no quorum.
-const electionWait = 5 * time.Second
-
-// replicas is how a server reaches the replicas, itself included.
-type replicas struct {
-	system string
-	place  place
-	dial   []grpc.DialOption
+// peers holds a server's connections to the replicas, itself included.
+type peers struct {
+	cfg      Config
+	location location
 
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn
 }
 
-func (r *replicas) client(addr string) (pb.ReplicaClient, error) {
-	if addr == r.place.entry {
-		addr = r.place.addr // its own name may resolve to an address that it does not listen on
+func newPeers(cfg Config, location location) *peers {
+	return &peers{cfg: cfg, location: location, conns: map[string]*grpc.ClientConn{}}
+}
+
+// dialOptions are those of every connection between servers.
+func dialOptions(cfg Config) []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithNoProxy(),
+		// A replica that comes up is found within a heartbeat, however long it was away.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff: backoff.Config{
+				BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: cfg.Timeouts.Heartbeat,
+			},
+			MinConnectTimeout: 20 * time.Second,
+		}),
+		// A connection that was cut is dropped rather than left to TCP's ever slower retries.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: cfg.Timeouts.Session}),
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.conns[addr] == nil {
+}
+
+func (p *peers) client(addr string) (pb.ReplicaClient, error) {
+	if addr == p.location.entry {
+		addr = p.location.addr // its own name may resolve to an address that it does not listen on
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns[addr] == nil {
 		// Followers are asked only during a search, and need not keep a connection to every server.
-		conn, err := grpc.NewClient("passthrough:///"+addr, append(slices.Clip(r.dial), grpc.WithIdleTimeout(time.Minute))...)
+		conn, err := rpc.Dial(addr, p.cfg.Identity, append(dialOptions(p.cfg), grpc.WithIdleTimeout(time.Minute))...)
 		if err != nil {
 			return nil, err
 		}
-		r.conns[addr] = conn
+		p.conns[addr] = conn
 	}
-	return pb.NewReplicaClient(r.conns[addr]), nil
+	return pb.NewReplicaClient(p.conns[addr]), nil
 }
 
-func (r *replicas) close() (err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, conn := range r.conns {
+func (p *peers) close() (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.conns {
 		err = errors.Join(err, conn.Close())
 	}
 	return err
 }
 
-func (r *replicas) ask(ctx context.Context, addr string, noWait bool) (*pb.FindLeaderResponse, error) {
-	client, err := r.client(addr)
+func (p *peers) ask(ctx context.Context, addr string, noWait bool) (state.PeerStatus, error) {
+	client, err := p.client(addr)
 	if err != nil {
-		return nil, err
+		return state.PeerStatus{}, err
 	}
-	answer, err := client.FindLeader(ctx, &pb.FindLeaderRequest{System: r.system, NoWait: noWait, ReplicaCount: uint32(len(r.place.replicas))})
-	if status.Code(err) == codes.Unimplemented {
+	reply, err := client.FindLeader(ctx, &pb.FindLeaderRequest{
+		Protocol: rpc.Protocol, Version: p.cfg.Version,
+		System: p.cfg.System, NoWait: noWait, ReplicaCount: uint32(len(p.location.replicas)),
+	})
+	if rpc.CodeOf(err) == rpc.CodeUnimplemented {
 		err = errors.New("not a Railyard replica: check mgmt_svc_replicas there")
 	}
-	return answer, err
+	if err != nil {
+		return state.PeerStatus{}, err
+	}
+	return rpc.PeerStatusFromProto(reply), rpc.CheckProtocol(reply.Protocol, reply.Version, p.cfg.Version)
 }
 
 // findLeader asks all replicas at once, so that one that hangs costs no time.
-func (r *replicas) findLeader(ctx context.Context) (pb.ReplicaClient, *pb.FindLeaderResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, electionWait)
+func (p *peers) findLeader(ctx context.Context) (pb.ReplicaClient, state.PeerStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeouts.Search)
 	defer cancel()
 	var (
 		leader   string
-		answer   *pb.FindLeaderResponse
+		status   state.PeerStatus
 		found    sync.Once
 		searches sync.WaitGroup
-		troubles = make([]string, len(r.place.replicas))
+		problems = make([]string, len(p.location.replicas))
 	)
-	for i, addr := range r.place.replicas {
+	for i, addr := range p.location.replicas {
 		searches.Go(func() {
-			trouble := "no answer"
+			problem := "no answer"
+			retry := newRetrier(p.cfg.Timeouts.Heartbeat)
 			for target := addr; ; {
-				reply, err := r.ask(ctx, target, false)
+				reply, err := p.ask(ctx, target, false)
 				switch {
 				case err == nil && reply.Leading:
-					found.Do(func() { leader, answer = target, reply })
+					found.Do(func() { leader, status = target, reply })
 					cancel()
-				case err == nil && target == addr && reply.Leader != "" && !slices.Contains(r.place.replicas, reply.Leader):
+				case err == nil && target == addr && reply.Leader != "" &&
+					!slices.Contains(p.location.replicas, reply.Leader):
 					target = reply.Leader // this server's list lacks the leader, or spells it differently
 					continue
 				case err == nil:
-					trouble = "up, but not elected"
+					problem = "up, but not elected"
 					if target == addr {
 						continue // the replica has already waited
 					}
-				case ctx.Err() == nil && status.Code(err) != codes.DeadlineExceeded:
-					trouble = plainCause(err)
+				case ctx.Err() == nil && rpc.CodeOf(err) != rpc.CodeTimeout:
+					problem = cause(err)
 				}
-				if target = addr; !sleep(ctx, pause) {
-					troubles[i] = addr + ": " + trouble
+				target = addr
+				if !retry.wait(ctx) {
+					problems[i] = addr + ": " + problem
 					return
 				}
 			}
 		})
 	}
 	searches.Wait()
-	if answer == nil {
-		return nil, nil, noQuorum{troubles}
+	if !status.Leading {
+		return nil, status, noQuorum(fmt.Sprintf("the system has no quorum: it needs %d of its %d replicas (%s)",
+			len(problems)/2+1, len(problems), strings.Join(problems, "; ")))
 	}
-	client, err := r.client(leader)
-	return client, answer, err
+	client, err := p.client(leader)
+	return client, status, err
 }
 
-// plainCause drops gRPC's wrapping from an error of the connection.
-func plainCause(err error) string {
-	text := status.Convert(err).Message()
-	if strings.Contains(text, "x509: certificate signed by unknown authority") {
-		return "its certificate is from another authority: use one set of certificates on all servers"
-	}
-	if _, cause, wrapped := strings.Cut(text, `desc = "transport: `); wrapped {
-		text = strings.TrimSuffix(cause, `"`)
-		if strings.HasPrefix(text, "Error while dialing") {
-			cause := text[strings.LastIndex(text, ": ")+2:]
-			if strings.Contains(text, ": lookup ") {
-				return "its name cannot be looked up: " + cause
-			}
-			return cause
-		}
-	}
-	return text
+func noQuorum(cause string) error {
+	return finding.New(finding.Error, state.CodeNoQuorum, "%s", cause).
+		WithFix("bring back a majority of mgmt_svc_replicas, or correct that list; running engines are not affected")
 }
 
-// noQuorum holds what each replica had to say.
-type noQuorum struct{ troubles []string }
-
-func (e noQuorum) Error() string {
-	return fmt.Sprintf("the system has no quorum: it needs %d of its %d replicas (%s)", len(e.troubles)/2+1, len(e.troubles), strings.Join(e.troubles, "; "))
-}
-
-// down lists those of addrs that do not answer as a sound replica.
-func (r *replicas) down(ctx context.Context, addrs []string) []string {
+// down lists those of addrs that do not answer as a working replica.
+func (p *peers) down(ctx context.Context, addrs []string) []string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	down := slices.Clone(addrs)
 	var probes sync.WaitGroup
 	for i, addr := range addrs {
 		probes.Go(func() {
-			if _, err := r.ask(ctx, addr, true); err == nil {
+			if _, err := p.ask(ctx, addr, true); err == nil {
 				down[i] = ""
 			}
 		})

@@ -22,18 +22,18 @@ func (r *Record) excluded(s *server) bool {
 	return !slices.ContainsFunc(r.membersOf(s)[:s.Engines], func(m *Member) bool { return m.State != AdminExcluded })
 }
 
-// ballot gives the replicas with engines, and the names of those that have never
+// contractVoters gives the replicas with engines, and the names of those that have never
 // joined and so may have some. A replica that is silent and excluded is gone and has no say.
-func (r *Record) ballot() (voters []*server, unheard []string) {
+func (r *Record) contractVoters() (voters []*server, unjoined []string) {
 	for _, name := range r.replicas {
 		switch s := r.voters[name]; {
 		case s == nil:
-			unheard = append(unheard, name)
+			unjoined = append(unjoined, name)
 		case s.Engines > 0 && (!s.Silent || !r.excluded(s)):
 			voters = append(voters, s)
 		}
 	}
-	return voters, unheard
+	return voters, unjoined
 }
 
 // Unjoined lists the replicas that have never joined.
@@ -41,24 +41,24 @@ func (r *Record) Unjoined() []string {
 	if len(r.replicas) == 1 { // it is the one that asks
 		return nil
 	}
-	_, unheard := r.ballot()
-	return unheard
+	_, unjoined := r.contractVoters()
+	return unjoined
 }
 
 // nextContract gives the contract that the system should change to now, or nil.
-func (r *Record) nextContract(fresh *restart) contract.Contract {
+func (r *Record) nextContract(restarted *restart) contract.Contract {
 	if r.active > 0 {
 		return nil
 	}
 	var next contract.Contract
-	switch voters, unheard := r.ballot(); {
-	case len(voters)+len(unheard) > 0:
-		next = majority(voters, len(voters)+len(unheard))
+	switch voters, unjoined := r.contractVoters(); {
+	case len(voters)+len(unjoined) > 0:
+		next = majority(voters, len(voters)+len(unjoined))
 	case len(r.Contract) == 0:
 		next = r.firstJoin()
-	case fresh != nil && (maps.Equal(fresh.before, r.Contract) || r.abandoned()):
+	case restarted != nil && (maps.Equal(restarted.before, r.Contract) || r.abandoned()):
 		// With no replica to decide, a host that was refused must not overrule those that were not.
-		next = fresh.asks
+		next = restarted.asks
 	}
 	if len(next) == 0 || maps.Equal(next, r.Contract) {
 		return nil
@@ -97,9 +97,9 @@ func (r *Record) abandoned() bool {
 	})
 }
 
-// adopt changes the contract. When a server's restart brought that about, the
+// changeContract changes the contract. When a server's restart brought that about, the
 // system is being brought up, and the hosts that were refused start with it.
-func (r *Record) adopt(next contract.Contract, byRestart bool, now time.Time) {
+func (r *Record) changeContract(next contract.Contract, byRestart bool, now time.Time) {
 	wake := byRestart && len(r.Contract) > 0
 	r.Contract = next
 	for _, s := range r.Servers {
@@ -108,26 +108,29 @@ func (r *Record) adopt(next contract.Contract, byRestart bool, now time.Time) {
 				m.Queued = m.State != AdminExcluded
 			}
 		}
-		r.admit(s, now)
+		r.launchQueued(s, now)
 	}
 }
 
-// obstacle says why the server may start no engine, and in which state that leaves its ranks.
+// refusal says why the server may start no engine, and in which state that leaves its ranks.
 // The reason is empty if nothing is in the way.
-func (r *Record) obstacle(s *server) (State, string) {
+func (r *Record) refusal(s *server) (State, string) {
 	if s.Engines == 0 || r.agrees(s) {
 		return "", ""
 	}
-	voters, unheard := r.ballot()
+	voters, unjoined := r.contractVoters()
 	if len(r.Contract) > 0 {
-		fix := "correct this host's config and restart its server or, to change the system, restart the replicas with it"
-		if maps.Equal(majority(voters, len(voters)+len(unheard)), s.Contract) {
+		fix := "correct this host's config and restart its server or, to change the system, " +
+			"restart the replicas with it"
+		if maps.Equal(majority(voters, len(voters)+len(unjoined)), s.Contract) {
 			fix = "the replicas ask for this change, which takes effect once every rank is stopped or excluded"
 		}
-		return Errored, fmt.Sprintf("contract differs: %s (%s)", differences(s.Contract, r.Contract, "in the system"), fix)
+		found := differences(s.Contract, r.Contract, "in the system")
+		return Errored, fmt.Sprintf("contract differs: %s (%s)", found, fix)
 	}
-	if len(unheard) > 0 {
-		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unheard, ", ") + " never joined (start it once, or begin a new system without it)"
+	if len(unjoined) > 0 {
+		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unjoined, ", ") +
+			" never joined (start it once, or begin a new system without it)"
 	}
 	var disputes []string
 	for _, other := range voters {
@@ -135,8 +138,8 @@ func (r *Record) obstacle(s *server) (State, string) {
 			disputes = append(disputes, differences(s.Contract, other.Contract, "on "+other.Server))
 		}
 	}
-	return Errored, fmt.Sprintf("no contract has a majority of the replicas: %s (make their configs agree and restart them)",
-		strings.Join(disputes, "; "))
+	return Errored, "no contract has a majority of the replicas: " + strings.Join(disputes, "; ") +
+		" (make their configs agree and restart them)"
 }
 
 func differences(ours, theirs contract.Contract, where string) string {

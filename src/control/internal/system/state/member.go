@@ -5,6 +5,7 @@
 package state
 
 import (
+	"net"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
@@ -33,7 +34,7 @@ func (s State) Mask() uint32 {
 	}[s]
 }
 
-// runs reports whether the engine has leave to run.
+// runs reports whether the engine is allowed to run.
 func (s State) runs() bool { return s == Starting || s == Joined }
 
 // active reports whether the engine may be on the fabric.
@@ -65,6 +66,15 @@ type Member struct {
 	Updated     time.Time `json:"updated"`
 	Queued      bool      `json:"queued,omitempty"` // starts as soon as its server's contract is the system's
 	Forced      bool      `json:"forced,omitempty"` // this launch is to end without a grace period
+
+	// Record.Member fills in what is known of the member's server.
+	ServerDown bool `json:"-"`
+}
+
+// IP is the host's part of the control address. Unlike the hostname, two hosts cannot share it.
+func (m Member) IP() string {
+	ip, _, _ := net.SplitHostPort(m.Server)
+	return ip
 }
 
 // Host is what a server says of itself.

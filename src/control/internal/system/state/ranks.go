@@ -29,6 +29,15 @@ func NewRankSet(ranks ...Rank) RankSet {
 	return set.merged()
 }
 
+// RanksOf collects the ranks of items.
+func RanksOf[T any](items []T, rankOf func(T) Rank) RankSet {
+	ranks := make([]Rank, len(items))
+	for i, item := range items {
+		ranks[i] = rankOf(item)
+	}
+	return NewRankSet(ranks...)
+}
+
 // ParseRanks reads a list such as 0-3,7, with or without brackets.
 func ParseRanks(text string) (RankSet, error) {
 	list := strings.TrimSpace(text)

@@ -33,54 +33,46 @@ type server struct {
 	Silent  bool   `json:"silent,omitempty"`
 }
 
-// Command is one change of the record: a time and one of the lists, or a report.
-type Command struct {
-	Time    time.Time `json:"time"`
-	Report  *Report   `json:"report,omitempty"`
-	Silent  []string  `json:"silent,omitempty"` // servers that stopped answering
-	Start   []Rank    `json:"start,omitempty"`
-	Stop    []Rank    `json:"stop,omitempty"`
-	Force   bool      `json:"force,omitempty"` // with Stop
-	Exclude []Rank    `json:"exclude,omitempty"`
-	Clear   []Rank    `json:"clear,omitempty"`
-}
-
 // New returns the empty record of a system with the named replicas.
 func New(replicas []string) *Record {
 	return &Record{stored: stored{Servers: map[string]*server{}}, replicas: replicas, voters: map[string]*server{}}
 }
 
-// Apply carries out c, and reports whether that may have changed the orders of
-// a server other than one that reported. A report takes constant time, unless
-// it changes the contract.
-func (r *Record) Apply(c Command) (broad bool) {
+// Apply carries out c. It reports whether servers may have new orders, apart from one that sent c as its report.
+// A report takes constant time, unless it changes the contract.
+func (r *Record) Apply(c Command) (newOrders bool) {
 	r.Version++
-	var fresh *restart
-	if c.Report != nil {
-		fresh = r.report(c.Report, c.Time)
-	}
-	for _, addr := range c.Silent {
-		if s := r.Servers[addr]; s != nil {
-			s.Silent = true
+	var restarted *restart
+	switch c.Kind {
+	case KindReport:
+		restarted = r.report(c.Report, c.Time)
+	case KindUnresponsive:
+		for _, addr := range c.Servers {
+			if s := r.Servers[addr]; s != nil {
+				s.Silent = true
+			}
+		}
+	default:
+		for _, m := range r.members(c.Ranks) {
+			r.act(c, m)
 		}
 	}
-	r.steer(c)
-	if next := r.nextContract(fresh); next != nil {
-		r.adopt(next, fresh != nil, c.Time)
+	if next := r.nextContract(restarted); next != nil {
+		r.changeContract(next, restarted != nil, c.Time)
 		return true
 	}
-	if c.Report != nil {
-		r.admit(r.Servers[c.Report.Server], c.Time)
+	if c.Kind == KindReport {
+		r.launchQueued(r.Servers[c.Report.Server], c.Time)
 	}
-	return c.Report == nil
+	return c.Kind != KindReport
 }
 
 // report takes in a server's state. It returns a restart if the server is new or has been restarted.
 func (r *Record) report(rep *Report, now time.Time) *restart {
 	s := r.serverOf(rep.Host)
-	var fresh *restart
+	var restarted *restart
 	if s.Instance != rep.Instance {
-		fresh = &restart{before: s.Contract, asks: rep.Contract}
+		restarted = &restart{before: s.Contract, asks: rep.Contract}
 		r.join(s, rep, now)
 	}
 	s.Silent = rep.Leaving
@@ -95,7 +87,7 @@ func (r *Record) report(rep *Report, now time.Time) *restart {
 			r.observe(m, rep.Engines[i], now)
 		}
 	}
-	return fresh
+	return restarted
 }
 
 // serverOf finds or adds the server. A replica keeps its ranks when its address changes.
@@ -164,36 +156,34 @@ func (r *Record) observe(m *Member, e Engine, now time.Time) {
 	}
 }
 
-// steer carries out what an administrator asked for.
-func (r *Record) steer(c Command) {
-	for _, m := range r.members(c.Start) {
-		if s := r.Servers[m.Server]; !s.Silent && m.Index < s.Engines && !m.State.runs() && m.State != AdminExcluded {
+// act carries out an administrator's command on one member.
+func (r *Record) act(c Command, m *Member) {
+	switch s := r.Servers[m.Server]; c.Kind {
+	case KindStart:
+		if !s.Silent && m.Index < s.Engines && !m.State.runs() && m.State != AdminExcluded {
 			m.Queued = true
-			r.admit(s, c.Time)
+			r.launchQueued(s, c.Time)
 		}
-	}
-	for _, m := range r.members(c.Stop) {
+	case KindStop:
 		m.Queued, m.Forced = false, m.Forced || c.Force
 		if m.State.runs() {
 			r.set(m, Stopping, "", c.Time)
 		} else if m.State == Errored {
 			r.set(m, Stopped, "", c.Time)
 		}
-	}
-	for _, m := range r.members(c.Exclude) {
+	case KindExclude:
 		m.Queued = false
 		r.set(m, AdminExcluded, "", c.Time)
-	}
-	for _, m := range r.members(c.Clear) {
+	case KindClearExclude:
 		if m.State == AdminExcluded {
 			r.set(m, Excluded, "", c.Time)
 		}
 	}
 }
 
-// admit launches the server's queued engines if it shares the system's contract.
-// It is the only way for an engine to get leave to run.
-func (r *Record) admit(s *server, now time.Time) {
+// launchQueued orders the server's queued engines to start, if it shares the system's contract.
+// Nothing else allows an engine to run.
+func (r *Record) launchQueued(s *server, now time.Time) {
 	if s.Silent || !r.agrees(s) {
 		return
 	}

@@ -47,7 +47,7 @@ func (w *world) start(name string, c contract.Contract, engines int) {
 		report.Engines = append(report.Engines, Engine{State: Stopped})
 	}
 	w.hosts[name] = report
-	w.do(Command{Report: report})
+	w.do(Command{Kind: KindReport, Report: report})
 }
 
 // obey has a server follow its orders and report.
@@ -60,12 +60,12 @@ func (w *world) obey(name string) {
 			report.Engines[i] = Engine{State: Joined, Launch: order.Launch, Address: fmt.Append(nil, order.Launch)}
 		}
 	}
-	w.do(Command{Report: report})
+	w.do(Command{Kind: KindReport, Report: report})
 }
 
 func (w *world) kill(name string) {
 	delete(w.hosts, name)
-	w.do(Command{Silent: []string{name + ":1"}})
+	w.do(Command{Kind: KindUnresponsive, Servers: []string{name + ":1"}})
 }
 
 func (w *world) all() []Rank {
@@ -115,14 +115,14 @@ func TestMajorityOfReplicasDecides(t *testing.T) {
 	w.expect(t, small, "errored errored joined joined")
 	w.expectReason(t, 0, "FI_OFI_RXM_BUFFER_SIZE is 4096 here and 1024 in the system")
 
-	w.do(Command{Stop: w.all()})
+	w.do(Command{Kind: KindStop, Ranks: w.all()})
 	w.expect(t, small, "errored errored stopped stopped")
 	w.start("odd", large, 1)
 	w.start("r1", large, 1)
 	w.expect(t, small, "errored errored stopped stopped")
 
 	// A second replica makes it the majority's, and the refused hosts come along.
-	w.do(Command{Stop: w.all()})
+	w.do(Command{Kind: KindStop, Ranks: w.all()})
 	w.start("r2", large, 1)
 	w.expect(t, large, "joined joined joined errored")
 }
@@ -142,7 +142,7 @@ func TestTiedReplicasStartNothing(t *testing.T) {
 	w.expect(t, nil, "errored errored")
 	w.expectReason(t, 0, "FI_OFI_RXM_BUFFER_SIZE is 1024 here and 4096 on r2:1")
 
-	w.do(Command{Exclude: []Rank{1}})
+	w.do(Command{Kind: KindExclude, Ranks: []Rank{1}})
 	w.expect(t, nil, "errored adminexcluded")
 	w.kill("r2")
 	w.expect(t, small, "joined adminexcluded")
@@ -157,7 +157,7 @@ func TestChangeWaitsForEveryRank(t *testing.T) {
 	w.startReplicas(large, 1)
 	w.expect(t, small, "errored errored errored unresponsive")
 	w.expectReason(t, 0, "once every rank is stopped or excluded")
-	w.do(Command{Exclude: []Rank{3}})
+	w.do(Command{Kind: KindExclude, Ranks: []Rank{3}})
 	w.expect(t, large, "joined joined joined adminexcluded")
 }
 
@@ -166,7 +166,7 @@ func TestStopStartsNothing(t *testing.T) {
 	w.startReplicas(small, 1)
 	w.start("r1", large, 1)
 	w.start("r2", large, 1)
-	w.do(Command{Stop: w.all()})
+	w.do(Command{Kind: KindStop, Ranks: w.all()})
 	w.expect(t, large, "stopped stopped errored")
 }
 
@@ -177,7 +177,7 @@ func TestFirstJoinDecidesWhenNoReplicaHasEngines(t *testing.T) {
 	w.startReplicas(nil, 0)
 	w.expect(t, small, "joined errored")
 
-	w.do(Command{Stop: w.all()})
+	w.do(Command{Kind: KindStop, Ranks: w.all()})
 	w.expect(t, small, "stopped errored")
 	w.start("b", large, 1)
 	w.start("c", large, 1)
@@ -187,7 +187,7 @@ func TestFirstJoinDecidesWhenNoReplicaHasEngines(t *testing.T) {
 
 	// Once all that hold the contract are excluded, a restart takes it, but a retry does not.
 	w.start("a", small, 1)
-	w.do(Command{Exclude: []Rank{1, 2}})
+	w.do(Command{Kind: KindExclude, Ranks: []Rank{1, 2}})
 	w.expect(t, large, "errored adminexcluded adminexcluded")
 	w.start("a", small, 1)
 	w.expect(t, small, "joined adminexcluded adminexcluded")
@@ -199,7 +199,7 @@ func TestEngineCountChanges(t *testing.T) {
 	w.start("a", small, 2)
 	w.start("b", small, 1)
 	w.start("a", small, 1)
-	w.do(Command{Start: w.all()})
+	w.do(Command{Kind: KindStart, Ranks: w.all()})
 	w.expect(t, small, "joined stopped joined")
 	w.expectReason(t, 1, "no longer has this engine")
 	w.start("a", small, 3)
@@ -212,23 +212,23 @@ func TestEngineCountChanges(t *testing.T) {
 func TestExclusionOutlastsARestart(t *testing.T) {
 	w := newWorld()
 	w.startReplicas(small, 1)
-	w.do(Command{Exclude: []Rank{0}})
+	w.do(Command{Kind: KindExclude, Ranks: []Rank{0}})
 	w.start("r1", small, 1)
-	w.do(Command{Start: w.all()})
+	w.do(Command{Kind: KindStart, Ranks: w.all()})
 	w.expect(t, small, "adminexcluded joined joined")
-	w.do(Command{Clear: w.all()})
+	w.do(Command{Kind: KindClearExclude, Ranks: w.all()})
 	w.expect(t, small, "excluded joined joined")
-	w.do(Command{Start: w.all()})
+	w.do(Command{Kind: KindStart, Ranks: w.all()})
 	w.expect(t, small, "joined joined joined")
 }
 
 func TestLateReportIsNotTakenForANewLaunch(t *testing.T) {
 	w := newWorld()
 	w.startReplicas(small, 1)
-	w.do(Command{Stop: w.all()})
+	w.do(Command{Kind: KindStop, Ranks: w.all()})
 	w.expect(t, small, "stopped stopped stopped")
-	w.do(Command{Start: []Rank{0}})
-	w.do(Command{Report: w.hosts["r1"]})
+	w.do(Command{Kind: KindStart, Ranks: []Rank{0}})
+	w.do(Command{Kind: KindReport, Report: w.hosts["r1"]})
 	if m := w.Member(0); m.State != Starting || m.Incarnation != 2 {
 		t.Errorf("%+v", m)
 	}
@@ -264,10 +264,10 @@ func TestInvariants(t *testing.T) {
 				}
 			},
 			"kill":    func(t *rapid.T) { w.kill(names.Draw(t, "name")) },
-			"start":   func(t *rapid.T) { w.do(Command{Start: ranks.Draw(t, "ranks")}) },
-			"stop":    func(*rapid.T) { w.do(Command{Stop: w.all()}) },
-			"exclude": func(t *rapid.T) { w.do(Command{Exclude: ranks.Draw(t, "ranks")}) },
-			"clear":   func(t *rapid.T) { w.do(Command{Clear: ranks.Draw(t, "ranks")}) },
+			"start":   func(t *rapid.T) { w.do(Command{Kind: KindStart, Ranks: ranks.Draw(t, "ranks")}) },
+			"stop":    func(*rapid.T) { w.do(Command{Kind: KindStop, Ranks: w.all()}) },
+			"exclude": func(t *rapid.T) { w.do(Command{Kind: KindExclude, Ranks: ranks.Draw(t, "ranks")}) },
+			"clear":   func(t *rapid.T) { w.do(Command{Kind: KindClearExclude, Ranks: ranks.Draw(t, "ranks")}) },
 			"": func(t *rapid.T) {
 				now := map[Rank]uint64{}
 				for rank, m := range w.Members {
@@ -322,7 +322,8 @@ func FuzzDecode(f *testing.F) {
 		// Whatever is accepted must be safe to use.
 		w := world{Record: record, hosts: map[string]*Report{}}
 		w.start("r1", large, 3)
-		w.do(Command{Stop: w.all(), Start: w.all()})
+		w.do(Command{Kind: KindStop, Ranks: w.all()})
+		w.do(Command{Kind: KindStart, Ranks: w.all()})
 		for _, rank := range w.all() {
 			w.Member(rank)
 		}

@@ -6,7 +6,9 @@ import "slices"
 // what is known of its server. The rank must be below Size.
 func (r *Record) Member(rank Rank) Member {
 	m := *r.Members[rank]
-	switch s := r.Servers[m.Server]; {
+	s := r.Servers[m.Server]
+	m.ServerDown = s.Silent && m.Index < s.Engines
+	switch {
 	case m.State == AdminExcluded:
 	case m.Index >= s.Engines:
 		m.Reason = "its server no longer has this engine in its config"
@@ -15,7 +17,7 @@ func (r *Record) Member(rank Rank) Member {
 	case s.Silent:
 		m.Reason = "its server is down"
 	default:
-		if state, reason := r.obstacle(s); reason != "" && (state == Errored || m.Queued) {
+		if state, reason := r.refusal(s); reason != "" && (state == Errored || m.Queued) {
 			m.State, m.Reason = state, reason
 		}
 	}
@@ -38,7 +40,7 @@ func (r *Record) Running(rank Rank) bool { return r.Members[rank].State.active()
 func (r *Record) OnReplica(rank Rank) bool { return r.Servers[r.Members[rank].Server].Replica != "" }
 
 // Orders tells a server what to do with each of its engines, and why if it may start none.
-func (r *Record) Orders(addr string) (orders []Order, obstacle string) {
+func (r *Record) Orders(addr string) (orders []Order, refusal string) {
 	s := r.Servers[addr]
 	if s == nil {
 		return nil, ""
@@ -46,8 +48,8 @@ func (r *Record) Orders(addr string) (orders []Order, obstacle string) {
 	for _, m := range r.membersOf(s)[:s.Engines] {
 		orders = append(orders, Order{Rank: m.Rank, Launch: m.Launch, Run: m.State.runs(), Kill: m.Forced})
 	}
-	_, obstacle = r.obstacle(s)
-	return orders, obstacle
+	_, refusal = r.refusal(s)
+	return orders, refusal
 }
 
 // Answers reports whether the record holds the server to be alive.

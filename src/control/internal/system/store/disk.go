@@ -2,10 +2,11 @@ package store
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -16,17 +17,18 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// summed adds to each log entry the checksum that bolt does not keep.
-type summed struct{ *raftboltdb.BoltStore }
+// checksumStore adds to each log entry the checksum that bolt does not keep.
+type checksumStore struct{ *raftboltdb.BoltStore }
 
 func checksum(entry *raft.Log) []byte {
-	head := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte{byte(entry.Type)}, entry.Index), entry.Term)
+	head := binary.BigEndian.AppendUint64([]byte{byte(entry.Type)}, entry.Index)
+	head = binary.BigEndian.AppendUint64(head, entry.Term)
 	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(head), crc32.IEEETable, entry.Data))
 }
 
-func (s summed) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+func (s checksumStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-func (s summed) StoreLogs(entries []*raft.Log) error {
+func (s checksumStore) StoreLogs(entries []*raft.Log) error {
 	copies := make([]*raft.Log, len(entries))
 	for i, entry := range entries {
 		copies[i] = new(*entry)
@@ -35,7 +37,7 @@ func (s summed) StoreLogs(entries []*raft.Log) error {
 	return s.BoltStore.StoreLogs(copies)
 }
 
-func (s summed) GetLog(index uint64, entry *raft.Log) error {
+func (s checksumStore) GetLog(index uint64, entry *raft.Log) error {
 	if err := s.BoltStore.GetLog(index, entry); err != nil {
 		return err
 	}
@@ -48,13 +50,12 @@ func (s summed) GetLog(index uint64, entry *raft.Log) error {
 
 // disk is raft's storage. It rides out a full disk, so that the server and its engines stay up.
 type disk struct {
-	summed
+	checksumStore
 	snapshots raft.SnapshotStore
 	dir       string
 	log       *logrus.Entry
 	fault     atomic.Pointer[fault] // from a failed write until a log entry is written again
-	closing   <-chan struct{}
-	giveUp    func()
+	offline   <-chan struct{}       // closed once this replica can send nothing to the others
 }
 
 type fault struct {
@@ -65,7 +66,7 @@ type fault struct {
 // retryWrite paces the writes to a disk that fails, and with them raft's elections.
 const retryWrite = time.Second
 
-func openDisk(dir string, log *logrus.Entry, raftLog hclog.Logger) (*disk, error) {
+func openDisk(dir string, log *logrus.Entry, raftLog hclog.Logger, offline <-chan struct{}) (*disk, error) {
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, raftLog)
 	if err != nil {
 		return nil, unwritable(dir, err)
@@ -74,8 +75,7 @@ func openDisk(dir string, log *logrus.Entry, raftLog hclog.Logger) (*disk, error
 	if err != nil {
 		return nil, unwritable(dir, err)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	return &disk{summed: summed{db}, snapshots: snapshots, dir: dir, log: log, closing: ctx.Done(), giveUp: cancel}, nil
+	return &disk{checksumStore: checksumStore{db}, snapshots: snapshots, dir: dir, log: log, offline: offline}, nil
 }
 
 func (d *disk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
@@ -85,29 +85,48 @@ func (d *disk) StoreLogs(entries []*raft.Log) error {
 	if last := d.fault.Load(); last != nil && time.Since(last.at) < retryWrite {
 		return last.err
 	}
-	if err := d.summed.StoreLogs(entries); err != nil {
+	if err := d.checksumStore.StoreLogs(entries); err != nil {
 		return d.fail(err)
 	}
+	d.noteLastIndex(entries[len(entries)-1].Index)
 	if d.fault.Swap(nil) != nil {
 		d.log.Info("the system record can be written again")
 	}
 	return nil
 }
 
-// SetUint64 waits until it succeeds or the replica is closed, because raft panics if it cannot store its term.
+// DeleteRange compacts the log, or drops its end where the leader's differs.
+func (d *disk) DeleteRange(first, last uint64) error {
+	if newest, err := d.LastIndex(); err != nil || last >= newest {
+		d.noteLastIndex(0)
+	}
+	return d.checksumStore.DeleteRange(first, last)
+}
+
+// noteLastIndex lets verify see if bolt has lost its last write, as it does without a word when a header page is
+// damaged. The note is not flushed and may fail, since one that lags behind the log only weakens that check.
+func (d *disk) noteLastIndex(index uint64) {
+	if file, err := os.OpenFile(filepath.Join(d.dir, lastIndexFile), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_, _ = fmt.Fprintf(file, "%020d\n", index)
+		file.Close()
+	}
+}
+
+// SetUint64 tries until it succeeds, because raft panics if it cannot store its term. It gives up only once
+// the transport is closed: from then on, no other replica can learn of the term or vote that was not stored.
 func (d *disk) SetUint64(key []byte, value uint64) error {
 	if stored, err := d.GetUint64(key); err == nil && stored == value {
 		return nil // raft stores its term again as it starts, which must not wait
 	}
 	for {
-		err := d.summed.SetUint64(key, value)
+		err := d.checksumStore.SetUint64(key, value)
 		if err == nil {
 			return nil
 		}
 		_ = d.fail(err)
 		select {
 		case <-time.After(retryWrite):
-		case <-d.closing:
+		case <-d.offline:
 			return nil
 		}
 	}

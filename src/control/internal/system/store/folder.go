@@ -20,11 +20,12 @@ const Format = 1
 
 // What a state folder holds.
 const (
-	recordDir    = "record"
-	identityFile = "identity.json"
-	logFile      = "raft.db"
-	// heldMark stays when the record is moved away: it says that this replica has voted before.
-	heldMark = "record.held"
+	recordDir     = "record"
+	identityFile  = "identity.json"
+	logFile       = "raft.db"
+	lastIndexFile = "last-index"
+	// heldFile stays when the record is moved away: it says that this replica has voted before.
+	heldFile = "record.held"
 )
 
 // identity says whose record this is. It is written once, and apart from the
@@ -65,7 +66,7 @@ func Self(stateDir string) string {
 
 // prepare returns the identity of a sound record in stateDir that fits want, and creates one if there is none.
 func prepare(stateDir string, want identity, conf *raft.Config) (identity, error) {
-	dir, mark := filepath.Join(stateDir, recordDir), filepath.Join(stateDir, heldMark)
+	dir, mark := filepath.Join(stateDir, recordDir), filepath.Join(stateDir, heldFile)
 	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 		if have, keep, err := examine(dir, want, conf); keep {
 			return have, err
@@ -76,7 +77,7 @@ func prepare(stateDir string, want identity, conf *raft.Config) (identity, error
 	}
 	_, err := os.Lstat(mark)
 	want.Emptied = err == nil
-	if err = create(dir, want, conf); err == nil && want.Self != Sole {
+	if err = create(dir, want, conf); err == nil && want.Self != OnlyReplica {
 		err = os.WriteFile(mark, nil, 0o600)
 	}
 	if err != nil {
@@ -100,7 +101,7 @@ func examine(dir string, want identity, conf *raft.Config) (have identity, keep 
 	switch {
 	case err != nil:
 		err = damaged(dir, err)
-	case have.Self == Sole && want.Self != Sole && read.record.Size() == 0:
+	case have.Self == OnlyReplica && want.Self != OnlyReplica && read.record.Size() == 0:
 		return have, false, nil
 	case have.System != want.System:
 		err = fmt.Errorf("the system record in %s belongs to the system %q, not to %q: correct name, or give this server another control_metadata.path",
@@ -114,7 +115,7 @@ func examine(dir string, want identity, conf *raft.Config) (have identity, keep 
 }
 
 func (id identity) role() string {
-	if id.Self == Sole {
+	if id.Self == OnlyReplica {
 		return "the only replica"
 	}
 	return fmt.Sprintf("replica %s of %s", id.Self, strings.Join(id.Replicas, ", "))
@@ -159,7 +160,7 @@ func create(dir string, id identity, conf *raft.Config) error {
 	for _, name := range id.Replicas {
 		members.Servers = append(members.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
 	}
-	err = raft.BootstrapCluster(conf, summed{db}, db, raft.NewDiscardSnapshotStore(), nil, members)
+	err = raft.BootstrapCluster(conf, checksumStore{db}, db, raft.NewDiscardSnapshotStore(), nil, members)
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"sync"
@@ -15,27 +14,37 @@ import (
 type fsm struct {
 	replicas []string
 
-	mu      sync.RWMutex
-	record  *state.Record
-	stirred chan struct{}
+	mu        sync.RWMutex
+	record    *state.Record
+	changed   chan struct{} // closed and replaced by every command
+	newOrders chan struct{} // and this by those that may give servers new orders
 }
 
 func newFSM(replicas []string) *fsm {
-	return &fsm{replicas: replicas, record: state.New(replicas), stirred: make(chan struct{})}
+	return &fsm{
+		replicas: replicas, record: state.New(replicas),
+		changed: make(chan struct{}), newOrders: make(chan struct{}),
+	}
 }
 
 func (f *fsm) Apply(entry *raft.Log) any {
-	var c state.Command
-	if err := json.Unmarshal(entry.Data, &c); err != nil {
+	c, err := state.DecodeCommand(entry.Data)
+	if err != nil {
 		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.record.Apply(c) {
-		close(f.stirred)
-		f.stirred = make(chan struct{})
+		broadcast(&f.newOrders)
 	}
+	broadcast(&f.changed)
 	return nil
+}
+
+// broadcast wakes all that wait on the channel, and puts a new one in its place.
+func broadcast(signal *chan struct{}) {
+	close(*signal)
+	*signal = make(chan struct{})
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {

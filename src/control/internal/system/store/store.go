@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
@@ -17,9 +19,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// Sole is the name of a system's only replica. It is no address, so that a
+// OnlyReplica is the name of a system's only replica. It is no address, so that a
 // lone server keeps its record when its address or port changes.
-const Sole = "sole"
+const OnlyReplica = "sole"
 
 // ErrNotLeader says that the call should go to another replica, or wait for an election.
 var ErrNotLeader = errors.New("this replica does not lead the system")
@@ -28,18 +30,22 @@ var ErrNotLeader = errors.New("this replica does not lead the system")
 type Config struct {
 	Dir      string // the server's state folder, locked by the caller
 	System   string
-	Replicas []string // each one's host:port, or just Sole
+	Replicas []string // each one's host:port, or just OnlyReplica
 	Self     string   // one of Replicas
 	Dial     []grpc.DialOption
 	Log      *logrus.Entry
+
+	// ElectionTimeout is how long a replica goes without a leader, and a leader without a majority.
+	ElectionTimeout time.Duration
 }
 
 // Store is one replica of the record.
 type Store struct {
-	raft *raft.Raft
-	fsm  *fsm
-	disk *disk
-	link *link
+	raft      *raft.Raft
+	fsm       *fsm
+	disk      *disk
+	transport *transport
+	log       *logrus.Entry
 }
 
 // Open checks the record in cfg.Dir, or creates one, and starts to replicate it.
@@ -52,16 +58,16 @@ func Open(cfg Config) (*Store, error) {
 		return nil, err
 	}
 	dir := filepath.Join(cfg.Dir, recordDir)
-	s := &Store{fsm: newFSM(id.Replicas), link: newLink(id, cfg.Dial)}
-	s.link.forgetful = func() bool { return id.Emptied && s.raft.LastIndex() <= firstEntry }
-	if s.disk, err = openDisk(dir, cfg.Log, conf.Logger); err != nil {
+	s := &Store{fsm: newFSM(id.Replicas), transport: newTransport(id, cfg.Dial), log: cfg.Log}
+	s.transport.lostRecord = func() bool { return id.Emptied && s.raft.LastIndex() <= firstEntry }
+	if s.disk, err = openDisk(dir, cfg.Log, conf.Logger, s.transport.closed); err != nil {
 		return nil, err
 	}
-	if s.raft, err = raft.NewRaft(conf, s.fsm, s.disk, s.disk, s.disk.snapshots, s.link); err != nil {
+	if s.raft, err = raft.NewRaft(conf, s.fsm, s.disk, s.disk, s.disk.snapshots, s.transport); err != nil {
 		return nil, errors.Join(damaged(dir, err), s.disk.Close())
 	}
 	// Lowering the timeout makes raft call an election now rather than after a first
-	// timeout. The pre-vote keeps that from disturbing a leader that is in office.
+	// timeout. The pre-vote keeps that from disturbing a working leader.
 	timers := s.raft.ReloadableConfig()
 	timers.HeartbeatTimeout = conf.LeaderLeaseTimeout
 	if err := s.raft.ReloadConfig(timers); err != nil {
@@ -74,10 +80,10 @@ func raftConfig(cfg Config) *raft.Config {
 	conf := raft.DefaultConfig()
 	conf.LocalID = raft.ServerID(cfg.Self)
 	conf.Logger = raftLogger(cfg.Log)
-	conf.LeaderLeaseTimeout = time.Second               // less, and the handshakes of a thousand joins can depose a leader
+	conf.LeaderLeaseTimeout = cfg.ElectionTimeout
 	conf.HeartbeatTimeout = conf.LeaderLeaseTimeout + 1 // see Open
 	conf.ElectionTimeout = conf.HeartbeatTimeout
-	conf.CommitTimeout = time.Second // only the leader is read, so followers may lag
+	conf.CommitTimeout = cfg.ElectionTimeout // only the leader is read, so followers may lag
 	// Joins that arrive together share one write to disk.
 	conf.BatchApplyCh, conf.MaxAppendEntries = true, 256
 	// A short log keeps the check and the replay at start-up short.
@@ -86,36 +92,46 @@ func raftConfig(cfg Config) *raft.Config {
 	return conf
 }
 
-// Register adds the service through which the other replicas reach this one.
-func (s *Store) Register(server grpc.ServiceRegistrar) { s.link.register(server) }
-
 // Close stops the replica.
 func (s *Store) Close() error {
 	stopped := s.raft.Shutdown()
-	err := s.link.manager.Close()
-	s.disk.giveUp() // only now can nothing be sent that rests on an unwritten vote
+	err := s.transport.close()
 	return errors.Join(err, stopped.Error(), s.disk.Close())
 }
 
-// Lead calls run for each spell in which this replica leads, once the record is
+// Lead calls run for each term in which this replica leads, once the record is
 // up to date. Run must return when its context ends. Lead returns when ctx ends.
 func (s *Store) Lead(ctx context.Context, run func(context.Context)) {
 	for leading := false; ctx.Err() == nil; {
-		spell, cancel := context.WithCancel(ctx)
-		done := make(chan struct{})
-		go func(leading bool) {
-			defer close(done)
-			if leading && await(spell, s.raft.Barrier(0)) == nil {
-				run(spell)
-			}
-		}(leading)
+		term, cancel := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		if leading {
+			running.Go(func() {
+				if catchUp(term, s.barrier, s.log) == nil {
+					run(term)
+				}
+			})
+		}
 		select {
 		case leading = <-s.raft.LeaderCh():
 		case <-ctx.Done():
 		}
 		cancel()
-		<-done
+		running.Wait()
 	}
+}
+
+func (s *Store) barrier() raft.Future { return s.raft.Barrier(applyWait) }
+
+// catchUp waits until a new leader's record has all that earlier leaders committed. It fails only when ctx ends.
+func catchUp(ctx context.Context, barrier func() raft.Future, log *logrus.Entry) error {
+	_, err := backoff.Retry(ctx,
+		func() (struct{}, error) { return struct{}{}, await(ctx, barrier) },
+		backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) {
+			log.WithError(err).Warn("this replica was elected but could not bring its record up to date yet")
+		}))
+	return err
 }
 
 // Apply returns once a majority of the replicas has c on disk and the record has taken it in.
@@ -126,8 +142,12 @@ func (s *Store) Apply(ctx context.Context, c state.Command) error {
 	if err != nil {
 		return err
 	}
-	future := s.raft.Apply(data, applyWait)
-	if err := await(ctx, future); err != nil {
+	var future raft.ApplyFuture
+	err = await(ctx, func() raft.Future {
+		future = s.raft.Apply(data, applyWait)
+		return future
+	})
+	if err != nil {
 		return s.explain(err)
 	}
 	err, _ = future.Response().(error)
@@ -139,7 +159,7 @@ const applyWait = 10 * time.Second
 
 // Verify asks the other replicas whether this one still leads, so that a View after it is not stale.
 func (s *Store) Verify(ctx context.Context) error {
-	if err := await(ctx, s.raft.VerifyLeader()); err != nil {
+	if err := await(ctx, s.raft.VerifyLeader); err != nil {
 		return s.explain(err)
 	}
 	return nil
@@ -152,10 +172,14 @@ func (s *Store) explain(err error) error {
 	return fmt.Errorf("%w: %w", ErrNotLeader, err)
 }
 
-// await is future.Error with a context: raft leaves a future unanswered if it shuts down at the wrong moment.
-func await(ctx context.Context, future raft.Future) error {
+// await makes a call of raft's and waits for its result, for as long as ctx lasts. Raft blocks in
+// the call while its queue is full, and leaves a future unanswered if it shuts down at the wrong moment.
+func await(ctx context.Context, call func() raft.Future) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
+	go func() { done <- call().Error() }()
 	select {
 	case err := <-done:
 		return err
@@ -171,11 +195,18 @@ func (s *Store) View(read func(*state.Record)) {
 	read(s.fsm.record)
 }
 
-// Stirred is closed by the next change that may give servers new orders without a report of theirs.
-func (s *Store) Stirred() <-chan struct{} {
+// Changed is closed by the next change of the record.
+func (s *Store) Changed() <-chan struct{} {
 	s.fsm.mu.RLock()
 	defer s.fsm.mu.RUnlock()
-	return s.fsm.stirred
+	return s.fsm.changed
+}
+
+// NewOrders is closed by the next change that may give servers new orders without a report of theirs.
+func (s *Store) NewOrders() <-chan struct{} {
+	s.fsm.mu.RLock()
+	defer s.fsm.mu.RUnlock()
+	return s.fsm.newOrders
 }
 
 // Fault says why this replica cannot write its record, or is nil.
@@ -198,5 +229,8 @@ type Status struct {
 // Status never waits.
 func (s *Store) Status() Status {
 	_, leader := s.raft.LeaderWithID()
-	return Status{s.raft.State().String(), string(leader), s.raft.CurrentTerm(), s.raft.LastIndex(), s.raft.AppliedIndex()}
+	return Status{
+		State: s.raft.State().String(), Leader: string(leader),
+		Term: s.raft.CurrentTerm(), LastIndex: s.raft.LastIndex(), AppliedIndex: s.raft.AppliedIndex(),
+	}
 }

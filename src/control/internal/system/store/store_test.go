@@ -43,8 +43,9 @@ func config(dir string) Config {
 	log := logrus.New()
 	log.Out = io.Discard
 	return Config{
-		Dir: dir, System: "daos_server", Replicas: []string{Sole}, Self: Sole, Log: logrus.NewEntry(log),
-		Dial: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
+		Dir: dir, System: "daos_server", Replicas: []string{OnlyReplica}, Self: OnlyReplica, Log: logrus.NewEntry(log),
+		ElectionTimeout: 200 * time.Millisecond,
+		Dial:            []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
 	}
 }
 
@@ -61,7 +62,7 @@ func leading(t *testing.T, s *Store) {
 }
 
 func join(name, replica string) state.Command {
-	return state.Command{Report: &state.Report{
+	return state.Command{Kind: state.KindReport, Report: &state.Report{
 		Host:    state.Host{Server: name + ":10001", Hostname: name, Replica: replica, Instance: name, Contract: contract.Contract{contract.Provider: "ucx+all"}},
 		Engines: []state.Engine{{Interface: "ib0", State: state.Stopped}, {Interface: "ib1", State: state.Stopped}},
 	}}
@@ -74,15 +75,15 @@ func write(t *testing.T, dir string) {
 	leading(t, s)
 	for i, host := range []string{"a", "b"} {
 		first := state.Rank(4 * i)
-		hello := join(host, map[string]string{"a": Sole}[host])
+		hello := join(host, map[string]string{"a": OnlyReplica}[host])
 		must(t, s.Apply(t.Context(), hello))
 		s.View(func(r *state.Record) {
 			orders, _ := r.Orders(hello.Report.Server)
 			hello.Report.Engines[0] = state.Engine{State: state.Joined, Launch: orders[0].Launch, URI: "uri-" + host, Address: []byte(host), Restarts: 2}
 		})
 		for _, c := range []state.Command{
-			hello, join(host+"2", ""), {Exclude: []state.Rank{first + 1, first + 2}}, {Clear: []state.Rank{first + 2}},
-			{Stop: []state.Rank{first + 3}}, {Start: []state.Rank{first + 3}}, {Silent: []string{host + "2:10001"}},
+			hello, join(host+"2", ""), {Kind: state.KindExclude, Ranks: []state.Rank{first + 1, first + 2}}, {Kind: state.KindClearExclude, Ranks: []state.Rank{first + 2}},
+			{Kind: state.KindStop, Ranks: []state.Rank{first + 3}}, {Kind: state.KindStart, Ranks: []state.Rank{first + 3}}, {Kind: state.KindUnresponsive, Servers: []string{host + "2:10001"}},
 		} {
 			must(t, s.Apply(t.Context(), c))
 		}
@@ -173,7 +174,6 @@ func TestRefusedRecordsAreLeftAlone(t *testing.T) {
 		return func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(old), []byte(with)) }
 	}
 	cut := func(n int) func([]byte) []byte { return func(b []byte) []byte { return b[:n] } }
-	flip := func(at int) func([]byte) []byte { return func(b []byte) []byte { b[at] ^= 1; return b } }
 	remove := func([]byte) []byte { return nil }
 	for name, c := range map[string]struct {
 		file   string
@@ -188,8 +188,6 @@ func TestRefusedRecordsAreLeftAlone(t *testing.T) {
 		"no log":           {logFile, remove, "is damaged"},
 		"empty log":        {logFile, cut(0), "is damaged"},
 		"cut log":          {logFile, cut(3 * 4096), "bytes are there"},
-		"first header":     {logFile, flip(64), "header 0 has a wrong checksum"},
-		"second header":    {logFile, flip(4096 + 64), "header 1 has a wrong checksum"},
 		"altered entry":    {logFile, replace("uri-b", "uri-c"), "wrong checksum"},
 		"altered snapshot": {"snapshots/*/state.bin", replace("uri-a", "uri-c"), "CRC mismatch"},
 	} {
@@ -209,10 +207,14 @@ func TestRefusedRecordsAreLeftAlone(t *testing.T) {
 
 // Damage to a page that is no longer in use is harmless. Any other must be found.
 func TestDamageNeverGivesAnotherRecord(t *testing.T) {
+	testbed.Long(t)
 	random := rand.New(rand.NewPCG(1, 2))
+	sound := t.TempDir()
+	write(t, sound)
 	for page := range 12 {
 		for _, span := range [][2]int{{0, 4096}, {0, 16}, {16, 64}, {100, 8}, {1000, 8}} {
-			dir := fixture(t, Format)
+			dir := t.TempDir()
+			must(t, os.CopyFS(dir, os.DirFS(sound)))
 			edit(t, dir, logFile, func(b []byte) []byte {
 				for i := page*4096 + span[0]; i < min(len(b), page*4096+span[0]+span[1]); i++ {
 					b[i] = byte(random.Uint32())
@@ -241,6 +243,7 @@ func TestOneServerAFolder(t *testing.T) {
 
 // Two of three replicas elect a leader. The third gets the record from a snapshot, but only as one of the same system.
 func TestLateReplica(t *testing.T) {
+	testbed.Long(t)
 	var listeners []net.Listener
 	var names []string
 	for range 3 {
@@ -254,7 +257,7 @@ func TestLateReplica(t *testing.T) {
 		s, err := Open(cfg)
 		must(t, err)
 		server := grpc.NewServer()
-		s.Register(server)
+		Register(server, func() *Store { return s })
 		go func(l net.Listener) { _ = server.Serve(l) }(listeners[i])
 		return s, func() { server.Stop(); must(t, s.Close()) }
 	}
@@ -296,7 +299,7 @@ func TestOnlyARecordWithoutRanksGivesWayToAListOfReplicas(t *testing.T) {
 		s, err := Open(cfg)
 		must(t, err)
 		leading(t, s)
-		hello := join("a", Sole)
+		hello := join("a", OnlyReplica)
 		if !ranks {
 			hello.Report.Engines = nil
 		}
@@ -321,12 +324,12 @@ func TestAnEmptiedReplicaDoesNotVote(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
 		server := grpc.NewServer()
-		s.Register(server)
+		Register(server, func() *Store { return s })
 		go func() { _ = server.Serve(listener) }()
 		conn, err := grpc.NewClient(listener.Addr().String(), cfg.Dial...)
 		must(t, err)
 
-		ctx, peer := metadata.AppendToOutgoingContext(t.Context(), groupHeader, s.link.group), raftpb.NewRaftTransportClient(conn)
+		ctx, peer := metadata.AppendToOutgoingContext(t.Context(), groupHeader, s.transport.group), raftpb.NewRaftTransportClient(conn)
 		header := &raftpb.RPCHeader{ProtocolVersion: 3, Id: []byte(cfg.Replicas[1]), Addr: []byte(cfg.Replicas[1])}
 		for request, want := range map[*raftpb.RequestPreVoteRequest]codes.Code{
 			{RpcHeader: header, Term: 2, LastLogIndex: 1, LastLogTerm: 1}: codes.OK,

@@ -5,29 +5,32 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	transport "github.com/Jille/raft-grpc-transport"
-	"github.com/hashicorp/go-hclog"
+	grpctransport "github.com/Jille/raft-grpc-transport"
+	raftpb "github.com/Jille/raft-grpc-transport/proto"
 	"github.com/hashicorp/raft"
-	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 )
 
-// link carries raft between the replicas, over the control port.
-type link struct {
+// transport carries raft's messages between the replicas, over the control port.
+type transport struct {
 	raft.Transport
 	raft.WithPreVote
-	manager *transport.Manager
+	manager *grpctransport.Manager
+	inbox   raftpb.RaftTransportServer // hands a message to this replica's raft
+	closed  chan struct{}
+	close   func() error
 
 	// group goes with every call. Raft itself would take entries from any leader,
 	// even one of another system that holds the same certificates.
 	group string
-	// forgetful reports a replica whose record was emptied, and that no leader has filled again.
-	forgetful func() bool
+	// lostRecord reports a replica whose record was emptied, and that no leader has filled again.
+	lostRecord func() bool
 }
 
 const (
@@ -36,98 +39,68 @@ const (
 	firstEntry  = 1 // the list of replicas, which every new record starts with
 )
 
-func newLink(id identity, dial []grpc.DialOption) *link {
-	l := &link{group: fmt.Sprintf("system %q, format %d, replicas %s", id.System, id.Format, strings.Join(id.Replicas, ","))}
-	l.manager = transport.New(raft.ServerAddress(id.Self), append(slices.Clip(dial),
-		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-			ctx, cancel := context.WithTimeout(ctx, callTimeout)
-			defer cancel()
-			return call(metadata.AppendToOutgoingContext(ctx, groupHeader, l.group), method, req, reply, conn, opts...)
-		}),
-		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-			return open(metadata.AppendToOutgoingContext(ctx, groupHeader, l.group), desc, conn, method, opts...)
-		})))
-	l.Transport = l.manager.Transport()
-	l.WithPreVote = l.Transport.(raft.WithPreVote)
-	return l
+func newTransport(id identity, dial []grpc.DialOption) *transport {
+	t := &transport{
+		group:  fmt.Sprintf("system %q, format %d, replicas %s", id.System, id.Format, strings.Join(id.Replicas, ",")),
+		closed: make(chan struct{}),
+	}
+	dial = append(slices.Clip(dial),
+		grpc.WithChainUnaryInterceptor(t.interceptCall), grpc.WithChainStreamInterceptor(t.interceptStream))
+	t.manager = grpctransport.New(raft.ServerAddress(id.Self), dial)
+	t.manager.Register(t)
+	t.Transport = t.manager.Transport()
+	t.WithPreVote = t.Transport.(raft.WithPreVote)
+	t.close = sync.OnceValue(func() error {
+		defer close(t.closed)
+		return t.manager.Close()
+	})
+	return t
 }
 
-// AppendEntriesPipeline declines: a pipeline has no deadline, and batches already keep the link busy.
-func (*link) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+// RegisterService takes the library's service, so that it is reached only through Register's checks.
+func (t *transport) RegisterService(_ *grpc.ServiceDesc, service any) {
+	t.inbox = service.(raftpb.RaftTransportServer)
+}
+
+func (t *transport) interceptCall(
+	ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return invoke(t.withHeaders(ctx), method, request, reply, conn, options...)
+}
+
+func (t *transport) interceptStream(
+	ctx context.Context, description *grpc.StreamDesc, conn *grpc.ClientConn,
+	method string, open grpc.Streamer, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	return open(t.withHeaders(ctx), description, conn, method, options...)
+}
+
+func (t *transport) withHeaders(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, groupHeader, t.group)
+}
+
+// AppendEntriesPipeline declines: a pipeline has no deadline, and batches already keep the connection busy.
+func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
-// ballot is a request for a vote or a pre-vote.
-type ballot interface {
+// voteRequest is a request for a vote or a pre-vote.
+type voteRequest interface {
 	GetTerm() uint64
 	GetLastLogIndex() uint64
 }
 
-// guard runs the handler of a call from another replica, if it may run. A stream has no request.
-func (l *link) guard(ctx context.Context, request any, handle func() error) (err error) {
-	if theirs := strings.Join(metadata.ValueFromIncomingContext(ctx, groupHeader), " "); theirs != l.group {
-		return status.Errorf(codes.FailedPrecondition, "this replica has %s, but the caller has %.300q: give all replicas the same name and mgmt_svc_replicas", l.group, theirs)
+// admit says why a message from another replica must not reach raft.
+func (t *transport) admit(ctx context.Context, request any) error {
+	if theirs := strings.Join(metadata.ValueFromIncomingContext(ctx, groupHeader), " "); theirs != t.group {
+		return rpc.Errorf(rpc.CodeWrongSystem, "this replica has %s, but the caller has %.300q", t.group, theirs)
 	}
 	// Raft counts on voters never forgetting. This one's vote could elect a replica that missed an acknowledged join.
-	if vote, ok := request.(ballot); ok && vote.GetLastLogIndex() > firstEntry && l.forgetful() {
-		return status.Error(codes.FailedPrecondition, "this replica has lost its record, and votes again once a leader has sent it")
+	if vote, ok := request.(voteRequest); ok && vote.GetLastLogIndex() > firstEntry && t.lostRecord() {
+		return rpc.Errorf(rpc.CodeWrongState, "this replica has lost its record, and votes once a leader has sent it")
 	}
-	defer func() {
-		if cause := recover(); cause != nil { // the transport library panics on a message that lacks a part
-			err = status.Errorf(codes.InvalidArgument, "not a whole raft message: %v", cause)
-		}
-	}()
-	return handle()
-}
-
-func (l *link) register(server grpc.ServiceRegistrar) { l.manager.Register(checked{server, l}) }
-
-// checked registers services so that guard runs after the server's own interceptors and before each handler.
-type checked struct {
-	grpc.ServiceRegistrar
-	*link
-}
-
-func (c checked) RegisterService(original *grpc.ServiceDesc, impl any) {
-	desc := *original
-	desc.Methods, desc.Streams = slices.Clone(desc.Methods), slices.Clone(desc.Streams)
-	for i, method := range original.Methods {
-		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, outer grpc.UnaryServerInterceptor) (any, error) {
-			return method.Handler(srv, ctx, decode, func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-				guarded := func(ctx context.Context, req any) (reply any, err error) {
-					err = c.guard(ctx, req, func() error {
-						reply, err = handle(ctx, req)
-						return err
-					})
-					return reply, err
-				}
-				if outer == nil {
-					return guarded(ctx, req)
-				}
-				return outer(ctx, req, info, guarded)
-			})
-		}
-	}
-	for i, stream := range original.Streams {
-		desc.Streams[i].Handler = func(srv any, s grpc.ServerStream) error {
-			return c.guard(s.Context(), nil, func() error { return stream.Handler(srv, s) })
-		}
-	}
-	c.ServiceRegistrar.RegisterService(&desc, impl)
-}
-
-// raftLogger sends raft's log to the debug level. It repeats each failed call every
-// second, while what an administrator needs is reported once, by those who use the store.
-func raftLogger(log *logrus.Entry) hclog.Logger {
-	if !log.Logger.IsLevelEnabled(logrus.DebugLevel) {
-		return hclog.NewNullLogger()
-	}
-	return hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Info, DisableTime: true, Output: debugWriter{log}})
-}
-
-type debugWriter struct{ log *logrus.Entry }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug(strings.TrimSpace(string(line)))
-	return len(line), nil
+	return nil
 }

@@ -1,13 +1,12 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 // verify reads the whole record into f, without writing to it. Raft and bolt trust
 // their files: left to themselves they panic, or quietly use an older state.
 func verify(dir string, id identity, f *fsm, log hclog.Logger) (err error) {
+	// Bolt maps its file and follows the offsets in it, so a damaged page shows as a panic or a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -31,7 +31,8 @@ func verify(dir string, id identity, f *fsm, log hclog.Logger) (err error) {
 		return fmt.Errorf("snapshot: %w", err)
 	}
 	path := filepath.Join(dir, logFile)
-	if err = verifyHeaders(path); err == nil {
+	err = verifyLength(path)
+	if err == nil {
 		err = verifyLog(path, snapshotIndex, f)
 	}
 	if err == nil {
@@ -58,49 +59,46 @@ func verifySnapshot(dir string, id identity, f *fsm, log hclog.Logger) (uint64, 
 		return 0, err
 	}
 	defer data.Close()
-	if !strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index)) || len(meta.Configuration.Servers) != len(id.Replicas) {
+	named := strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index))
+	if !named || len(meta.Configuration.Servers) != len(id.Replicas) {
 		return 0, fmt.Errorf("the description of %s does not fit it", meta.ID)
 	}
 	return meta.Index, f.Restore(data)
 }
 
-// verifyHeaders checks both of bolt's header pages and the file's length. With one
-// header bad, bolt would fall back to the other and so drop the last write.
-func verifyHeaders(path string) error {
-	const (
-		start, end = 16, 72 // the part of a header page that its checksum, which follows, covers
-		pageSizeAt = start + 8
-		pagesAt    = start + 40
-	)
-	f, err := os.Open(path)
+var readOnly = &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second}
+
+// verifyLength comes first, and reads no page but the headers.
+func verifyLength(path string) error {
+	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	info, err := f.Stat()
+	if info.Size() == 0 {
+		return errors.New("it is empty")
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: readOnly.Timeout})
 	if err != nil {
 		return err
 	}
-	var header [end + 8]byte
-	var pageSize int64
-	for page := range int64(2) {
-		if _, err := f.ReadAt(header[:], page*pageSize); err != nil {
-			return fmt.Errorf("header %d: %w", page, err)
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		if info.Size() < tx.Size() {
+			return fmt.Errorf("only %d of %d bytes are there", info.Size(), tx.Size())
 		}
-		sum := fnv.New64a()
-		sum.Write(header[start:end])
-		if sum.Sum64() != binary.NativeEndian.Uint64(header[end:]) {
-			return fmt.Errorf("header %d has a wrong checksum", page)
-		}
-		pageSize = int64(binary.NativeEndian.Uint32(header[pageSizeAt:]))
-		if want := pageSize * int64(binary.NativeEndian.Uint64(header[pagesAt:])); info.Size() < want {
-			return fmt.Errorf("only %d of %d bytes are there", info.Size(), want)
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
-var readOnly = &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second}
+// notedLastIndex is an index that the log has reached, or 0. See disk.noteLastIndex.
+func notedLastIndex(dir string) uint64 {
+	text, _ := os.ReadFile(filepath.Join(dir, lastIndexFile))
+	index, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return index
+}
 
 func verifyLog(path string, snapshotIndex uint64, f *fsm) error {
 	db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: readOnly})
@@ -117,9 +115,12 @@ func verifyLog(path string, snapshotIndex uint64, f *fsm) error {
 	if last == 0 && snapshotIndex == 0 {
 		return errors.New("it has no entries")
 	}
+	if noted := notedLastIndex(filepath.Dir(path)); noted > max(last, snapshotIndex) {
+		return fmt.Errorf("it ends at entry %d, but had reached entry %d", last, noted)
+	}
 	for index := max(1, min(first, snapshotIndex+1)); index <= last; index++ {
 		var entry raft.Log
-		switch err := (summed{db}).GetLog(index, &entry); {
+		switch err := (checksumStore{db}).GetLog(index, &entry); {
 		case errors.Is(err, raft.ErrLogNotFound) && index <= snapshotIndex && index < last:
 			// A snapshot from the leader leaves a gap behind it.
 		case err != nil:

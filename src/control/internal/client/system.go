@@ -1,0 +1,84 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
+)
+
+// System makes calls about a whole system. Any of its servers answers them, by asking the leader.
+type System struct {
+	*Client
+	Name  string
+	Hosts []string
+}
+
+// askAny puts a question that changes nothing to the first host that can answer it.
+func askAny[Request, Reply any](
+	ctx context.Context, s System,
+	call func(mgmtpb.MgmtSvcClient, context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+) (reply Reply, host string, err error) {
+	return First(ctx, s.Client, s.Hosts, func(ctx context.Context, conn grpc.ClientConnInterface) (Reply, error) {
+		return call(mgmtpb.NewMgmtSvcClient(conn), ctx, request)
+	})
+}
+
+// Query lists members.
+func (s System) Query(ctx context.Context, query state.Query) (state.QueryResult, error) {
+	reply, _, err := askAny(ctx, s, mgmtpb.MgmtSvcClient.SystemQuery, rpc.QueryToProto(s.Name, query))
+	return rpc.QueryResultFromProto(reply), err
+}
+
+// Replicas says who holds the record and who leads.
+func (s System) Replicas(ctx context.Context) (state.ReplicaSet, error) {
+	reply, _, err := askAny(ctx, s, mgmtpb.MgmtSvcClient.LeaderQuery, &mgmtpb.LeaderQueryReq{Sys: s.Name})
+	return rpc.ReplicaSetFromProto(reply), err
+}
+
+// Version is that of the leading server.
+func (s System) Version(ctx context.Context) (string, error) {
+	reply, _, err := askAny(ctx, s, mgmtpb.MgmtSvcClient.GetAttachInfo, &mgmtpb.GetAttachInfoReq{Sys: s.Name})
+	return rpc.VersionFromProto(reply.GetBuildInfo()), err
+}
+
+// Act does something to ranks, and waits up to wait for the outcome.
+func (s System) Act(ctx context.Context, action state.Action, wait time.Duration) (state.ActionResult, error) {
+	var reply *mgmtpb.SystemResults
+	err := s.change(ctx, wait, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		switch service := mgmtpb.NewMgmtSvcClient(conn); action.Kind {
+		case state.KindStart:
+			reply, err = service.SystemStart(ctx, rpc.StartToProto(s.Name, action))
+		case state.KindStop:
+			reply, err = service.SystemStop(ctx, rpc.StopToProto(s.Name, action))
+		default:
+			reply, err = service.SystemExclude(ctx, rpc.ExcludeToProto(s.Name, action))
+		}
+		return err
+	})
+	return rpc.ActionResultFromProto(reply), err
+}
+
+// Reach finds a host that is in touch with the leader.
+func (s System) Reach(ctx context.Context) (host string, err error) {
+	probe := rpc.QueryToProto(s.Name, state.Query{Selection: state.Selection{Ranks: "0"}})
+	_, host, err = askAny(ctx, s, mgmtpb.MgmtSvcClient.SystemQuery, probe)
+	return host, err
+}
+
+// change makes a call that changes the system, through one host only.
+func (s System) change(
+	ctx context.Context, wait time.Duration, call func(context.Context, grpc.ClientConnInterface) error,
+) error {
+	host, err := s.Reach(ctx)
+	if err != nil {
+		return err
+	}
+	patient := *s.Client
+	patient.Timeout = wait
+	return patient.Call(ctx, host, call)
+}

@@ -1,0 +1,83 @@
+package rpc
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
+)
+
+var sampleReport = state.Report{
+	Host: state.Host{
+		Server: "a:1", Hostname: "a", Replica: "a:1", Instance: "i", Contract: contract.Contract{"provider": "ucx+all"},
+	},
+	Engines: []state.Engine{
+		{Interface: "ib0", State: state.Joined, Reason: "r", Restarts: 2, URI: "u", Address: []byte{1}, Launch: 3},
+	},
+	Leaving: true,
+}
+
+func TestSystemValuesCrossTheWire(t *testing.T) {
+	selection, absent := state.Selection{Ranks: "0-3", Hosts: "a"}, state.Absent{Ranks: "9", Hosts: "b"}
+	query := state.Query{Selection: selection, StateMask: 8}
+	members := state.QueryResult{
+		Absent: absent, Version: 7, Provider: "ucx+all", UnjoinedReplicas: []string{"c:1"},
+		Members: []state.Member{{
+			Engine: state.Engine{Interface: "ib0", State: state.Joined, Reason: "r", URI: "u", Address: []byte{1}},
+			Rank:   3, UUID: "id", Incarnation: 2, Server: "a:1", Hostname: "a", Index: 1,
+			Updated: time.Unix(1e9, 0), ServerDown: true,
+		}},
+	}
+	start := state.Action{Kind: state.KindStart, Selection: selection, SkipExcluded: true}
+	stop := state.Action{Kind: state.KindStop, Selection: selection, SkipExcluded: true, Force: true}
+	undo := state.Action{Kind: state.KindClearExclude, Selection: selection}
+	results := state.ActionResult{Absent: absent, Ranks: []state.RankResult{
+		{Rank: 1, Server: "a:1", Action: "stop", State: state.Stopping, Failed: true, Message: "m"},
+	}}
+	replicas := state.ReplicaSet{Leader: "a:1", Replicas: []string{"a:1", "b:1"}, Down: []string{"b:1"}}
+	orders := state.Orders{
+		Instance: "i", Refusal: "r", Engines: []state.Order{{Rank: 1, Launch: 2, Run: true, Kill: true}},
+	}
+	report, err := ServerReportFromProto(ServerReportToProto("s", sampleReport).GetReport())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, difference := range map[string]string{
+		"query":         cmp.Diff(query, QueryFromProto(QueryToProto("s", query))),
+		"members":       cmp.Diff(members, QueryResultFromProto(QueryResultToProto(members))),
+		"start":         cmp.Diff(start, StartFromProto(StartToProto("s", start))),
+		"stop":          cmp.Diff(stop, StopFromProto(StopToProto("s", stop))),
+		"clear-exclude": cmp.Diff(undo, ExcludeFromProto(ExcludeToProto("s", undo))),
+		"action":        cmp.Diff(stop, ActionFromProto(ActionToProto(stop, "admin"))),
+		"results":       cmp.Diff(results, ActionResultFromProto(ActionResultToProto(results))),
+		"replicas":      cmp.Diff(replicas, ReplicaSetFromProto(ReplicaSetToProto(replicas))),
+		"orders":        cmp.Diff(orders, OrdersFromProto(OrdersToProto(orders).GetOrders())),
+		"report":        cmp.Diff(sampleReport, *report),
+		"version":       cmp.Diff("1.2.3-rc1", VersionFromProto(versionToProto("v1.2.3-rc1"))),
+		"bare version":  cmp.Diff("devel", VersionFromProto(versionToProto("devel"))),
+	} {
+		if difference != "" {
+			t.Errorf("%s: %s", name, difference)
+		}
+	}
+}
+
+func FuzzServerReport(f *testing.F) {
+	seed, _ := proto.Marshal(ServerReportToProto("s", sampleReport).GetReport())
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var message pb.ServerReport
+		if proto.Unmarshal(data, &message) != nil {
+			return
+		}
+		report, err := ServerReportFromProto(&message)
+		if err == nil && (len(report.Engines) == 0) != (len(report.Contract) == 0) {
+			t.Errorf("accepted %+v", report)
+		}
+	})
+}

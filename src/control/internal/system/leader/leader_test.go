@@ -1,0 +1,119 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+)
+
+// memoryStore is a record without raft, whose writes can be made to fail.
+type memoryStore struct {
+	Store
+	mu       sync.Mutex
+	record   *state.Record
+	changed  chan struct{}
+	failures int // writes that are still to fail
+	views    int
+}
+
+func (s *memoryStore) Apply(_ context.Context, c state.Command) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failures > 0 {
+		s.failures--
+		return errors.New("the write failed")
+	}
+	c.Time = time.Now()
+	s.record.Apply(c)
+	close(s.changed)
+	s.changed = make(chan struct{})
+	return nil
+}
+
+func (s *memoryStore) Verify(context.Context) error { return nil }
+
+func (s *memoryStore) View(read func(*state.Record)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.views++
+	read(s.record)
+}
+
+func (s *memoryStore) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}
+
+// report has the one server say that its engine is in the given state.
+func (s *memoryStore) report(t *testing.T, engine state.State) {
+	t.Helper()
+	report := &state.Report{
+		Host:    state.Host{Server: "a:1", Instance: "run", Contract: contract.Contract{contract.Provider: "ucx+all"}},
+		Engines: []state.Engine{{State: engine}},
+	}
+	s.View(func(record *state.Record) {
+		if len(record.Members) > 0 {
+			report.Engines[0].Launch = record.Members[0].Launch
+		}
+	})
+	if err := s.Apply(t.Context(), state.Command{Kind: state.KindReport, Report: report}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newLeader leads a system with one joined rank, whose server has no session yet.
+func newLeader(t *testing.T) (*Leader, *memoryStore) {
+	store := &memoryStore{record: state.New(nil), changed: make(chan struct{})}
+	store.report(t, state.Stopped)
+	store.report(t, state.Joined)
+	log, _ := logtest.NewNullLogger()
+	return New(t.Context(), Config{Timeouts: DefaultTimeouts, Log: logrus.NewEntry(log)}, store), store
+}
+
+func TestALostHeartbeatIsRecordedAfterAFailedWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := newLeader(t)
+		store.failures = 3
+		go l.Run()
+		time.Sleep(time.Minute)
+		result, err := l.Query(t.Context(), state.Query{})
+		if err != nil || result.Members[0].State != state.Unresponsive {
+			t.Errorf("got %+v, %v", result, err)
+		}
+	})
+}
+
+func TestAStopWaitsWithoutPolling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := newLeader(t)
+		results := make(chan state.ActionResult)
+		go func() {
+			result, _ := l.Act(t.Context(), state.Action{Kind: state.KindStop}, "admin")
+			results <- result
+		}()
+		synctest.Wait()
+		var before, after int
+		store.View(func(*state.Record) { before = store.views })
+		time.Sleep(time.Minute)
+		store.View(func(*state.Record) { after = store.views })
+		if after != before+1 {
+			t.Errorf("the record was read %d times while nothing changed", after-before-1)
+		}
+
+		stopped := time.Now()
+		store.report(t, state.Stopped)
+		if result := <-results; len(result.Ranks) != 1 || result.Err() != nil || time.Since(stopped) != 0 {
+			t.Errorf("got %+v, %v after the report", result, time.Since(stopped))
+		}
+	})
+}

@@ -1,0 +1,34 @@
+package leader
+
+import (
+	"context"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
+)
+
+// Query lists members.
+func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResult, error) {
+	ranks, absent, err := l.selectRanks(ctx, query.Selection)
+	if err != nil {
+		return state.QueryResult{}, err
+	}
+	result := state.QueryResult{Absent: absent}
+	l.store.View(func(record *state.Record) {
+		result.Version = record.Version
+		result.Provider = record.Contract[contract.Provider]
+		result.UnjoinedReplicas = record.Unjoined()
+		for _, rank := range ranks {
+			if m := record.Member(rank); query.StateMask == 0 || query.StateMask&m.State.Mask() != 0 {
+				result.Members = append(result.Members, m)
+			}
+		}
+	})
+	return result, nil
+}
+
+// Unjoined lists the replicas that have never joined.
+func (l *Leader) Unjoined() (replicas []string) {
+	l.store.View(func(record *state.Record) { replicas = record.Unjoined() })
+	return replicas
+}

@@ -3,8 +3,23 @@ run:
   build-tags: [man, grpcnotrace]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, unconvert, unparam, usetesting, wastedassign]
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - intrange
+    - lll
+    - misspell
+    - modernize
+    - nolintlint
+    - unconvert
+    - unparam
+    - usetesting
+    - wastedassign
   settings:
+    lll:
+      line-length: 120
     errcheck:
       exclude-functions: [(*bufio.Writer).WriteString, (*bufio.Writer).WriteByte] # Flush reports it
   exclusions:

@@ -40,6 +40,55 @@ func within(path string, folders ...string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") })
 }
 
+// pure are the packages that only compute. They start no process, open no socket and know nothing of the wire.
+var pure = []string{
+	"/fabric", "/system/state", "/nettest/schedule", "/nettest/diagnose", "/inspect/answer", "/finding", "/hostlist", "/text",
+}
+
+func TestPurePackagesOnlyCompute(t *testing.T) {
+	effects := []string{
+		"os/exec", "syscall", "net/http", "golang.org/x/sys", "google.golang.org", "github.com/vishvananda/netlink",
+		"github.com/railyard-hpc/railyard/src/proto",
+	}
+	isPure := func(name string) bool { return within(name, pure...) || name == "/nettest" }
+	for name, paths := range imports(t) {
+		for _, path := range paths {
+			if isPure(name) && (within(path, effects...) || path[0] == '/' && !isPure(path)) {
+				t.Errorf("%s imports %s", name, path)
+			}
+		}
+	}
+}
+
+// These are the rules of docs/architecture.md.
+func TestImportsBetweenGroups(t *testing.T) {
+	const wire = "github.com/railyard-hpc/railyard/src/proto"
+	mayNotImport := map[string][]string{
+		"/engine":  {"/system/leader", "/system/member", "/system/store", "/nettest/coordinator", "/client"},
+		"/system":  {"/engine", "/nettest", "/probe", "/native", "/client"},
+		"/nettest": {"/system/leader", "/system/member", "/system/store", "/engine/runner"},
+		"/probe":   {"/engine", "/system", "/nettest", "/rpc", "/inspect", wire},
+		"/inspect": {"/engine", "/system/leader", "/system/member", "/rpc", "/client", wire},
+		"/render":  {"/client", "/rpc", wire},
+		"/cli":     {"/client", "/rpc", wire},
+	}
+	onlyFor := map[string][]string{"/server": {}, "/cli": {}, "/render": {"/cli"}, "/testutil": {}}
+	for name, paths := range imports(t) {
+		for _, path := range paths {
+			for group, forbidden := range mayNotImport {
+				if within(name, group) && within(path, forbidden...) {
+					t.Errorf("%s imports %s", name, path)
+				}
+			}
+			for group, users := range onlyFor {
+				if within(path, group) && !within(name, group) && !within(name, users...) {
+					t.Errorf("%s imports %s, which is for the programs or the tests", name, path)
+				}
+			}
+		}
+	}
+}
+
 func TestEachLibraryHasOneUser(t *testing.T) {
 	users := map[string]string{
 		"unsafe":                       "/native",

@@ -34,6 +34,7 @@ type Guest struct {
 // seconds, so let subtests share them.
 func Guests(t testing.TB, count int) []*Guest {
 	t.Helper()
+	Long(t)
 	for _, tool := range []string{"qemu-system-x86_64", "busybox", "ip", "rdma"} {
 		NeedTool(t, tool)
 	}

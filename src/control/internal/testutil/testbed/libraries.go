@@ -15,6 +15,7 @@ type Libraries struct {
 // SystemLibraries returns the distribution's pair, or skips the test.
 func SystemLibraries(t testing.TB) Libraries {
 	t.Helper()
+	Long(t)
 	NeedTool(t, "ucx_info")
 	NeedTool(t, "fi_info")
 	return Libraries{}
@@ -23,6 +24,7 @@ func SystemLibraries(t testing.TB) Libraries {
 // CurrentLibraries returns the recent pair under RAILYARD_TEST_LIBS, or skips the test.
 func CurrentLibraries(t testing.TB) Libraries {
 	t.Helper()
+	Long(t)
 	prefix := os.Getenv("RAILYARD_TEST_LIBS")
 	if prefix == "" {
 		Skip(t, "needs RAILYARD_TEST_LIBS, a prefix with a recent UCX and libfabric")

@@ -26,6 +26,7 @@ func Skip(t testing.TB, format string, args ...any) {
 // NeedRoot skips the test for an ordinary user.
 func NeedRoot(t testing.TB) {
 	t.Helper()
+	Long(t)
 	if os.Geteuid() != 0 {
 		Skip(t, "needs root")
 	}
@@ -42,11 +43,12 @@ func NeedTool(t testing.TB, name string) string {
 }
 
 // Samples returns a path in the folder of real configs and host captures, or skips the test.
+// They are not part of the repository, so even a strict run may skip.
 func Samples(t testing.TB, elem ...string) string {
 	t.Helper()
 	dir := os.Getenv("RAILYARD_TEST_SAMPLES")
 	if dir == "" {
-		Skip(t, "needs RAILYARD_TEST_SAMPLES, a folder of real configs and host captures")
+		t.Skip("needs RAILYARD_TEST_SAMPLES, a folder of real configs and host captures")
 	}
 	return filepath.Join(dir, filepath.Join(elem...))
 }
@@ -79,6 +81,7 @@ func check(t testing.TB, err error) {
 }
 
 // Long skips the test under -short. A test that takes more than about a second calls it.
+// So does whatever gives a test root, a guest, a library or the built programs.
 func Long(t testing.TB) {
 	t.Helper()
 	if testing.Short() {

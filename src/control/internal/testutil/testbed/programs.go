@@ -40,6 +40,7 @@ func Root(t testing.TB) string {
 
 func program(t testing.TB, name string) string {
 	t.Helper()
+	Long(t)
 	if programsDir == "" {
 		t.Fatal("this package's TestMain must call testbed.Main")
 	}
@@ -58,7 +59,8 @@ var buildPrograms = sync.OnceValue(func() error {
 		return err
 	}
 	// go test reuses a result until a file that the test itself looked at changes.
-	if err := fs.WalkDir(os.DirFS(root), "src", func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+	look := func(_ string, _ fs.DirEntry, err error) error { return err }
+	if err := fs.WalkDir(os.DirFS(root), "src", look); err != nil {
 		return err
 	}
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", programsDir, "./src/control/cmd/...")

@@ -31,25 +31,17 @@ type subject struct {
 	all    []plan.Engine
 }
 
-// rule finds one kind of fault. A new one needs only its entry in a list.
-type rule struct {
-	code  finding.Code
-	judge func(subject, reporter)
-}
+// rule finds one kind of fault. A new one needs its code, a row in docs/checks.md and an entry in one of these lists.
+type rule func(subject) finding.List
 
-var rules = slices.Concat(linkRules, placementRules, subnetRules, limitRules)
-
-// reporter adds a finding under the code of its rule.
-type reporter func(severity finding.Severity, message, fix string)
+var rules = slices.Concat(pcieRules, linkRules, railRules, rdmaRules, placementRules, subnetRules, limitRules)
 
 // Run judges the engines of a plan. The plan's own findings come first.
 func Run(cfg *config.Server, p plan.Plan) Report {
 	report := Report{Findings: slices.Clone(p.Findings)}
 	for _, engine := range p.Engines {
-		for _, r := range rules {
-			r.judge(subject{engine, cfg, p.Engines}, func(severity finding.Severity, message, fix string) {
-				report.Findings.Add(finding.Finding{Code: r.code, Severity: severity, Message: message, Fix: fix})
-			})
+		for _, judge := range rules {
+			report.Findings.Add(judge(subject{engine, cfg, p.Engines})...)
 		}
 	}
 	report.Ports = topology.Ports(p)
@@ -69,16 +61,18 @@ func Outdated(running, now plan.Plan) finding.List {
 		return nil
 	}
 	for i, e := range now.Engines {
+		before := running.Engines[i]
 		outdated := func(was, is string) finding.List {
-			return finding.List{finding.New(finding.Warning, CodeOutdated, "engine %d runs with %s, but the host has changed and now gives %s", i, was, is).
+			return finding.List{finding.New(finding.Warning, CodeOutdated,
+				"engine %d runs with %s, but the host has changed and now gives %s", i, was, is).
 				WithFix("systemctl restart railyard")}
 		}
-		for _, v := range slices.Concat(e.Env, running.Engines[i].Env) {
-			if was, is := running.Engines[i].Lookup(v.Name), e.Lookup(v.Name); was != is {
+		for _, v := range slices.Concat(e.Env, before.Env) {
+			if was, is := before.Lookup(v.Name), e.Lookup(v.Name); was != is {
 				return outdated(v.Name+"="+was, v.Name+"="+is)
 			}
 		}
-		if was, is := running.Engines[i].Fabric.Address.Addr(), e.Fabric.Address.Addr(); was.IsValid() && is.IsValid() && was != is {
+		if was, is := before.Fabric.Address.Addr(), e.Fabric.Address.Addr(); was.IsValid() && is.IsValid() && was != is {
 			return outdated("the address "+was.String(), is.String())
 		}
 	}

@@ -25,12 +25,9 @@ func isFindingCode(pkg string, typ ast.Expr) bool {
 	return ok && pkg == "finding" && name.Name == "Code"
 }
 
-// The codes are the rules' own, and every constant of type finding.Code in the product.
+// The codes are every constant of type finding.Code in the product.
 func TestThePageListsEveryCode(t *testing.T) {
 	codes := map[string]bool{}
-	for _, r := range rules {
-		codes[string(r.code)] = true
-	}
 	err := filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err

@@ -8,19 +8,21 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
+// Limits of the host that are below what DAOS requires.
+const (
+	CodeMemlock       finding.Code = "memlock"
+	CodeSocketBuffers finding.Code = "socket-buffers"
+	CodeMapCount      finding.Code = "map-count"
+)
+
 const keepSysctl = "  # and keep it in /etc/sysctl.d"
 
-// limitRules hold the host to the values that DAOS requires.
-var limitRules = []rule{
-	{"memlock", memlock},
-	{"socket-buffers", atLeast(1048576, "a burst of messages is dropped or stalls", "net/core/rmem_max", "net/core/rmem_default")},
-	{"map-count", atLeast(1000000, "registering memory fails once an engine has that many mappings", "vm/max_map_count")},
-}
+var limitRules = []rule{memlock, socketBuffers, mapCount}
 
-func memlock(s subject, report reporter) {
+func memlock(s subject) finding.List {
 	limit := s.Host.Tuning.Memlock
 	if limit == nil || *limit < 0 {
-		return
+		return nil
 	}
 	severity, effect := finding.Warning, "RDMA fails once that is registered"
 	switch {
@@ -31,21 +33,33 @@ func memlock(s subject, report reporter) {
 	case *limit <= 8<<20: // the usual defaults, which hardly hold the queues
 		severity = finding.Error
 	}
-	report(severity, fmt.Sprintf("engines may lock only %d KiB of memory (memlock): %s", *limit>>10, effect),
-		"ulimit -l unlimited  # under systemd, which ignores limits.conf: LimitMEMLOCK=infinity")
+	return finding.List{finding.New(severity, CodeMemlock,
+		"engines may lock only %d KiB of memory (memlock): %s", *limit>>10, effect).
+		WithFix("ulimit -l unlimited  # under systemd, which ignores limits.conf: LimitMEMLOCK=infinity")}
 }
 
-func atLeast(least int64, effect string, paths ...string) func(subject, reporter) {
-	return func(s subject, report reporter) {
-		var low, settings []string
-		for _, path := range paths {
-			if value, known := s.Host.Tuning.Sysctl[path]; known && value < least {
-				name := strings.ReplaceAll(path, "/", ".")
-				low, settings = append(low, fmt.Sprint(name, " is ", value)), append(settings, fmt.Sprint(name, "=", least))
-			}
-		}
-		if low != nil {
-			report(finding.Warning, fmt.Sprintf("%s, below %d: %s", strings.Join(low, " and "), least, effect), "sysctl -w "+strings.Join(settings, " ")+keepSysctl)
+func socketBuffers(s subject) finding.List {
+	const effect = "a DAOS engine with NVMe drives cannot set up SPDK's socket for PCI events"
+	return s.sysctlsBelow(1<<20, CodeSocketBuffers, effect, "net/core/rmem_max", "net/core/rmem_default")
+}
+
+func mapCount(s subject) finding.List {
+	const effect = "registering memory fails once an engine has that many mappings"
+	return s.sysctlsBelow(1_000_000, CodeMapCount, effect, "vm/max_map_count")
+}
+
+func (s subject) sysctlsBelow(least int64, code finding.Code, effect string, paths ...string) finding.List {
+	var low, settings []string
+	for _, path := range paths {
+		if value, known := s.Host.Tuning.Sysctl[path]; known && value < least {
+			name := strings.ReplaceAll(path, "/", ".")
+			low = append(low, fmt.Sprint(name, " is ", value))
+			settings = append(settings, fmt.Sprint(name, "=", least))
 		}
 	}
+	if low == nil {
+		return nil
+	}
+	return finding.List{finding.New(finding.Warning, code, "%s, below %d: %s", strings.Join(low, " and "), least, effect).
+		WithFix("sysctl -w %s%s", strings.Join(settings, " "), keepSysctl)}
 }

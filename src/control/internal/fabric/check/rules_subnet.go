@@ -15,11 +15,14 @@ import (
 
 // subnetRules are about a host with several interfaces on the fabric. By default
 // Linux answers ARP for all of them on any, and sends by the first whose route fits.
-var subnetRules = []rule{
-	{"subnet-sysctl", subnetSysctl},
-	{"subnet-route", subnetRoute},
-	{"subnet-shared", subnetShared},
-}
+var subnetRules = []rule{subnetSysctl, subnetRoute, subnetShared}
+
+// What can be wrong on such a host.
+const (
+	CodeSubnetSysctl finding.Code = "subnet-sysctl"
+	CodeSubnetRoute  finding.Code = "subnet-route"
+	CodeSubnetShared finding.Code = "subnet-shared"
+)
 
 // onSubnet lists the interfaces that are up on the engine's subnet, its own among them.
 func (s subject) onSubnet() []string {
@@ -57,14 +60,14 @@ func (s subject) sysctl(iface, name string) int64 {
 
 // subnetSysctl asks for the settings that DAOS requires of a host whose engines use several interfaces,
 // or share a subnet with another interface. It sets each interface alone, since "all" would reach management too.
-func subnetSysctl(s subject, report reporter) {
+func subnetSysctl(s subject) finding.List {
 	if !s.Fabric.Address.Addr().Is4() {
-		return
+		return nil
 	}
 	planned, neighbours := s.ipv4Interfaces(), s.onSubnet()
 	judged, situation := distinct(slices.Concat(planned, neighbours)), "are all on the fabric"
 	if len(judged) < 2 {
-		return
+		return nil
 	}
 	// 2 also demands that the asker is in the interface's subnet, which an engine on another subnet is not.
 	arpIgnore := 1
@@ -97,7 +100,7 @@ func subnetSysctl(s subject, report reporter) {
 		}
 	}
 	if faults == nil {
-		return
+		return nil
 	}
 	fix := "sysctl -w " + strings.Join(settings, " ") + keepSysctl
 	if settings == nil {
@@ -106,16 +109,17 @@ func subnetSysctl(s subject, report reporter) {
 	if management != nil {
 		fix += "; the default route's interface needs " + strings.Join(management, " and ")
 	}
-	report(finding.Warning, fmt.Sprintf("%s %s, and %s", list(judged), situation, strings.Join(distinct(faults), "; ")), fix)
+	return finding.List{finding.New(finding.Warning, CodeSubnetSysctl,
+		"%s %s, and %s", list(judged), situation, strings.Join(distinct(faults), "; ")).WithFix("%s", fix)}
 }
 
 // subnetRoute spares InfiniBand, whose RDMA traffic takes no IP route.
-func subnetRoute(s subject, report reporter) {
+func subnetRoute(s subject) finding.List {
 	f := s.Fabric
 	by := s.Host.Tuning.Egress[f.Address.Addr()]
 	onInfiniBand := f.Component == provider.IB && f.LinkLayer() != host.Ethernet
 	if by == "" || by == f.Link.Name || onInfiniBand || !slices.Contains(s.onSubnet(), by) {
-		return
+		return nil
 	}
 	message := fmt.Sprintf("what %s sends leaves by %s, whose route to their common subnet wins", f.Link.Name, by)
 	if f.Component == provider.IB {
@@ -124,25 +128,27 @@ func subnetRoute(s subject, report reporter) {
 	}
 	ports := topology.Ports(plan.Plan{Engines: s.all})
 	own := ports[slices.IndexFunc(ports, func(p topology.Port) bool { return p.Interface == f.Link.Name })]
-	report(finding.Warning, message, sourceRoutingFix(own, f.Address.Masked(), ports, s.Host.Routing))
+	return finding.List{finding.New(finding.Warning, CodeSubnetRoute, "%s", message).
+		WithFix("%s", sourceRoutingFix(own, f.Address.Masked(), ports, s.Host.Routing))}
 }
 
 // subnetShared finds a layout that UCX's tcp cannot use, whatever the rules by source say. Before 1.18 it does not bind
 // its sockets, so one interface carries all the traffic. Later releases take the other's peers for unreachable.
-func subnetShared(s subject, report reporter) {
+func subnetShared(s subject) finding.List {
 	f := s.Fabric
 	if f.Provider.Library() != provider.UCX || f.Component != provider.TCP || f.LinkLayer() == host.Loopback {
-		return
+		return nil
 	}
 	neighbours := s.onSubnet()
 	planned := slices.DeleteFunc(slices.Clone(neighbours), func(name string) bool {
 		return !slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == name })
 	})
 	if len(planned) > 1 || len(neighbours) > 1 && s.losesSubnetRoute() {
-		report(finding.Error,
-			fmt.Sprintf("%s are on one subnet, and UCX's tcp transport cannot keep each engine to its own", list(neighbours)),
-			"provider: ofi+tcp;ofi_rxm  # or give each interface its own subnet")
+		return finding.List{finding.New(finding.Error, CodeSubnetShared,
+			"%s are on one subnet, and UCX's tcp transport cannot keep each engine to its own", list(neighbours)).
+			WithFix("provider: ofi+tcp;ofi_rxm  # or give each interface its own subnet")}
 	}
+	return nil
 }
 
 // losesSubnetRoute reports that the main table sends the subnet's traffic by another interface than the engine's.

@@ -89,7 +89,7 @@ func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric
 			f.Component = IB
 		}
 	}
-	bad := cmp.Or(h.LibraryProblem(p.Library()), bridgeProblem(port), nameProblem(p, link))
+	bad := cmp.Or(h.LibraryProblem(p.Library()), bridgeProblem(port), h.nameProblem(p, link))
 	if bad == nil && f.Component == TCP {
 		bad = h.resolveTCP(&f, port)
 	} else if bad == nil {

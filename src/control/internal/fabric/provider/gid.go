@@ -7,7 +7,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // chooseGID finds the GID that carries the interface's address on RoCE.
@@ -51,7 +50,7 @@ func (h *Host) refillGIDsFix(link host.Interface) string {
 	case h.HasDefaultRoute(link):
 		return fmt.Sprintf("restart %s from the console: it also carries this host's default route", link.Name)
 	}
-	return fmt.Sprintf("ip link set dev %s down && ip link set dev %[1]s up", text.Shell(link.Name))
+	return restart(link, link.Name)
 }
 
 func (h *Host) emptyGIDTable(port *host.Port) *finding.Finding {

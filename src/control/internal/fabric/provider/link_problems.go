@@ -16,7 +16,7 @@ import (
 const pickFromScan = "pick a provider and an interface that `daos_server network scan -p all` lists"
 
 // nameProblem refuses a name that the engine would read as a list, a pattern or another name.
-func nameProblem(p Provider, link host.Interface) *finding.Finding {
+func (h *Host) nameProblem(p Provider, link host.Interface) *finding.Finding {
 	special := ",\uFFFD"
 	if p.Library() == UCX {
 		special += "^*?["
@@ -24,11 +24,28 @@ func nameProblem(p Provider, link host.Interface) *finding.Finding {
 	if !strings.ContainsAny(link.Name, special) {
 		return nil
 	}
-	// Older kernels rename only an interface that is down.
-	return new(finding.New(finding.Error, CodeBadName,
-		"the name %q cannot be passed to an engine as one device", link.Name).
-		WithFix("ip link set dev %s down && ip link set dev %[1]s name fabric0 up  # then set fabric_iface: fabric0",
-			text.Shell(link.Name)))
+	bad := finding.New(finding.Error, CodeBadName, "the name %q cannot be passed to an engine as one device", link.Name)
+	if h.HasDefaultRoute(link) {
+		return new(bad.WithFix("rename it from the console: it also carries this host's default route"))
+	}
+	return new(bad.WithFix("%s  # then set fabric_iface: fabric0", restart(link, "fabric0")))
+}
+
+// restart is the commands that take link down and bring it up under a name, which may be its own.
+func restart(link host.Interface, name string) string {
+	dev := text.Shell(link.Name)
+	commands := []string{fmt.Sprintf("ip link set dev %s down", dev)}
+	if name != link.Name {
+		commands = append(commands, fmt.Sprintf("ip link set dev %s name %s", dev, text.Shell(name)))
+		dev = text.Shell(name)
+	}
+	commands = append(commands, fmt.Sprintf("ip link set dev %s up", dev))
+	for _, a := range link.Routable() {
+		if a.Prefix.Addr().Is6() { // the kernel drops these when the interface goes down
+			commands = append(commands, fmt.Sprintf("ip address replace %s dev %s", a.Prefix, dev))
+		}
+	}
+	return strings.Join(commands, " && ")
 }
 
 // bridgeProblem refuses a port that leads only to the NVSwitches of a GPU board.
@@ -206,6 +223,9 @@ func (h *Host) addTrialAddress(link host.Interface) string {
 
 // ReplaceAddressFix takes an unusable address from link, and gives it one for trials if it has no other.
 func (h *Host) ReplaceAddressFix(link host.Interface, address netip.Prefix) string {
+	if h.HasDefaultRoute(link) {
+		return fmt.Sprintf("give %s another address from the console: it also carries this host's default route", link.Name)
+	}
 	remove := fmt.Sprintf("ip address del %s dev %s", address, text.Shell(link.Name))
 	if len(link.Routable()) > 1 {
 		return remove

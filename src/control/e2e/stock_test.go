@@ -42,12 +42,20 @@ func siteCertificates(t *testing.T) string {
 	var caKey *rsa.PrivateKey
 	for _, name := range []string{"daosCA", "server", "admin", "agent"} {
 		key := must(rsa.GenerateKey(rand.Reader, 2048))
-		template := &x509.Certificate{Subject: pkix.Name{Organization: []string{"DAOS"}, CommonName: name}, NotAfter: time.Now().Add(time.Hour), IsCA: ca == nil, BasicConstraintsValid: true}
+		template := &x509.Certificate{
+			Subject:               pkix.Name{Organization: []string{"DAOS"}, CommonName: name},
+			NotAfter:              time.Now().Add(time.Hour),
+			IsCA:                  ca == nil,
+			BasicConstraintsValid: true,
+		}
 		if ca == nil {
 			ca, caKey = template, key
 		}
 		der := must(x509.CreateCertificate(rand.Reader, template, ca, &key.PublicKey, caKey))
-		for ending, block := range map[string]*pem.Block{".crt": {Type: "CERTIFICATE", Bytes: der}, ".key": {Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}} {
+		for ending, block := range map[string]*pem.Block{
+			".crt": {Type: "CERTIFICATE", Bytes: der},
+			".key": {Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)},
+		} {
 			must(0, os.WriteFile(filepath.Join(dir, name+ending), pem.EncodeToMemory(block), 0o400))
 		}
 	}
@@ -55,7 +63,12 @@ func siteCertificates(t *testing.T) string {
 }
 
 func transportConfig(caDir, dir, role string) string {
-	return fmt.Sprintf("transport_config: {ca_cert: %s/daosCA.crt, cert: %s/%s.crt, key: %[2]s/%[3]s.key}\n", caDir, dir, role)
+	return fmt.Sprintf(
+		"transport_config: {ca_cert: %s/daosCA.crt, cert: %s/%s.crt, key: %[2]s/%[3]s.key}\n",
+		caDir,
+		dir,
+		role,
+	)
 }
 
 // stockTLS is either side of stock DAOS: TLS 1.2 with one suite.
@@ -63,9 +76,13 @@ func stockTLS(dir, role string) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must(os.ReadFile(dir + "/daosCA.crt")))
 	return &tls.Config{
-		Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(dir+"/"+role+".crt", dir+"/"+role+".key"))},
-		MinVersion:   tls.VersionTLS12, MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384},
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: roots, InsecureSkipVerify: true,
+		Certificates:       []tls.Certificate{must(tls.LoadX509KeyPair(dir+"/"+role+".crt", dir+"/"+role+".key"))},
+		MinVersion:         tls.VersionTLS12,
+		MaxVersion:         tls.VersionTLS12,
+		CipherSuites:       []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384},
+		ClientAuth:         tls.RequireAndVerifyClientCert,
+		ClientCAs:          roots,
+		InsecureSkipVerify: true,
 	}
 }
 
@@ -73,7 +90,16 @@ func stockTLS(dir, role string) *tls.Config {
 func startOnLoopback(t *testing.T, lines string) (*testbed.Process, string) {
 	t.Helper()
 	port := testbed.FreePort(t)
-	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n%s", port, shortDir(t), lines))
+	file := testbed.WriteFile(
+		t,
+		"daos_server.yml",
+		fmt.Sprintf(
+			"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n%s",
+			port,
+			shortDir(t),
+			lines,
+		),
+	)
 	server := testbed.Local(t).Start(t, testbed.Server(t), "start", "-o", file)
 	server.WaitForOutput(t, "listening")
 	return server, fmt.Sprint("127.0.0.1:", port)
@@ -101,7 +127,8 @@ func TestWhoMayScan(t *testing.T) {
 		if status.Code(err) != codes.Internal || len(details) != 1 {
 			t.Fatal(err)
 		}
-		if info := details[0].(*errdetails.ErrorInfo); info.GetReason() != "proto.fault.Fault" || info.GetMetadata()["Resolution"] != "did you mean ucx+all?" {
+		if info := details[0].(*errdetails.ErrorInfo); info.GetReason() != "proto.fault.Fault" ||
+			info.GetMetadata()["Resolution"] != "did you mean ucx+all?" {
 			t.Error(info)
 		}
 	})
@@ -129,7 +156,8 @@ func TestWhoMayScan(t *testing.T) {
 			transportConfig(site, generated, "admin"):      "from another authority",
 			"transport_config: {allow_insecure: true}":     "if it needs TLS",
 		} {
-			result := testbed.Local(t).Run(t, testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml", transport), "-l", withP256, "network", "scan")
+			result := testbed.Local(t).
+				Run(t, testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml", transport), "-l", withP256, "network", "scan")
 			expectOutput(t, result, min(len(want), 1), want)
 		}
 	})
@@ -145,10 +173,15 @@ func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq)
 		return nil, status.Error(codes.Internal, "incompatible components")
 	}
 	reply := &ctl.NetworkScanResp{Numacount: 2, Corespernuma: 24}
-	for entry := range map[string]bool{"ucx+all ib0": true, "ucx+all ib1": true, "ucx+all  ib1": true, "ofi+verbs;ofi_rxm ib0": true, "ofi+cxi hsn0": true} {
+	for entry := range map[string]bool{
+		"ucx+all ib0": true, "ucx+all ib1": true, "ucx+all  ib1": true, "ofi+verbs;ofi_rxm ib0": true, "ofi+cxi hsn0": true,
+	} {
 		words := strings.Fields(entry)
 		if slices.Contains([]string{"", "all", words[0]}, request.GetProvider()) && request.GetProvider() != "ucx+all" {
-			reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{Provider: words[0], Device: words[1], Netdevclass: 32})
+			reply.Interfaces = append(
+				reply.Interfaces,
+				&ctl.FabricInterface{Provider: words[0], Device: words[1], Netdevclass: 32},
+			)
 		}
 	}
 	if len(reply.Interfaces) == 0 {
@@ -160,13 +193,27 @@ func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq)
 func TestScanningStockServers(t *testing.T) {
 	site := siteCertificates(t)
 	serve := func(role string) string {
-		listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer(grpc.Creds(credentials.NewTLS(stockTLS(site, role))))
+		listener, server := must(
+			net.Listen("tcp", "127.0.0.1:0"),
+		), grpc.NewServer(
+			grpc.Creds(credentials.NewTLS(stockTLS(site, role))),
+		)
 		ctl.RegisterCtlSvcServer(server, stockServer{})
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
 		return listener.Addr().String()
 	}
-	control, hosts := testbed.WriteFile(t, "daos_control.yml", transportConfig(site, site, "admin")), serve("server")+","+serve("server")+","+serve("server")
+	control, hosts := testbed.WriteFile(
+		t,
+		"daos_control.yml",
+		transportConfig(site, site, "admin"),
+	), serve(
+		"server",
+	)+","+serve(
+		"server",
+	)+","+serve(
+		"server",
+	)
 	dmg := func(args ...string) testbed.Result {
 		return testbed.Local(t).Run(t, append([]string{testbed.Dmg(t), "-o", control, "network"}, args...)...)
 	}
@@ -174,7 +221,11 @@ func TestScanningStockServers(t *testing.T) {
 		"ucx+all": "ucx+all ib0 - - ucx+all ib1 - -", "ofi+verbs": "ofi+verbs;ofi_rxm ib0 - -", "ofi+cxi": "ofi+cxi hsn0 - -",
 	} {
 		result := dmg("scan", "-l", hosts, "-p", provider)
-		if text := strings.Join(strings.Fields(result.Stdout), " "); result.Status != 0 || !strings.HasSuffix(text, "- "+rows) || strings.Count(text, "NUMA Socket 0") != 1 {
+		if text := strings.Join(
+			strings.Fields(result.Stdout),
+			" ",
+		); result.Status != 0 || !strings.HasSuffix(text, "- "+rows) ||
+			strings.Count(text, "NUMA Socket 0") != 1 {
 			t.Error(result)
 		}
 	}

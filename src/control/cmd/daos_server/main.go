@@ -26,11 +26,13 @@ func main() {
 
 	a := &app{}
 	root := cli.Group(&cobra.Command{
-		Use:     "daos_server",
-		Short:   "Scan this host's fabric, plan its engines' transport settings and run them",
-		Example: "  daos_server network scan\n  daos_server config generate > daos_server.yml\n  daos_server start -o daos_server.yml",
+		Use:   "daos_server",
+		Short: "Scan this host's fabric, plan its engines' transport settings and run them",
+		Example: "  daos_server network scan\n  daos_server config generate > daos_server.yml\n" +
+			"  daos_server start -o daos_server.yml",
 	}, a.startCommand(), a.networkCommand(), a.configCommand(), a.certsCommand(), a.engineCommand())
-	root.PersistentFlags().StringVarP(&a.configPath, "config", "o", "", "the config file (default "+config.ServerPath+", if it exists)")
+	root.PersistentFlags().StringVarP(&a.configPath, "config", "o", "",
+		"the config file (default "+config.ServerPath+", if it exists)")
 	root.PersistentFlags().BoolVarP(&a.Debug, "debug", "b", false, "log at debug level")
 	a.Main(root)
 }
@@ -53,9 +55,10 @@ func (a *app) load(useDefault bool, flags map[string]*pflag.Flag) (*config.Serve
 
 func (a *app) startCommand() *cobra.Command {
 	cmd := a.Command(&cobra.Command{
-		Use:     "start",
-		Short:   "Plan, join the system, and start and supervise the engines",
-		Long:    "Plan, join the system, and start and supervise the engines.\nWith no engines configured, the server only answers dmg.",
+		Use:   "start",
+		Short: "Plan, join the system, and start and supervise the engines",
+		Long: "Plan, join the system, and start and supervise the engines.\n" +
+			"With no engines configured, the server only answers dmg.",
 		Example: "  daos_server start -o /etc/daos/daos_server.yml",
 	}, func(cmd *cobra.Command) (render.Result, error) {
 		flag := cmd.Flags().Lookup
@@ -75,6 +78,7 @@ func (a *app) startCommand() *cobra.Command {
 
 // engineCommand is how the server runs the built-in engine.
 func (a *app) engineCommand() *cobra.Command {
-	return a.Command(&cobra.Command{Use: "engine", Hidden: true, Example: "  daos_server start  # runs it with the planned environment"},
+	const example = "  daos_server start  # runs it with the planned environment"
+	return a.Command(&cobra.Command{Use: "engine", Hidden: true, Example: example},
 		func(cmd *cobra.Command) (render.Result, error) { return nil, endpoint.Run(cmd.Context()) })
 }

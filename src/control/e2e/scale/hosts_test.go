@@ -79,20 +79,33 @@ func (example twoRail) crowded(cards, functions, veths int) *host.Facts {
 	}
 	for n := range veths {
 		facts.Interfaces = append(facts.Interfaces, host.Interface{
-			Name: fmt.Sprint("veth", n), Class: host.ClassEthernet, Kind: "veth", State: host.LinkUp, MTU: 1500, Addresses: address(4, n+1),
+			Name: fmt.Sprint(
+				"veth",
+				n,
+			),
+			Class:     host.ClassEthernet,
+			Kind:      "veth",
+			State:     host.LinkUp,
+			MTU:       1500,
+			Addresses: address(4, n+1),
 		})
 	}
 	return facts
 }
 
 func address(subnet, n int) []host.Address {
-	return []host.Address{{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(subnet), byte(n >> 8), byte(n)}), 16)}}
+	return []host.Address{
+		{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(subnet), byte(n >> 8), byte(n)}), 16)},
+	}
 }
 
 // asServer answers for facts as a server with two engines does.
 func asServer(facts *host.Facts) inspect.Host {
 	cfg, _ := config.ParseServer(config.Source{Path: "daos_server.yml", Data: []byte(twoRailConfig), FileOnly: true})
-	return inspect.Host{Config: cfg, Facts: func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }}
+	return inspect.Host{
+		Config: cfg,
+		Facts:  func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil },
+	}
 }
 
 // withVeths returns a namespace host with an even number of interfaces, v0 and so on, each up with an address.
@@ -119,5 +132,11 @@ func startServer(t testing.TB, h *testbed.Host, certs, settings string) (server 
 	server = h.Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml",
 		transport(certs, "server")+"socket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n"+settings))
 	h.WaitForPort(t, config.DefaultPort)
-	return server, []string{testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml", transport(certs, "admin")), "-l", "127.0.0.1"}
+	return server, []string{
+		testbed.Dmg(t),
+		"-o",
+		testbed.WriteFile(t, "daos_control.yml", transport(certs, "admin")),
+		"-l",
+		"127.0.0.1",
+	}
 }

@@ -48,7 +48,15 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 func (j job) time(b *testing.B) cost {
 	b.Helper()
 	file := filepath.Join(b.TempDir(), "times.json")
-	hyperfine := []string{testbed.NeedTool(b, "hyperfine"), "--shell=none", "--ignore-failure", "--export-json", file, "--runs", fmt.Sprint(max(j.runs, 1))}
+	hyperfine := []string{
+		testbed.NeedTool(b, "hyperfine"),
+		"--shell=none",
+		"--ignore-failure",
+		"--export-json",
+		file,
+		"--runs",
+		fmt.Sprint(max(j.runs, 1)),
+	}
 	if j.prepare != nil {
 		hyperfine = append(hyperfine, "--prepare", shellescape.QuoteCommand(j.prepare))
 	}

@@ -32,8 +32,8 @@ func (v versionResult) Text(p *render.Page) {
 }
 
 func (a *App) versionCommand(program string) *cobra.Command {
-	return a.Command(&cobra.Command{Use: "version", Short: "Print this program's version", Example: "  " + program + " version"},
-		func(*cobra.Command) (render.Result, error) {
-			return versionResult{program, Version(), runtime.Version()}, nil
-		})
+	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Example: "  " + program + " version"}
+	return a.Command(cmd, func(*cobra.Command) (render.Result, error) {
+		return versionResult{program, Version(), runtime.Version()}, nil
+	})
 }

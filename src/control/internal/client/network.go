@@ -31,7 +31,7 @@ func (c *Client) Plans(ctx context.Context, hosts []string, engine *int) answer.
 func (c *Client) Check(ctx context.Context, hosts []string) answer.Verdict {
 	ask := func(ctx context.Context, conn grpc.ClientConnInterface) (check.Report, proto.Message, error) {
 		reply, err := pb.NewNetworkClient(conn).Check(ctx, &pb.CheckRequest{})
-		return rpc.ReportIn(reply, nil), reply, err
+		return rpc.ReportFromProto(reply), reply, err
 	}
 	return answer.Judge(gather(ctx, c, hosts, ask))
 }

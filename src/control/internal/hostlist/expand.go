@@ -80,10 +80,14 @@ func split(list string) []string {
 // expandEntry multiplies out the brackets of one entry, into at most room names.
 func expandEntry(entry string, room int) ([]string, *Error) {
 	if strings.Count(entry, "[") > maxBrackets {
-		return nil, &Error{Cause: fmt.Sprintf("it has more than the limit of %d ranges in a name", maxBrackets), Fix: "check for a missing comma"}
+		return nil, &Error{
+			Cause: fmt.Sprintf("it has more than the limit of %d ranges in a name", maxBrackets),
+			Fix:   "check for a missing comma",
+		}
 	}
 	names := []string{""}
-	if literal, rest, ok := strings.Cut(entry, "]"); ok && strings.HasPrefix(literal, "[") && strings.Contains(literal, ":") {
+	literal, rest, ok := strings.Cut(entry, "]")
+	if ok && strings.HasPrefix(literal, "[") && strings.Contains(literal, ":") {
 		names[0], entry = literal+"]", rest // an IPv6 address, not a range
 	}
 	for {
@@ -111,9 +115,10 @@ func expandEntry(entry string, room int) ([]string, *Error) {
 				product = append(product, name+text+number)
 			}
 		}
-		if names, entry = product, rest; !open {
-			return names, nil
+		if !open {
+			return product, nil
 		}
+		names, entry = product, rest
 	}
 }
 
@@ -122,7 +127,8 @@ func expandRanges(ranges string) ([]string, *Error) {
 	var numbers []string
 	for span := range strings.SplitSeq(ranges, ",") {
 		from, to, isRange := strings.Cut(span, "-")
-		if from, to = strings.TrimSpace(from), strings.TrimSpace(to); !isRange {
+		from, to = strings.TrimSpace(from), strings.TrimSpace(to)
+		if !isRange {
 			to = from
 		}
 		first, errFirst := strconv.ParseUint(from, 10, 63)
@@ -157,7 +163,10 @@ func address(name string, defaultPort uint16) (string, *Error) {
 	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), letters) == "" {
 		host = ip.String()
 	} else if host == "" || strings.Trim(host, letters) != "" {
-		return "", &Error{Cause: fmt.Sprintf("%q is neither a host name nor an IP address", host), Fix: "write node1, node[1-4]:10001 or [fd00::1]:10001"}
+		return "", &Error{
+			Cause: fmt.Sprintf("%q is neither a host name nor an IP address", host),
+			Fix:   "write node1, node[1-4]:10001 or [fd00::1]:10001",
+		}
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }

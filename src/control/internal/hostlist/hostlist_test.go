@@ -31,7 +31,8 @@ func TestExpandNamesTheCause(t *testing.T) {
 		"n[1-2": "bracket", "n1]": "bracket", "n[2-1]": "rising", "n[a-c]": "rising", "n[]": "rising",
 		"n:0": "port", "n:70000": "port", "n:": "port", ":7": "host name", "a;b": "host name", "a\x1b[1]": "host name",
 		"r[1-16384]n[1-16384]": "65536", "n[0-65536]": "65536", "a[1-65536],b": "65536", "n[0-999999999999999999]": "65536",
-		strings.Repeat("n", 300): "longer", strings.Repeat("n", 254): "longer", "n[1-60000]" + strings.Repeat("[1]", 200): "ranges",
+		strings.Repeat("n", 300): "longer", strings.Repeat("n", 254): "longer",
+		"n[1-60000]" + strings.Repeat("[1]", 200): "ranges",
 	} {
 		if _, err := Expand([]string{list}, 1); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q gives %v, want %q", list, err, want)
@@ -83,7 +84,9 @@ func TestFoldIsTheInverseOfExpand(t *testing.T) {
 }
 
 func FuzzExpand(f *testing.F) {
-	for _, seed := range []string{"node[01-16,20]:10001,127.1.[0-1].[1-2]", "[::1]:7 fd00::[1-9]", fmt.Sprintf("n%030d,n1", 7)} {
+	for _, seed := range []string{
+		"node[01-16,20]:10001,127.1.[0-1].[1-2]", "[::1]:7 fd00::[1-9]", fmt.Sprintf("n%030d,n1", 7),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, list string) {

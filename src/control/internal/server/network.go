@@ -33,7 +33,7 @@ func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply,
 		return nil, err
 	}
 	report.Machine = probe.Machine()
-	return rpc.Report(report), nil
+	return rpc.ReportToProto(report), nil
 }
 
 func (n network) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.SnapshotReply, error) {

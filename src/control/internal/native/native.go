@@ -34,6 +34,16 @@ func (f Func) Call(args ...uintptr) uintptr {
 	return result
 }
 
+// Pointer is the address of a C function of type F, as found in a library's table of functions.
+type Pointer[F any] uintptr
+
+// Bind returns the function. Use Func where speed counts.
+func (p Pointer[F]) Bind() F {
+	var function F
+	purego.RegisterFunc(&function, uintptr(p))
+	return function
+}
+
 // Load opens a library by its soname and binds each field of the struct at api,
 // a func or a Func, to the symbol that its tag `c` names.
 func Load(soname string, api any) (Library, error) {
@@ -41,7 +51,7 @@ func Load(soname string, api any) (Library, error) {
 	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(soname, purego.RTLD_LAZY)
 	if err != nil {
-		// The loader says the same of a missing dependency, under that one's name.
+		// A missing dependency gives the same words, but begins with the dependency's name.
 		if strings.HasPrefix(err.Error(), soname+": cannot open shared object file: No such file") {
 			return 0, fmt.Errorf("%s is %w", soname, ErrAbsent)
 		}
@@ -123,3 +133,9 @@ func SetenvDefault(variables ...string) {
 func CString(s string) *byte {
 	return &append([]byte(s), 0)[0]
 }
+
+// AddressOf returns the address of a buffer, which must lie in memory that never moves: not on a goroutine's stack.
+func AddressOf(buffer []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) }
+
+// RegisterMemory names that step in an error, with the usual cause of its failure.
+const RegisterMemory = "register memory (is `ulimit -l` unlimited?)"

@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Redirect makes this library alone call others in place of functions that it imports. It changes all or none.
+// Redirect patches this library's import table, so that it calls the replacements in place of the named functions.
+// Other libraries are not affected. It changes all entries or none.
 func (l Library) Redirect(replacements map[string]uintptr) error {
 	record := l.linkMap()
 	slots, err := importSlots(unix.BytePtrToString(record.name), replacements)
@@ -20,7 +21,7 @@ func (l Library) Redirect(replacements map[string]uintptr) error {
 		return err
 	}
 	pageSize := os.Getpagesize()
-	for offset := range slots { // the loader may have sealed them
+	for offset := range slots { // the loader may have made them read-only
 		page := unsafe.Add(record.base, offset/pageSize*pageSize)
 		if err := unix.Mprotect(unsafe.Slice((*byte)(page), pageSize), unix.PROT_READ|unix.PROT_WRITE); err != nil {
 			return err
@@ -45,7 +46,9 @@ func importSlots(path string, replacements map[string]uintptr) (map[int]uintptr,
 	}
 	slots := map[int]uintptr{}
 	for _, section := range file.Sections {
-		if section.Type != elf.SHT_RELA || section.Flags&elf.SHF_ALLOC == 0 || file.Class != elf.ELFCLASS64 { //nolint:misspell // ELF's own name
+		loaded := section.Flags&elf.SHF_ALLOC != 0
+		relocations := section.Type == elf.SHT_RELA //nolint:misspell // ELF's own name
+		if !loaded || !relocations || file.Class != elf.ELFCLASS64 {
 			continue
 		}
 		table, err := section.Data()

@@ -1,11 +1,11 @@
 package ofi
 
-import "github.com/railyard-hpc/railyard/src/control/internal/native"
-
 // These mirror libfabric's headers on 64-bit Linux. TestABI checks each of
 // them. libfabric only ever appends to a struct.
 
 const (
+	capMessage    = 1 << 1
+	capRMA        = 1 << 2
 	capTagged     = 1 << 3
 	modeContext   = 1 << 59
 	modeContext2  = 1 << 52
@@ -16,22 +16,34 @@ const (
 	mrAllocated   = 1 << 5
 	mrProviderKey = 1 << 6
 
-	endpointRDM = 3
+	endpointConnected = 1
+	endpointRDM       = 3
 
 	formatIPv4 = 2
 	formatIPv6 = 3
 
-	threadDomain       = 3
-	progressManual     = 2
-	queueFormatContext = 1
-	commandEnable      = 6
-	accessReceive      = 1 << 10
-	accessSend         = 1 << 11
-	anyPeer            = ^uintptr(0)
+	threadDomain         = 3
+	progressManual       = 2
+	queueFormatContext   = 1
+	commandEnable        = 6
+	accessRead           = 1 << 8
+	accessWrite          = 1 << 9
+	accessRemoteRead     = 1 << 12
+	accessRemoteWrite    = 1 << 13
+	flagCompletion       = 1 << 24
+	flagDeliveryComplete = 1 << 28
+	accessReceive        = 1 << 10
+	accessSend           = 1 << 11
+	anyPeer              = ^uintptr(0)
 
 	errAgain     = -11
 	errNoData    = -61
 	errAvailable = -259
+
+	waitAny      = 1
+	eventNotify  = 0
+	eventRequest = 1
+	classLog     = 26
 
 	mallocMmapThreshold = -3
 
@@ -39,16 +51,19 @@ const (
 )
 
 type info struct {
-	next          *info  `c:"next"`
-	caps          uint64 `c:"caps"`
-	mode          uint64 `c:"mode"`
-	addressFormat uint32 `c:"addr_format"`
-	_             [2]uintptr
-	source        *byte `c:"src_addr"`
-	_             [4]uintptr
-	endpoint      *endpointAttr `c:"ep_attr"`
-	domain        *domainAttr   `c:"domain_attr"`
-	fabric        *fabricAttr   `c:"fabric_attr"`
+	next            *info   `c:"next"`
+	caps            uint64  `c:"caps"`
+	mode            uint64  `c:"mode"`
+	addressFormat   uint32  `c:"addr_format"`
+	sourceSize      uintptr `c:"src_addrlen"`
+	destinationSize uintptr `c:"dest_addrlen"`
+	source          *byte   `c:"src_addr"`
+	destination     *byte   `c:"dest_addr"`
+	request         *object `c:"handle"`
+	_               [2]uintptr
+	endpoint        *endpointAttr `c:"ep_attr"`
+	domain          *domainAttr   `c:"domain_attr"`
+	fabric          *fabricAttr   `c:"fabric_attr"`
 }
 
 type endpointAttr struct {
@@ -93,106 +108,61 @@ type queueAttr struct {
 }
 
 type errorEntry struct {
-	_    [7]uintptr
-	code int32 `c:"err"`
-	_    room
+	_            [7]uintptr
+	code         int32   `c:"err"`
+	providerCode int32   `c:"prov_errno"`
+	data         uintptr `c:"err_data"`
+	_            room
+}
+
+type eventQueueAttr struct {
+	_     uintptr
+	flags uint64 `c:"flags"`
+	wait  int32  `c:"wait_obj"`
+	_     int32
+	_     uintptr
+}
+
+type connectionEvent struct {
+	_    uintptr
+	info *info `c:"info"`
+	_    room  // for what the caller sent along
+}
+
+type eventError struct {
+	_        [3]uintptr
+	code     int32 `c:"err"`
+	_        int32
+	data     *byte   `c:"err_data"`
+	dataSize uintptr `c:"err_data_size"`
+}
+
+type localRange struct {
+	start uintptr `c:"iov_base"`
+	size  uintptr `c:"iov_len"`
+}
+
+type remoteRange struct {
+	start uint64  `c:"addr"`
+	size  uintptr `c:"len"`
+	key   uint64  `c:"key"`
+}
+
+type rmaMessage struct {
+	local       *localRange  `c:"msg_iov"`
+	descriptor  *uintptr     `c:"desc"`
+	localCount  uintptr      `c:"iov_count"`
+	peer        uintptr      `c:"addr"`
+	remote      *remoteRange `c:"rma_iov"`
+	remoteCount uintptr      `c:"rma_iov_count"`
+	scratch     *scratch     `c:"context"`
+	_           uint64
 }
 
 // room is for the fields of later releases.
-type room [8]uintptr
+type room [32]uintptr
 
-// scratch is the provider's, for as long as an operation lasts.
+// scratch is memory that the provider may use for as long as an operation lasts.
 type scratch struct {
 	_ [8]uintptr
-}
-
-// Most of libfabric's API is inline functions, which call through tables in its objects.
-
-type object struct {
-	_   [2]uintptr
-	ops *objectOps `c:"ops"`
-}
-
-type objectOps struct {
-	_       uintptr
-	close   native.Func `c:"close"`
-	bind    native.Func `c:"bind"`
-	control native.Func `c:"control"`
-}
-
-type fabric struct {
-	object `c:"fid"`
-	ops    *fabricOps `c:"ops"`
-}
-
-type fabricOps struct {
-	_          uintptr
-	openDomain native.Func `c:"domain"`
-}
-
-type domain struct {
-	object `c:"fid"`
-	ops    *domainOps `c:"ops"`
-	memory *memoryOps `c:"mr"`
-}
-
-type domainOps struct {
-	_            uintptr
-	openVector   native.Func `c:"av_open"`
-	openQueue    native.Func `c:"cq_open"`
-	openEndpoint native.Func `c:"endpoint"`
-}
-
-type memoryOps struct {
-	_        uintptr
-	register native.Func `c:"reg"`
-}
-
-type region struct {
-	_          object
-	descriptor uintptr `c:"mem_desc"`
-}
-
-type vector struct {
-	object `c:"fid"`
-	ops    *vectorOps `c:"ops"`
-}
-
-type vectorOps struct {
-	_      uintptr
-	insert native.Func `c:"insert"`
-	_      [2]uintptr
-	remove native.Func `c:"remove"`
-}
-
-type queue struct {
-	object `c:"fid"`
-	ops    *queueOps `c:"ops"`
-}
-
-type queueOps struct {
-	_         uintptr
-	read      native.Func `c:"read"`
-	_         uintptr
-	readError native.Func `c:"readerr"`
-}
-
-type endpoint struct {
-	object     `c:"fid"`
-	_          uintptr
-	connection *connectionOps `c:"cm"`
-	_          [2]uintptr
-	tagged     *taggedOps `c:"tagged"`
-}
-
-type connectionOps struct {
-	_    [2]uintptr
-	name native.Func `c:"getname"`
-}
-
-type taggedOps struct {
-	_       uintptr
-	receive native.Func `c:"recv"`
-	_       [2]uintptr
-	send    native.Func `c:"send"`
 }

@@ -30,7 +30,8 @@ func unsolicitedWriteRecv() map[string]bool {
 	capable := map[string]bool{}
 	for _, device := range unsafe.Slice(list, count) {
 		name := verbs.Name(device)
-		if driver, _ := os.Readlink(filepath.Join("/sys/class/infiniband", name, "device/driver")); !strings.HasSuffix(driver, "/efa") {
+		driver, _ := os.Readlink(filepath.Join("/sys/class/infiniband", name, "device/driver"))
+		if !strings.HasSuffix(driver, "/efa") {
 			continue
 		}
 		context := verbs.Open(device)

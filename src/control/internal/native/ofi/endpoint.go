@@ -27,20 +27,20 @@ type Endpoint struct {
 
 	peer                uintptr
 	sendTag, receiveTag uintptr
-	operations          []operation // since all had last ended
+	operations          []oldOperation // since all had last ended
 	started, ended      int
 	scratch             [maxOperations]scratch
 	completions         [maxOperations]uintptr
 }
 
 const (
-	maxOperations = 128       // between two calls of Wait
-	tagMask       = 1<<48 - 1 // providers keep some upper bits for themselves
+	maxOperations = 128 // between two calls of Wait
+	tagMask       = 1<<48 - 1
 	// connectionStep is how often rxm looks at its connections while it is polled.
 	connectionStep = time.Millisecond
 )
 
-type operation struct {
+type oldOperation struct {
 	buffer []byte
 	tag    uintptr
 	send   bool
@@ -57,7 +57,7 @@ func Open(provider, domainName string, source netip.AddrPort, memory []byte) (*E
 	}
 	// Or malloc would learn to keep the large pools of each closed endpoint, once for each thread.
 	fi.Mallopt(mallocMmapThreshold, 128<<10)
-	list, err := query(provider)
+	list, err := query(provider, endpointRDM, capTagged)
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +79,11 @@ func Open(provider, domainName string, source netip.AddrPort, memory []byte) (*E
 	if err := check("open the fabric", fi.OpenFabric(e.info.fabric, &f, 0)); err != nil {
 		return nil, err
 	}
-	if err := check("open "+domainName, f.ops.openDomain.Call(uintptr(unsafe.Pointer(f)), uintptr(unsafe.Pointer(e.info)), uintptr(unsafe.Pointer(&e.domain)), 0)); err != nil {
+	if err := check("open "+domainName, native.Func(f.ops.openDomain).Call(uintptr(unsafe.Pointer(f)), uintptr(unsafe.Pointer(e.info)), uintptr(unsafe.Pointer(&e.domain)), 0)); err != nil {
 		return nil, err
 	}
 	var r *region
-	if err := check("register memory (is `ulimit -l` unlimited?)", e.domain.memory.register.Call(e.domain.handle(),
+	if err := check("register memory (is `ulimit -l` unlimited?)", native.Func(e.domain.memory.register).Call(e.domain.handle(),
 		uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), accessSend|accessReceive, 0, 0, 0, uintptr(unsafe.Pointer(&r)), 0)); err != nil {
 		return nil, err
 	}
@@ -96,8 +96,6 @@ func Open(provider, domainName string, source netip.AddrPort, memory []byte) (*E
 	}
 	return e, nil
 }
-
-func (o *object) handle() uintptr { return uintptr(unsafe.Pointer(o)) }
 
 func (e *Endpoint) hasPort() bool { return e.info.sourceIP().IsValid() }
 
@@ -115,23 +113,23 @@ func (e *Endpoint) Port() uint16 {
 func (e *Endpoint) open() (address []byte, err error) {
 	d := e.domain
 	if err := cmp.Or(
-		check("open an address vector", d.ops.openVector.Call(d.handle(), uintptr(unsafe.Pointer(new(vectorAttr))), uintptr(unsafe.Pointer(&e.vector)), 0)),
-		check("open a completion queue", d.ops.openQueue.Call(d.handle(), uintptr(unsafe.Pointer(&queueAttr{format: queueFormatContext})), uintptr(unsafe.Pointer(&e.queue)), 0)),
-		check("open an endpoint", d.ops.openEndpoint.Call(d.handle(), uintptr(unsafe.Pointer(e.info)), uintptr(unsafe.Pointer(&e.endpoint)), 0)),
+		check("open an address vector", native.Func(d.ops.openVector).Call(d.handle(), uintptr(unsafe.Pointer(new(vectorAttr))), uintptr(unsafe.Pointer(&e.vector)), 0)),
+		check("open a completion queue", native.Func(d.ops.openQueue).Call(d.handle(), uintptr(unsafe.Pointer(&queueAttr{format: queueFormatContext})), uintptr(unsafe.Pointer(&e.queue)), 0)),
+		check("open an endpoint", native.Func(d.ops.openEndpoint).Call(d.handle(), uintptr(unsafe.Pointer(e.info)), uintptr(unsafe.Pointer(&e.endpoint)), 0)),
 	); err != nil {
 		return nil, err
 	}
 	ep := e.endpoint
 	if err := cmp.Or(
-		check("bind the address vector", ep.ops.bind.Call(ep.handle(), e.vector.handle(), 0)),
-		check("bind the completion queue", ep.ops.bind.Call(ep.handle(), e.queue.handle(), accessSend|accessReceive)),
-		check("listen", ep.ops.control.Call(ep.handle(), commandEnable, 0)),
+		check("bind the address vector", native.Func(ep.ops.bind).Call(ep.handle(), e.vector.handle(), 0)),
+		check("bind the completion queue", native.Func(ep.ops.bind).Call(ep.handle(), e.queue.handle(), accessSend|accessReceive)),
+		check("listen", native.Func(ep.ops.control).Call(ep.handle(), commandEnable, 0)),
 	); err != nil {
 		return nil, err
 	}
 	address = make([]byte, 256)
 	size := uintptr(len(address))
-	if err := check("get the endpoint's address", ep.connection.name.Call(ep.handle(), uintptr(unsafe.Pointer(&address[0])), uintptr(unsafe.Pointer(&size)))); err != nil {
+	if err := check("get the endpoint's address", native.Func(ep.connection.name).Call(ep.handle(), uintptr(unsafe.Pointer(&address[0])), uintptr(unsafe.Pointer(&size)))); err != nil {
 		return nil, err
 	}
 	return address[:size], nil
@@ -144,7 +142,7 @@ func (e *Endpoint) Addresses() (full, netOnly []byte) { return e.address, e.addr
 func (e *Endpoint) Connect(_ context.Context, peer []byte, id uint64, _ bool) error {
 	e.peer, e.sendTag, e.receiveTag = anyPeer, uintptr(id), uintptr(id)
 	if len(peer) != len(e.address) ||
-		int32(e.vector.ops.insert.Call(e.vector.handle(), uintptr(unsafe.Pointer(&peer[0])), 1, uintptr(unsafe.Pointer(&e.peer)), 0, 0)) != 1 {
+		int32(native.Func(e.vector.ops.insert).Call(e.vector.handle(), uintptr(unsafe.Pointer(&peer[0])), 1, uintptr(unsafe.Pointer(&e.peer)), 0, 0)) != 1 {
 		return errors.New("the peer's address is of another kind than this engine's")
 	}
 	// The provider would send through a call that the peer has given up. It takes some steps to find that one dead.
@@ -163,16 +161,16 @@ func (e *Endpoint) Skip([]byte) {}
 // Send queues the next message.
 func (e *Endpoint) Send(message []byte) {
 	e.sendTag++
-	e.operations = append(e.operations, operation{message, e.sendTag & tagMask, true})
+	e.operations = append(e.operations, oldOperation{message, e.sendTag & tagMask, true})
 }
 
 // Receive queues the buffer for the next message.
 func (e *Endpoint) Receive(buffer []byte) {
 	e.receiveTag++
-	e.operations = append(e.operations, operation{buffer, e.receiveTag & tagMask, false})
+	e.operations = append(e.operations, oldOperation{buffer, e.receiveTag & tagMask, false})
 }
 
-func (e *Endpoint) start(op operation) int32 {
+func (e *Endpoint) start(op oldOperation) int32 {
 	buffer, scratch := uintptr(unsafe.Pointer(&op.buffer[0])), uintptr(unsafe.Pointer(&e.scratch[e.started]))
 	if op.send {
 		return int32(e.endpoint.tagged.send.Call(e.endpoint.handle(), buffer, uintptr(len(op.buffer)), e.descriptor, e.peer, op.tag, scratch))
@@ -193,7 +191,7 @@ func (e *Endpoint) poll() (done bool, err error) {
 	switch count := int32(e.queue.ops.read.Call(e.queue.handle(), uintptr(unsafe.Pointer(&e.completions)), maxOperations)); {
 	case count == errAvailable:
 		var entry errorEntry
-		e.queue.ops.readError.Call(e.queue.handle(), uintptr(unsafe.Pointer(&entry)), 0)
+		native.Func(e.queue.ops.readError).Call(e.queue.handle(), uintptr(unsafe.Pointer(&entry)), 0)
 		return false, fmt.Errorf("transfer: %s", fi.Strerror(max(entry.code, -entry.code)))
 	case count >= 0:
 		e.ended += int(count)
@@ -223,10 +221,6 @@ func (e *Endpoint) Transports() []string {
 // Only closing an endpoint ends its connections and its sends, so it is opened
 // anew. Without a port (EFA) that changes its address, and is the last resort.
 func (e *Endpoint) Disconnect() error {
-	if !e.hasPort() && len(e.operations) == 0 {
-		e.vector.ops.remove.Call(e.vector.handle(), uintptr(unsafe.Pointer(&e.peer)), 1, 0)
-		return nil
-	}
 	e.Close()
 	e.forget()
 	address, err := e.open()
@@ -250,6 +244,6 @@ func (e *Endpoint) Close() {
 		_, _ = e.poll()
 	}
 	for _, o := range []*object{&e.endpoint.object, &e.queue.object, &e.vector.object} {
-		o.ops.close.Call(o.handle())
+		native.Func(o.ops.close).Call(o.handle())
 	}
 }

@@ -49,7 +49,7 @@ func Probe(settings bool) host.Library {
 		if !slices.Contains(answer.Components, c.name) || c.name != "tcp" && len(rdmaDevices) == 0 {
 			continue
 		}
-		list, err := query(c.name)
+		list, err := query(c.name, endpointRDM, capTagged)
 		if err != nil {
 			answer.Complaints = append(answer.Complaints, err.Error())
 		}
@@ -66,7 +66,8 @@ func Probe(settings bool) host.Library {
 
 func builtComponents() ([]string, error) {
 	var list *info
-	if code := fi.GetInfo(min(fi.Version(), apiVersion), nil, nil, providersOnly, nil, &list); code != errNoData && code < 0 {
+	code := fi.GetInfo(min(fi.Version(), apiVersion), nil, nil, providersOnly, nil, &list)
+	if code < 0 && code != errNoData {
 		return nil, check("list the providers", code)
 	}
 	var names []string
@@ -92,7 +93,8 @@ func offers(list *info, providers []string) []host.Offer {
 		}
 	}
 	slices.SortFunc(found, func(a, b host.Offer) int {
-		return cmp.Or(cmp.Compare(a.Transport, b.Transport), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Address, b.Address))
+		return cmp.Or(
+			cmp.Compare(a.Transport, b.Transport), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Address, b.Address))
 	})
 	return slices.Compact(found)
 }

@@ -14,8 +14,9 @@ const (
 	eventMapped   = 1 << 16
 	eventUnmapped = 1 << 17
 
-	logLevelWarn = 2
-	logStop      = 0
+	logLevelDiagnostic = 3
+	logStop            = 0
+	logContinue        = 1
 
 	printConfig = 1 << 0
 	printDoc    = 1 << 2
@@ -66,10 +67,14 @@ const (
 	apiMajor, apiMinor = 1, 12
 
 	statusInProgress = 1
+	statusBusy       = -15
+	statusRejected   = -23
 	statusLast       = -100
 
 	contextFieldFeatures = 1 << 0
 	featureTag           = 1 << 0
+	featureRMA           = 1 << 1
+	featureWakeup        = 1 << 4
 
 	workerFieldThreadMode = 1 << 0
 	threadSerialized      = 1
@@ -81,18 +86,23 @@ const (
 	memoryFieldAddress = 1 << 0
 	memoryFieldLength  = 1 << 1
 
-	endpointFieldAddress      = 1 << 0
-	endpointFieldErrorMode    = 1 << 1
-	endpointFieldErrorHandler = 1 << 2
-	errorModePeer             = 1
-	closeForce                = 1 << 0
+	endpointFieldAddress       = 1 << 0
+	endpointFieldErrorMode     = 1 << 1
+	endpointFieldErrorHandler  = 1 << 2
+	endpointFieldSockaddr      = 1 << 4
+	endpointFieldFlags         = 1 << 5
+	endpointFieldLocalSockaddr = 1 << 8
+	endpointClientServer       = 1 << 0
+	errorModePeer              = 1
 
-	requestFieldFlags  = 1 << 4
+	listenerFieldSockaddr = 1 << 0
+	listenerFieldHandler  = 1 << 2
+	listenerAttrSockaddr  = 1 << 0
+
 	requestFieldMemory = 1 << 8
 )
 
-// UCX copies some of these whole, whatever the field mask says, so each is
-// followed by room for the fields of later releases.
+// room is for the fields of later releases. UCX copies some structs whole, whatever their field mask says.
 type room [32]uintptr
 
 type contextParams struct {
@@ -128,7 +138,31 @@ type endpointParams struct {
 	address      *byte   `c:"address"`
 	errorMode    int32   `c:"err_mode"`
 	errorHandler uintptr `c:"err_handler.cb"`
+	_            [2]uintptr
+	flags        uint32   `c:"flags"`
+	listener     sockaddr `c:"sockaddr"`
+	_            [2]uintptr
+	local        sockaddr `c:"local_sockaddr"`
 	_            room
+}
+
+type sockaddr struct {
+	bytes *byte  `c:"addr"`
+	size  uint32 `c:"addrlen"`
+}
+
+type listenerParams struct {
+	fieldMask uint64   `c:"field_mask"`
+	address   sockaddr `c:"sockaddr"`
+	_         [2]uintptr
+	handler   uintptr `c:"conn_handler.cb"`
+	_         room
+}
+
+type listenerAttr struct {
+	fieldMask uint64    `c:"field_mask"`
+	address   [128]byte `c:"sockaddr"`
+	_         room
 }
 
 type requestParams struct {
@@ -137,8 +171,4 @@ type requestParams struct {
 	_         [7]uintptr
 	memory    uintptr `c:"memh"`
 	_         room
-}
-
-type tagInfo struct {
-	_ [2]uint64
 }

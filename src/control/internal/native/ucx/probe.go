@@ -14,15 +14,19 @@ import (
 )
 
 var uct struct {
-	Components       func(list **uintptr, count *uint32) status                                       `c:"uct_query_components"`
-	QueryComponent   func(component uintptr, attr *componentAttr) status                              `c:"uct_component_query"`
-	ReadDomainConfig func(component, prefix, file uintptr, config *uintptr) status                    `c:"uct_md_config_read"`
-	OpenDomain       func(component uintptr, name string, config uintptr, md *uintptr) status         `c:"uct_md_open"`
-	Resources        func(md uintptr, list **resource, count *uint32) status                          `c:"uct_md_query_tl_resources"`
-	CloseDomain      func(md uintptr)                                                                 `c:"uct_md_close"`
-	PrintSettings    func(stream uintptr, prefix string, flags int32, tables uintptr, filter uintptr) `c:"ucs_config_parser_print_all_opts"`
-	SettingTables    uintptr                                                                          `c:"ucs_config_global_list"`
-	ReleaseNothing   uintptr                                                                          `c:"ucs_config_release_nop"`
+	Components     func(list **uintptr, count *uint32) status          `c:"uct_query_components"`
+	QueryComponent func(component uintptr, attr *componentAttr) status `c:"uct_component_query"`
+
+	ReadDomainConfig func(component, prefix, file uintptr, config *uintptr) status            `c:"uct_md_config_read"`
+	OpenDomain       func(component uintptr, name string, config uintptr, md *uintptr) status `c:"uct_md_open"`
+	CloseDomain      func(md uintptr)                                                         `c:"uct_md_close"`
+
+	Resources func(md uintptr, list **resource, count *uint32) status `c:"uct_md_query_tl_resources"`
+
+	PrintSettings func(out uintptr, prefix string, flags, tables, filter uintptr) `c:"ucs_config_parser_print_all_opts"`
+
+	SettingTables  uintptr `c:"ucs_config_global_list"`
+	ReleaseNothing uintptr `c:"ucs_config_release_nop"`
 }
 
 // Probe asks UCX which network devices it can use, and with settings also which
@@ -35,7 +39,7 @@ func Probe(settings bool) host.Library {
 		modules += ",rdmacm,cma,knem,xpmem" // loaded for their variables, never opened
 	}
 	native.SetenvDefault(modules)
-	native.Setenv("UCX_LOG_FILE=stderr", "UCX_LOG_LEVEL=warn") // stdout and the engine's log are not ours
+	native.Setenv("UCX_LOG_FILE=stderr", "UCX_LOG_LEVEL=warn") // keep out of stdout and of the engine's log file
 	lib, err := load(&uct)
 	if errors.Is(err, native.ErrAbsent) {
 		return host.Library{Absent: true}
@@ -44,8 +48,8 @@ func Probe(settings bool) host.Library {
 	}
 
 	p := probe{Library: host.Library{Path: lib.Path(), Version: common.Version()}}
-	onLog(func(message string) { p.log = append(p.log, message) })
-	_ = listInterfacesOnce() // without which the answer is the same, but slower
+	onLog(logStop, func(message string) { p.log = append(p.log, message) })
+	_ = listInterfacesOnce() // if it fails, the answer is the same but slower
 	if err := p.components(); err != nil {
 		p.Failure = err.Error()
 	}
@@ -103,7 +107,7 @@ func (p *probe) domains(component uintptr, name string) error {
 	if err := uct.QueryComponent(component, &attr).err("count the devices of " + name); err != nil || attr.count == 0 {
 		return err
 	}
-	// UCX looks again and takes no capacity, so leave room for devices that just came.
+	// UCX lists the devices again and is not told the array's size, so leave room for ones that have just appeared.
 	domains := make([]domainName, attr.count+256)
 	attr.fieldMask, attr.domains = componentFieldCount|componentFieldDomains, &domains[0]
 	if err := uct.QueryComponent(component, &attr).err("list the devices of " + name); err != nil {

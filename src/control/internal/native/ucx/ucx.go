@@ -1,5 +1,4 @@
-// Package ucx binds UCX: the question which devices it can use, and a worker
-// that sends tagged messages.
+// Package ucx binds UCX: a probe of the devices that it can use, a connection to one peer, and a listener.
 package ucx
 
 import (
@@ -15,16 +14,16 @@ import (
 
 const soname = "libucp.so.0" // it brings libuct and libucs
 
-// common is what both the probe and a worker call.
+// common is what every user of the library calls.
 var common struct {
-	Version        func() string                                             `c:"ucp_get_version_string"`
-	StatusString   func(status) string                                       `c:"ucs_status_string"`
-	WeReportEvents func(events int32)                                        `c:"ucm_set_external_event"`
-	PushLogHandler func(handler uintptr)                                     `c:"ucs_log_push_handler"`
-	Format         func(out *byte, size uintptr, format, args uintptr) int32 `c:"vsnprintf"`
-	OpenStream     func(text **byte, size *uintptr) uintptr                  `c:"open_memstream"`
-	CloseStream    func(stream uintptr) int32                                `c:"fclose"`
-	Free           func(unsafe.Pointer)                                      `c:"free"`
+	Version           func() string                                             `c:"ucp_get_version_string"`
+	StatusString      func(status) string                                       `c:"ucs_status_string"`
+	SetExternalEvents func(events int32)                                        `c:"ucm_set_external_event"`
+	PushLogHandler    func(handler uintptr)                                     `c:"ucs_log_push_handler"`
+	Format            func(out *byte, size uintptr, format, args uintptr) int32 `c:"vsnprintf"`
+	OpenStream        func(text **byte, size *uintptr) uintptr                  `c:"open_memstream"`
+	CloseStream       func(stream uintptr) int32                                `c:"fclose"`
+	Free              func(unsafe.Pointer)                                      `c:"free"`
 }
 
 // load binds api and common, keeping UCX away from what Go's runtime needs.
@@ -38,10 +37,9 @@ func load(api any) (native.Library, error) {
 	if _, err := native.Load(soname, &common); err != nil {
 		return 0, err
 	}
-	// Told that we would report each unmapping, UCX keeps its registration cache
-	// without those hooks. There is none to report: what we register stays mapped.
-	// Without the cache it would shun RDMA reads, and with them all rails but one.
-	common.WeReportEvents(eventMapped | eventUnmapped)
+	// UCX's registration cache needs those hooks, unless the program promises to report each unmapping itself.
+	// There is none to report, because what we register stays mapped. Without the cache UCX copies large payloads.
+	common.SetExternalEvents(eventMapped | eventUnmapped)
 	return native.Load(soname, api)
 }
 
@@ -53,15 +51,15 @@ func (s status) err(what string) error {
 	return fmt.Errorf("%s: %s", what, common.StatusString(s))
 }
 
-// onLog takes over UCX's log and passes on its warnings and errors.
-func onLog(report func(message string)) {
+// onLog passes each message of UCX's log to report, down to its diagnostics. With logContinue UCX also prints it.
+func onLog(then uintptr, report func(message string)) {
 	common.PushLogHandler(purego.NewCallback(func(_, _, _ uintptr, level int32, _, format, args uintptr) uintptr {
-		if level <= logLevelWarn {
+		if level <= logLevelDiagnostic {
 			text := make([]byte, 1024)
 			common.Format(&text[0], uintptr(len(text)), format, args)
 			report(strings.TrimSpace(unix.ByteSliceToString(text)))
 		}
-		return logStop
+		return then
 	}))
 }
 

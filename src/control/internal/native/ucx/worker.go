@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unsafe"
@@ -17,26 +15,12 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/native"
 )
 
-var ucp struct {
-	Init           func(major, minor uint32, params *contextParams, config uintptr, context *uintptr) status `c:"ucp_init_version"`
-	MapMemory      func(context uintptr, params *memoryParams, memory *uintptr) status                       `c:"ucp_mem_map"`
-	CreateWorker   func(context uintptr, params *workerParams, worker *uintptr) status                       `c:"ucp_worker_create"`
-	DestroyWorker  func(worker uintptr)                                                                      `c:"ucp_worker_destroy"`
-	QueryWorker    func(worker uintptr, attr *workerAttr) status                                             `c:"ucp_worker_query"`
-	ReleaseAddress func(worker uintptr, address *byte)                                                       `c:"ucp_worker_release_address"`
-	CreateEndpoint func(worker uintptr, params *endpointParams, endpoint *uintptr) status                    `c:"ucp_ep_create"`
-	PrintEndpoint  func(endpoint, stream uintptr)                                                            `c:"ucp_ep_print_info"`
-	CloseEndpoint  func(endpoint uintptr, params *requestParams) uintptr                                     `c:"ucp_ep_close_nbx"`
-	FlushEndpoint  func(endpoint uintptr, params *requestParams) uintptr                                     `c:"ucp_ep_flush_nbx"`
-	Cancel         func(worker, request uintptr)                                                             `c:"ucp_request_cancel"`
-	TakeMessage    func(worker uintptr, tag, mask uint64, remove int32, info *tagInfo) uintptr               `c:"ucp_tag_probe_nb"`
-	ReceiveMessage func(worker, buffer, size, message uintptr, params *requestParams) uintptr                `c:"ucp_tag_msg_recv_nbx"`
-
-	Send     native.Func `c:"ucp_tag_send_nbx"`
-	Receive  native.Func `c:"ucp_tag_recv_nbx"`
-	Progress native.Func `c:"ucp_worker_progress"`
-	Status   native.Func `c:"ucp_request_check_status"`
-	Free     native.Func `c:"ucp_request_free"`
+var legacy struct {
+	DestroyWorker  func(worker uintptr)                                     `c:"ucp_worker_destroy"`
+	CloseEndpoint  func(endpoint uintptr, params *requestParams) uintptr    `c:"ucp_ep_close_nbx"`
+	Cancel         func(worker, request uintptr)                            `c:"ucp_request_cancel"`
+	TakeMessage    func(uintptr, uint64, uint64, int32, *[2]uint64) uintptr `c:"ucp_tag_probe_nb"`
+	ReceiveMessage func(_, _, _, _ uintptr, _ *requestParams) uintptr       `c:"ucp_tag_msg_recv_nbx"`
 }
 
 // Worker is a UCP worker that talks to one peer at a time. A process has one,
@@ -63,6 +47,9 @@ type Worker struct {
 // memory, which it registers for good.
 func Open(memory []byte) (*Worker, error) {
 	if _, err := load(&ucp); err != nil {
+		return nil, err
+	}
+	if _, err := load(&legacy); err != nil {
 		return nil, err
 	}
 	w := &Worker{params: requestParams{fieldMask: requestFieldMemory}}
@@ -183,28 +170,13 @@ func (w *Worker) Transports() []string {
 	return dataLanes(printed(func(stream uintptr) { ucp.PrintEndpoint(w.endpoint, stream) }))
 }
 
-// dataLanes reads lines such as
-//
-//	# lane[1]: 2:rc_verbs/rxe1:1.0 md[3] -> md[3]/ib/sysdev[255] rma_bw#1
-//
-// and leaves out lanes that only connect or watch the others.
-func dataLanes(text string) []string {
-	lane := regexp.MustCompile(`lane\[\d+\]: +\d+:(\S+)\.\d+ .*-> .* (?:am|am_bw#\d+|rma_bw#\d+|tag_offload)\b`)
-	var lanes []string
-	for _, match := range lane.FindAllStringSubmatch(text, -1) {
-		lanes = append(lanes, match[1])
-	}
-	slices.Sort(lanes)
-	return slices.Compact(lanes)
-}
-
 // Disconnect drops the peer and whatever is under way.
 func (w *Worker) Disconnect() error {
 	if w.endpoint == 0 {
 		return nil
 	}
 	for _, request := range w.requests {
-		ucp.Cancel(w.handle, request)
+		legacy.Cancel(w.handle, request)
 	}
 	if w.unfinished != nil && w.exchanges < 2 { // after two, messages have gone both ways
 		w.unfinished[w.endpoint] = ucp.FlushEndpoint(w.endpoint, new(requestParams))
@@ -224,7 +196,7 @@ func (w *Worker) Disconnect() error {
 }
 
 func closeEndpoint(endpoint uintptr) (result uintptr) {
-	return ucp.CloseEndpoint(endpoint, &requestParams{fieldMask: requestFieldFlags, flags: closeForce})
+	return legacy.CloseEndpoint(endpoint, &requestParams{fieldMask: 1 << 4, flags: 1})
 }
 
 // forget leaves an operation to end by itself.
@@ -245,8 +217,8 @@ func (w *Worker) Tidy() {
 	}
 	for range 1024 { // a flood must not keep us here
 		busy := uint32(ucp.Progress.Call(w.handle)) > 0
-		if message := ucp.TakeMessage(w.handle, 0, 0, 1, new(tagInfo)); message != 0 {
-			forget(ucp.ReceiveMessage(w.handle, 0, 0, message, new(requestParams)))
+		if message := legacy.TakeMessage(w.handle, 0, 0, 1, new([2]uint64)); message != 0 {
+			forget(legacy.ReceiveMessage(w.handle, 0, 0, message, new(requestParams)))
 		} else if !busy {
 			return
 		}
@@ -256,6 +228,6 @@ func (w *Worker) Tidy() {
 // Close removes the worker's shared memory segments.
 func (w *Worker) Close() {
 	if len(w.unfinished) == 0 {
-		ucp.DestroyWorker(w.handle)
+		legacy.DestroyWorker(w.handle)
 	}
 }

@@ -44,16 +44,22 @@ func dialTCP(ctx context.Context, from netip.Addr, to netip.AddrPort) (*net.TCPC
 	return conn, nil
 }
 
-func openSockets(c Config, _ []byte) (Transport, error) {
+// listenInRange listens on the first free one of c.Ports.
+func listenInRange(c Config) (*net.TCPListener, error) {
 	for port := c.Ports.First; ; port++ {
 		listener, err := listenTCP(c.IP, port)
-		if err == nil {
-			return &sockets{listener: listener}, nil
-		}
 		if !errors.Is(err, ErrPortInUse) || port >= c.Ports.Last {
-			return nil, err
+			return listener, err
 		}
 	}
+}
+
+func openSockets(c Config, _ []byte) (Transport, error) {
+	listener, err := listenInRange(c)
+	if err != nil {
+		return nil, err
+	}
+	return &sockets{listener: listener}, nil
 }
 
 func (s *sockets) address() netip.AddrPort { return s.listener.Addr().(*net.TCPAddr).AddrPort() }

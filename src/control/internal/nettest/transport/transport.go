@@ -73,7 +73,9 @@ type library struct {
 }
 
 var libraries = map[provider.Library]library{
-	provider.Builtin: {openSockets, listenSockets, knockSockets},
+	provider.Builtin:   {openSockets, listenSockets, knockSockets},
+	provider.UCX:       {openUCX, listenUCX, knockUCX},
+	provider.Libfabric: {openLibfabric, listenLibfabric, knockLibfabric},
 }
 
 // Open starts a transport, and registers memory with it.

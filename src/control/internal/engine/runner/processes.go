@@ -114,7 +114,7 @@ func (l *Processes) program(launch Launch) supervisor.Program {
 	program := supervisor.Program{
 		Command: e.Config.Command.V, Env: append(e.Environ(), fmt.Sprint("RAILYARD_RANK=", launch.Rank)),
 		ID: l.engineID(e.Index), CPUs: e.CPUs, NUMANode: e.NUMANode, Kill: launch.Kill,
-		Log: l.logs[e.Index].WithField("rank", launch.Rank), Secrets: []string{e.Lookup(plan.AuthKeyVariable)},
+		Log: l.logs[e.Index].WithField("rank", launch.Rank), Secrets: e.Secrets(),
 	}
 	if address := e.Fabric.Address; address.IsValid() {
 		program.Env = append(program.Env, "RAILYARD_IP="+address.Addr().String())
@@ -128,7 +128,9 @@ func (l *Processes) program(launch Launch) supervisor.Program {
 	}
 	if builtin || e.Config.Notify {
 		program.NotifySocket = l.path(e, "ready")
+		program.Env = append(program.Env, "NOTIFY_SOCKET="+program.NotifySocket)
 	}
+	program.Command = plan.ExpandCommand(program.Command, program.Env)
 	return program
 }
 

@@ -21,6 +21,14 @@ const (
 
 var validURI = regexp.MustCompile(`^[!-~]{0,1000}$`)
 
+// CheckURI refuses what a program cannot give as its address, since that goes to every host and into their logs.
+func CheckURI(uri string) error {
+	if !validURI.MatchString(uri) {
+		return fmt.Errorf("it sent the URI %.60q, but a URI is up to 1,000 ASCII characters without spaces", uri)
+	}
+	return nil
+}
+
 // notifySocket is the receiving end of systemd's sd_notify protocol, with two more variables: URI and ADDRESS.
 type notifySocket struct{ conn *net.UnixConn }
 
@@ -37,7 +45,7 @@ func listenForNotify(path string) (Handshake, error) {
 	return notifySocket{conn}, nil
 }
 
-func (notifySocket) Awaited() string { return "READY=1 to NOTIFY_SOCKET" }
+func (notifySocket) NotReady() string { return "it sent no READY=1 to NOTIFY_SOCKET" }
 
 // Serve reads on after READY=1, or a program that reports its status would block on a full socket.
 func (s notifySocket) Serve(ctx context.Context, ready func(Address)) error {
@@ -79,8 +87,8 @@ func (n *notification) add(message string) error {
 		case "READY":
 			n.ready = n.ready || value == "1"
 		case "URI":
-			if !validURI.MatchString(value) {
-				return fmt.Errorf("it sent the URI %.60q, but a URI is up to 1,000 ASCII characters without spaces", value)
+			if err := CheckURI(value); err != nil {
+				return err
 			}
 			n.address.URI = value
 		case "ADDRESS":

@@ -65,12 +65,13 @@ type Program struct {
 type Address struct {
 	URI    string
 	Native []byte // in its library's own form
+	Epoch  uint64 // the program's own number for this run, if its peers need one
 }
 
 // Handshake is the supervisor's end of the protocol by which one run of a program says that it is ready.
 type Handshake interface {
-	// Awaited names the message that the program must send, for the error if it does not.
-	Awaited() string
+	// NotReady says what has not happened, for the error once the time is up.
+	NotReady() string
 	// Serve talks to the program until ctx ends, and calls ready at most once. If it returns before that,
 	// the program is killed, and the error is the reason.
 	Serve(ctx context.Context, ready func(Address)) error
@@ -181,7 +182,7 @@ func (p *Program) watch(ctx context.Context, k *keeper, handshake Handshake, rea
 			}
 		case <-notReady:
 			if ctx.Err() == nil {
-				return fmt.Sprintf("it sent no %s within %v", handshake.Awaited(), readyTimeout)
+				return fmt.Sprintf("%s within %v", handshake.NotReady(), readyTimeout)
 			}
 		case <-stop:
 			stop, graceOver = nil, time.After(grace)

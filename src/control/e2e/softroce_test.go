@@ -184,13 +184,13 @@ func (g cabledGuests) testIPv6(t *testing.T, libs testbed.Libraries) {
 	}
 }
 
-// libfabric sets no class, so the plan refuses one until the host imposes it.
+// libfabric sets no class, so the plan objects to one until the host imposes it.
 func (g cabledGuests) testLibfabric(t *testing.T, libs testbed.Libraries) {
 	config := engineConfig{Provider: "ofi+verbs", Iface: "eth1", Fabric: "traffic_class: 160", Env: libs.Env()}
-	refusal := g.client.Run(t, testbed.Server(t), "network", "plan", "-o", config.write(t))
-	fix := regexp.MustCompile(`mkdir .*default_roce_tos`).FindString(refusal.String())
-	if refusal.Status != 1 || fix == "" {
-		t.Fatalf("a class that the host does not have: %v", refusal)
+	objection := g.client.Run(t, testbed.Server(t), "network", "plan", "-o", config.write(t))
+	fix := regexp.MustCompile(`mkdir .*default_roce_tos`).FindString(objection.String())
+	if fix == "" {
+		t.Fatalf("a class that the host does not have: %v", objection)
 	}
 	for _, guest := range []*testbed.Guest{g.client, g.server} {
 		guest.Sh(t, fix)

@@ -78,13 +78,19 @@ func (n *network) scanCommand() *cobra.Command {
 func (n *network) planCommand() *cobra.Command {
 	var engine uint
 	var format string
+	var multirail bool
 	cmd := n.Command(&cobra.Command{
 		Use: "plan", Short: "Show each engine's devices and environment, with the origin of every value",
-		Example: "  daos_server network plan -o daos_server.yml\n  daos_server network plan --engine 0 --format env > engine0.env",
+		Example: "  daos_server network plan -o daos_server.yml\n" +
+			"  daos_server network plan --engine 0 --format env > engine0.env\n" +
+			"  daos_server network plan --format stock --multirail",
 	}, func(cmd *cobra.Command) (render.Result, error) {
 		oneEngine := cmd.Flags().Changed("engine")
-		if format != "table" && format != "env" {
-			return nil, cli.Usagef("--format is table or env, not %q", format)
+		if !slices.Contains([]string{"table", "env", "stock"}, format) {
+			return nil, cli.Usagef("--format is table, env or stock, not %q", format)
+		}
+		if multirail && format != "stock" {
+			return nil, cli.Usagef("--multirail goes with --format stock; for Railyard's engines, fabric.multirail decides")
 		}
 		cfg, findings, err := n.config(true)
 		switch {
@@ -106,10 +112,13 @@ func (n *network) planCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		findings.Add(p.Findings...)
 		if oneEngine {
 			p.Engines = slices.DeleteFunc(p.Engines, func(e plan.Engine) bool { return e.Index != int(engine) })
 		}
+		if format == "stock" {
+			return stockEnv(p, findings, multirail)
+		}
+		findings.Add(p.Findings...)
 		if format == "env" {
 			return n.environment(p, findings)
 		}
@@ -120,8 +129,23 @@ func (n *network) planCommand() *cobra.Command {
 		return result, findings.Err()
 	})
 	cmd.Flags().UintVar(&engine, "engine", 0, "show only engine `N`, counted from 0")
-	cmd.Flags().StringVar(&format, "format", "table", "table, or env for NAME=value lines that a shell and systemd read")
+	cmd.Flags().StringVar(&format, "format", "table",
+		"table; env for NAME=value lines that a shell and systemd read; stock for env_vars to add to stock DAOS's config")
+	cmd.Flags().BoolVar(&multirail, "multirail", false, "with --format stock, give each engine all rails")
 	return cmd
+}
+
+func stockEnv(p plan.Plan, findings finding.List, multirail bool) (render.Result, error) {
+	findings.Add(p.StockFindings(multirail)...)
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	cli.Notify(findings)
+	var result render.StockEnv
+	for _, e := range p.Engines {
+		result.Add(e, e.StockEnv(multirail))
+	}
+	return result, nil
 }
 
 // environment is the only output that holds the auth key, and then only as text.

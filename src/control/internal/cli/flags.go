@@ -40,6 +40,7 @@ type GenerateFlags struct {
 func (g *GenerateFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&g.options.Stock, "stock", false,
 		"write only keys that stock DAOS accepts, with the transport settings as env_vars")
+	cmd.Flags().BoolVar(&g.options.Multirail, "multirail", false, "with --stock, give each engine all rails")
 	cmd.Flags().StringVarP(&g.options.Provider, "net-provider", "p", "", "use this provider instead of the best")
 	cmd.Flags().StringArrayVarP(&g.replicas, "ms-replicas", "r", nil,
 		"the `HOSTS` that keep the system record: one, three or five")

@@ -39,7 +39,8 @@ func TestTheOddOneOut(t *testing.T) {
 			"error contract-differs n0002: CRT_TIMEOUT is 120, but 60 on 2 hosts",
 		},
 		"a field added": {
-			current(ib()), "fabric: {traffic_class: 8}\n" + twoEngines, "error contract-differs UCX_IB_TRAFFIC_CLASS is 8, but",
+			current(ib()), "fabric_auth_key: k\n" + twoEngines,
+			"error contract-differs auth_key is digest\nwarning setting-has-no-effect fabric_auth_key",
 		},
 		"provider": {
 			current(ib()), strings.Replace(twoEngines, "ucx+all", "ofi+verbs", 1),
@@ -57,7 +58,9 @@ func TestTheOddOneOut(t *testing.T) {
 		"UCX a bit older": {
 			ib().WithLibraries("1.21.0", "1.17"), twoEngines, "warning library-differs UCX version is 1.21.0",
 		},
-		"UCX 1.13": {ib().WithLibraries("1.13.1", "2.6"), twoEngines, "error library-differs through a listener"},
+		"UCX 1.13": {
+			ib().WithLibraries("1.13.1", "2.6"), twoEngines, "error library-differs through a listener\ninfo rails-unused 400",
+		},
 		"a missing rail": {
 			current(ib()), "fabric: {multirail: no}\n" + twoEngines,
 			"warning rail-missing number of rails is 1 on ib0, ib1, but 2",
@@ -74,7 +77,7 @@ func TestTheOddOneOut(t *testing.T) {
 			reports := []Report{
 				node(t, 1, current(ib()), twoEngines), node(t, 2, test.odd, test.config), node(t, 3, current(ib()), twoEngines),
 			}
-			expect(t, Across(reports), slices.Collect(strings.Lines(test.want))...)
+			expect(t, Across(reports), strings.FieldsFunc(test.want, func(r rune) bool { return r == '\n' })...)
 		})
 	}
 }

@@ -67,7 +67,8 @@ func Outdated(running, now plan.Plan) finding.List {
 				"engine %d runs with %s, but the host has changed and now gives %s", i, was, is).
 				WithFix("systemctl restart railyard")}
 		}
-		for _, v := range slices.Concat(e.Env, before.Env) {
+		devices := []plan.Variable{{Name: "UCX_NET_DEVICES"}} // first, as other variables change with it
+		for _, v := range slices.Concat(devices, e.Env, before.Env) {
 			if was, is := before.Lookup(v.Name), e.Lookup(v.Name); was != is {
 				return outdated(v.Name+"="+was, v.Name+"="+is)
 			}

@@ -39,6 +39,11 @@ func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
 		f.Severity = finding.Error
 		f.Message += "; hosts that differ in it cannot join one system"
 		f.Fix = "daos_server network plan  # on the odd host: it shows where each value comes from"
+	case CodeEnv:
+		f.Fix = "give it one value in the env_vars of all hosts, or remove it"
+	case CodeClass:
+		f.Message += "; lossless RoCE needs one traffic class"
+		f.Fix = classFix(odd, usual.value)
 	case CodeSystem:
 		f.Severity = finding.Error
 		f.Message += "; these hosts are in different systems"

@@ -31,7 +31,7 @@ func explainsRails(t topic) bool { return t.code == CodeRails }
 
 var causes = []cause{
 	{CodeContract, contract.Provider, explainsAll},
-	{CodeContract, "component", explainsAll},
+	{CodeContract, contract.Component, explainsAll},
 	{CodeContract, contract.LinkLayer, explainsAll},
 	{CodeContract, contract.AddressFamily, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
 	{CodeRate, "", explainsRails}, // a slow port is no rail
@@ -60,7 +60,7 @@ func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 	oddIn := map[int][]int{} // by report, the causes that it has
 	for _, t := range topics {
 		compared := holders[t]
-		if t.code == CodeContract && !contract.Field(t.name).Observed() {
+		if t.code == CodeEnv || t.code == CodeContract && !contract.Field(t.name).Observed() {
 			compared = withUnset(compared, contracted)
 		}
 		compared = slices.DeleteFunc(compared, func(h holder) bool {

@@ -48,7 +48,7 @@ func lacksAPort(findings finding.List) bool {
 }
 
 func traitsOf(p plan.Plan, ports []topology.Port) []Trait {
-	traits := ContractTraits(p.Contract.Shown())
+	traits := slices.Concat(ContractTraits(p.Contract.Shown()), envTraits(p), classTraits(p))
 	add := func(code finding.Code, name, value, subject string) {
 		trait := Trait{code, name, value, subject}
 		if value != "" && value != "0" && !slices.Contains(traits, trait) {

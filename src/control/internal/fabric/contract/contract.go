@@ -11,6 +11,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
 // Field names a shared setting. A field in upper case is an environment
@@ -20,24 +22,63 @@ type Field string
 // The fields that other packages read. The plan declares the rest.
 const (
 	Provider      Field = "provider"
+	Component     Field = "component"
 	LinkLayer     Field = "link_layer" // "Ethernet", "InfiniBand", "EFA" or "Loopback"
 	AddressFamily Field = "address_family"
 	RoCEVersion   Field = "roce_version"
 	PKey          Field = "pkey"
+	UCXClass      Field = "UCX_IB_TRAFFIC_CLASS" // the class that UCX gives its packets
+	HostClass     Field = "traffic_class"        // the class that the host gives packets, where that is another
 	Timeout       Field = "CRT_TIMEOUT"
 	SRX           Field = "FI_OFI_RXM_USE_SRX"
 	AuthKey       Field = "auth_key" // a Digest, never the key
 )
 
-// Observed reports a field that is read off the host. If it is absent from a captured host's contract, it is unknown rather than a default.
+// UCXDefaultClass is the traffic class that UCX gives packets on RoCE v2 unless it is told another.
+const UCXDefaultClass = "106"
+
+// ProviderName is the name under which engines and clients get p. DAOS reads a comma as the start of a second
+// provider, so of several UCX transports it is the first. UCX_TLS holds them all.
+func ProviderName(p provider.Provider) string {
+	name, _, _ := strings.Cut(p.Name, ",")
+	return name
+}
+
+// ReadBy is false for a variable of a library, or of a layer of one, that p does not use.
+func (f Field) ReadBy(p provider.Provider) bool {
+	name := string(f)
+	switch {
+	case strings.HasPrefix(name, "FI_OFI_RXM_"):
+		return p.RXM()
+	case strings.HasPrefix(name, "FI_"), strings.HasPrefix(name, "NA_OFI_"):
+		return p.Library() == provider.Libfabric
+	case strings.HasPrefix(name, "UCX_"):
+		return p.Library() == provider.UCX
+	}
+	return true
+}
+
+// Observed reports whether the field is read from the host. If the contract
+// of a captured host lacks such a field, its value is unknown, not a default.
 func (f Field) Observed() bool {
 	return f == LinkLayer || f == AddressFamily || f == RoCEVersion || f == PKey
 }
 
-// Contract is the value of each shared setting. One that is left at the
-// library's default is absent, so a release that adds a field still agrees
-// with the stored contract of an earlier one.
+// Contract is the value of each shared setting. A variable at its library's default is absent,
+// so a release that adds a field still agrees with the stored contract of an earlier one.
+// The traffic class is the exception, because its default depends on the host.
 type Contract map[Field]string
+
+// For returns the fields of c that have a value and that act on the traffic of provider p.
+func (c Contract) For(p provider.Provider) Contract {
+	acting := Contract{}
+	for field, value := range c {
+		if value != "" && field.ReadBy(p) {
+			acting[field] = value
+		}
+	}
+	return acting
+}
 
 // Digest stands in for the auth key of the named system.
 func Digest(system, key string) string {

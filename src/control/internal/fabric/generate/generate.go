@@ -18,10 +18,12 @@ const CodeNoFabric finding.Code = "no-common-fabric"
 
 // Options are what the hosts cannot tell.
 type Options struct {
-	Stock    bool   // write only what stock DAOS accepts
-	Provider string // instead of the best
-	Port     uint16
-	Replicas []string // host:port
+	Stock bool // write only what stock DAOS accepts
+	// Multirail gives stock DAOS's engines all rails. Railyard's own have them anyway.
+	Multirail bool
+	Provider  string // instead of the best
+	Port      uint16
+	Replicas  []string // host:port
 
 	Interfaces []string     // each gets an engine, and no other interface is used
 	Subnet     netip.Prefix // only interfaces with an address in it are used
@@ -63,6 +65,9 @@ func Config(hosts []*host.Facts, options Options) (File, error) {
 	if bad := config.ReplicaProblem(options.Replicas); bad != nil {
 		return File{}, *bad
 	}
+	if bad := options.stockReplicaProblem(); bad != nil {
+		return File{}, *bad
+	}
 	providers, bad := options.providers()
 	if bad != nil {
 		return File{}, *bad
@@ -93,9 +98,8 @@ func (o Options) providers() ([]provider.Provider, *finding.Finding) {
 		return provider.Preferred(o.Stock), nil
 	}
 	p, bad := provider.Parse(o.Provider)
-	if bad == nil && o.Stock && p.NotInStock {
-		bad = new(finding.New(finding.Error, provider.CodeUnsupported, "stock DAOS has no provider %s", p.Name).
-			WithFix("drop --stock or -p"))
+	if bad == nil && o.Stock {
+		return stockProviders(p)
 	}
 	return []provider.Provider{p}, bad
 }

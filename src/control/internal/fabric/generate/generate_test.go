@@ -90,7 +90,7 @@ func TestAGeneratedConfigPlansOnItsHosts(t *testing.T) {
 			hosts = append(hosts, synthetic.Any(t).WithLibraries(rapid.SampledFrom([]string{"1.13.1", "1.22.0"}).Draw(t, "UCX"), "2.6"))
 		}
 		stock := rapid.Bool().Draw(t, "stock")
-		file, err := Config(hosts, Options{Stock: stock, Replicas: []string{"[::1]:7"}})
+		file, err := Config(hosts, Options{Stock: stock, Replicas: []string{"127.0.0.1:7"}})
 		text := file.Text
 		if err != nil {
 			return

@@ -28,7 +28,7 @@ func (f *file) line(text, why string) {
 }
 
 // write gives the file. Only Railyard derives the transport settings, so for stock DAOS they are spelt out.
-func (c *choice) write(spellOut bool) string {
+func (c *choice) write(forStock bool) string {
 	var f file
 	if c.hosts[0].Inferred {
 		f.line("# Providers are inferred from the drivers: no library was asked.", "")
@@ -44,7 +44,7 @@ func (c *choice) write(spellOut bool) string {
 		}
 	}
 	f.line("provider: "+c.provider.Name, c.whyProvider())
-	if spellOut {
+	if forStock {
 		f.line("# Add each engine's storage and targets.", "")
 	}
 	f.line("engines:", "")
@@ -59,8 +59,12 @@ func (c *choice) write(spellOut bool) string {
 			name, value, _ := strings.Cut(variable, "=")
 			env = append(env, plan.Variable{Name: name, Value: value, Reason: "picks the library that was scanned"})
 		}
-		if spellOut {
-			env = append(env, c.transportSettings(i)...)
+		if forStock {
+			settings, notes := c.stockSettings(i)
+			env = append(env, settings...)
+			for _, note := range notes {
+				f.line("    # "+note, "")
+			}
 		}
 		if env != nil {
 			f.line("    env_vars:", "")
@@ -75,6 +79,8 @@ func (c *choice) write(spellOut bool) string {
 func (c *choice) whyProvider() string {
 	first := c.engines[0]
 	switch {
+	case c.replacesProvider():
+		return "in place of the one asked for, with which stock DAOS does not start"
 	case c.Provider != "":
 		return "as asked"
 	case first.Component == provider.IB:
@@ -105,27 +111,4 @@ func (c *choice) why(e candidate) string {
 		why += fmt.Sprintf(", %g Gb/s", e.gbps)
 	}
 	return why
-}
-
-// setByStock are the variables that stock DAOS works out itself.
-var setByStock = []string{"D_PROVIDER", "D_INTERFACE", "D_PORT", "D_DOMAIN", "CRT_TIMEOUT", "FI_OFI_RXM_USE_SRX"}
-
-// transportSettings are the derived variables of an engine that are the same on every host.
-func (c *choice) transportSettings(engine int) []plan.Variable {
-	first := c.plans[0].Engines[engine]
-	env := slices.DeleteFunc(slices.Clone(first.Env), func(v plan.Variable) bool {
-		differs := slices.ContainsFunc(c.plans, func(p plan.Plan) bool { return p.Engines[engine].Lookup(v.Name) != v.Value })
-		return differs || v.Origin != plan.FromHost || slices.Contains(setByStock, v.Name)
-	})
-	for i, v := range env {
-		if v.Name == "UCX_NET_DEVICES" && len(first.Fabric.Devices) > 1 {
-			env[i].Reason = "all rails; a stock engine itself uses only the first"
-		}
-	}
-	if first.Fabric.Multirail() {
-		env = append(env,
-			plan.Variable{Name: "UCX_SOCKADDR_TLS_PRIORITY", Value: "rdmacm", Reason: "DAOS asks for this on RDMA"},
-			plan.Variable{Name: "UCX_IB_FORK_INIT", Value: "n", Reason: "and for this"})
-	}
-	return env
 }

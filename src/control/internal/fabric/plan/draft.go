@@ -19,6 +19,7 @@ type draft struct {
 	provider provider.Provider   // without a name if the config's is unusable
 	given    map[string]Variable // by the user: env_vars over env_pass_through over ucx.conf
 	asked    []string            // the part of given that the libraries were asked under
+	env      map[string]Variable // given, and the settings that have been decided so far
 	findings *finding.List
 }
 
@@ -42,51 +43,57 @@ func newDraft(cfg *config.Server, index int, environ []string, findings *finding
 	return e
 }
 
-// decide sets the environment, and returns its part that peers must share.
-func (e *draft) decide() contract.Contract {
-	env := maps.Clone(e.given)
+// decide sets the engine's environment.
+func (e *draft) decide() {
+	e.judgeRMARails()
+	e.env = maps.Clone(e.given)
 	for _, s := range settings {
-		given, isGiven := e.given[s.name]
+		v, isGiven := e.given[s.name]
 		planned := s.plan(e)
-		if planned.Value != "" && (!isGiven || given.Origin == FromUCXConf && given.Value != planned.Value) {
-			env[s.name] = planned
+		beatsUCXConf := v.Origin == FromUCXConf && planned.Origin != FromDefault && planned.Value != v.Value
+		if planned.Value != "" && (!isGiven || beatsUCXConf) {
+			v = planned
 		}
-		if v := env[s.name]; s.explain != nil && s.explain(v.Value) != "" {
+		if s.explain != nil && s.explain(v.Value) != "" {
 			v.Reason += ": " + s.explain(v.Value)
-			env[s.name] = v
+		}
+		if v.Name != "" {
+			e.env[s.name] = v
 		}
 		if s.check != nil {
-			s.check(e, env[s.name])
+			s.check(e, v)
 		}
 	}
-	e.Env = slices.SortedFunc(maps.Values(env), func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
-	e.reportUCXConf(env)
+	e.Env = slices.SortedFunc(maps.Values(e.env), byName)
+	e.reportUCXConf()
+}
 
+func byName(a, b Variable) int { return strings.Compare(a.Name, b.Name) }
+
+// contract is the part of the decided engine that peers must share.
+func (e *draft) contract() contract.Contract {
 	shared := contract.Contract{}
 	for _, v := range e.Env {
 		if s := settingFor(v.Name); s != nil && s.shared != nil {
-			shared[s.field(v.Name)] = s.shared(v.Value)
+			shared[contractField(v.Name)] = s.shared(v.Value)
 		}
 	}
 	for _, t := range traits {
 		shared[t.field] = t.value(e)
 	}
-	maps.DeleteFunc(shared, func(_ contract.Field, value string) bool { return value == "" })
-	return shared
+	return shared.For(e.provider)
 }
 
-// writtenTerms is the part of the contract that no host can change.
-func (e *draft) writtenTerms() contract.Contract {
-	terms := contract.Contract{}
+// writtenContract is the part of the contract that follows from the config alone, on any host.
+func (e *draft) writtenContract() contract.Contract {
+	shared := contract.Contract{}
 	for _, s := range settings {
 		if s.shared == nil || s.derive != nil {
 			continue
 		}
-		if value := cmp.Or(e.given[s.name].Value, s.plan(e).Value); value != "" {
-			terms[s.field(s.name)] = s.shared(value)
-		}
+		shared[contractField(s.name)] = s.shared(cmp.Or(e.given[s.name].Value, s.plan(e).Value))
 	}
-	return terms
+	return shared.For(e.provider)
 }
 
 func (e *draft) mustShare(own, other contract.Contract, otherIndex int) {

@@ -64,10 +64,14 @@ func (e *draft) admit(v Variable) {
 	delete(e.given, v.Name)
 	value, err := s.canonical(v.Value)
 	if err != nil {
-		e.fail(CodeBadValue, v.At, "%s cannot be %.60q%s", v.Name, v.Value, either(v.Origin == FromUCXConf, " (from a ucx.conf)", "")).fix("write %v", err)
+		bad := finding.New(finding.Error, CodeBadValue, "%s cannot be %.60q", v.Name, v.Value)
+		if v.Origin == FromUCXConf {
+			bad.Message += " (from a ucx.conf)"
+		}
+		e.findings.Add(bad.At(v.At).WithFix("write %v", err))
 		return
 	}
-	if key := s.written(e); key.Written() && v.Origin != FromUCXConf && !s.agree(value, key.V) {
+	if key := s.keyValue(e); key.Written() && v.Origin != FromUCXConf && !s.agree(value, key.V) {
 		shown := v.Name + "=" + v.Value
 		if v.Name == AuthKeyVariable {
 			shown = v.Name
@@ -118,15 +122,15 @@ func (e *draft) adoptUCXConf() {
 	}
 }
 
-func (e *draft) reportUCXConf(env map[string]Variable) {
+func (e *draft) reportUCXConf() {
 	for _, name := range slices.Sorted(maps.Keys(e.given)) {
 		given := e.given[name]
 		if given.Origin != FromUCXConf {
 			continue
 		}
 		outcome := "so the plan takes it over"
-		if env[name].Origin != FromUCXConf {
-			outcome = "but the plan's " + env[name].Value + " wins"
+		if e.env[name].Origin != FromUCXConf {
+			outcome = "but the plan's " + e.env[name].Value + " wins"
 		}
 		e.warn(CodeUCXConf, finding.Position{}, "a ucx.conf on this host sets %s=%s, %s", name, given.Value, outcome).
 			fix("remove it from that file (in UCX's etc/ucx, $HOME or $UCX_CONFIG_DIR), and put it in env_vars if engines need it")

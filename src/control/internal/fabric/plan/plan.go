@@ -4,7 +4,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
@@ -26,6 +25,9 @@ const (
 	CodeClientsDiffer finding.Code = "clients-differ"
 	CodeRail          finding.Code = "rail-unusable"
 	CodeRailNotReady  finding.Code = "rail-not-ready"
+	CodeRailsUnused   finding.Code = "rails-unused"
+	CodeRailPlanes    finding.Code = "rail-planes-unknown"
+	CodeUnverified    finding.Code = "setting-unverified"
 	CodeNUMANode      finding.Code = "numa-node-unknown"
 )
 
@@ -45,6 +47,8 @@ type Engine struct {
 	NUMANode *int           // nil leaves the engine unbound
 	CPUs     []int
 	Env      []Variable // in name order
+	// SpreadsRMA is set if the engine has several rails, and its puts and gets can use them all.
+	SpreadsRMA bool
 }
 
 // Origin is the layer that gave a variable its value.
@@ -72,7 +76,12 @@ type Variable struct {
 const AuthKeyVariable = "D_PROVIDER_AUTH_KEY"
 
 // Shown is the value as tables and replies may have it.
-func (v Variable) Shown() string { return either(v.Name == AuthKeyVariable, "<redacted>", v.Value) }
+func (v Variable) Shown() string {
+	if v.Name == AuthKeyVariable {
+		return "<redacted>"
+	}
+	return v.Value
+}
 
 // Lookup returns the value of one of the engine's variables, or nothing.
 func (e Engine) Lookup(name string) string {
@@ -80,6 +89,12 @@ func (e Engine) Lookup(name string) string {
 		return e.Env[i].Value
 	}
 	return ""
+}
+
+// Shares reports whether the engine's value of a variable is part of the contract.
+func (e Engine) Shares(name string) bool {
+	s := settingFor(name)
+	return s != nil && s.shared != nil && contractField(name).ReadBy(e.Fabric.Provider)
 }
 
 // Environ is the environment as a process takes it.
@@ -101,8 +116,10 @@ func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
 		if !e.resolve(facts, hosts) {
 			continue
 		}
-		shared := e.decide()
-		if p.Engines = append(p.Engines, e.Engine); p.Contract == nil {
+		e.decide()
+		p.Engines = append(p.Engines, e.Engine)
+		shared := e.contract()
+		if p.Contract == nil {
 			p.Contract = shared
 		}
 		e.mustShare(shared, p.Contract, p.Engines[0].Index)
@@ -118,11 +135,11 @@ func Lint(cfg *config.Server) finding.List {
 	for i := range cfg.Engines {
 		e := newDraft(cfg, i, nil, &findings)
 		if i == 0 {
-			first = e.writtenTerms()
+			first = e.writtenContract()
 		}
 		// What comes from the server's environment is not known here.
 		if e.Config.PassThrough == nil && cfg.Engines[0].PassThrough == nil && findings.Err() == nil {
-			e.mustShare(e.writtenTerms(), first, 0)
+			e.mustShare(e.writtenContract(), first, 0)
 		}
 	}
 	for i, f := range findings {
@@ -144,38 +161,4 @@ func (p Plan) Waiting() bool {
 		waiting = waiting || transient
 	}
 	return waiting
-}
-
-// ClientEnv is client_env_vars as NAME=value, less the shared settings. Clients take those from
-// the system's contract, which a server without engines cannot check its file against.
-func ClientEnv(cfg *config.Server) (env []string) {
-	for _, v := range cfg.ClientEnv {
-		if s := settingFor(v.Name); s == nil || s.shared == nil {
-			env = append(env, v.Name+"="+v.Value)
-		}
-	}
-	return env
-}
-
-// checkClients refuses client_env_vars that would take clients out of the contract.
-func (p *Plan) checkClients(env []config.EnvVar) {
-	for _, v := range env {
-		s := settingFor(v.Name)
-		if p.Contract == nil || s == nil || s.shared == nil || p.Contract[s.field(v.Name)] == "" && idle(v.Name, p.Engines[0].Fabric.Provider) {
-			continue
-		}
-		field := s.field(v.Name)
-		if value, err := s.canonical(v.Value); err != nil || s.shared(value) != p.Contract[field] {
-			p.Findings.Add(finding.New(finding.Error, CodeClientsDiffer, "client_env_vars sets %s=%s, but the engines have it %s", v.Name, v.Value, p.Contract.Show(field)).
-				At(v.At).WithFix("remove it here: clients get the engines' value"))
-		}
-	}
-}
-
-// idle reports a variable of a library, or of a layer of one, that p does not use.
-func idle(name string, p provider.Provider) bool {
-	if strings.HasPrefix(name, "FI_OFI_RXM_") {
-		return !p.RXM()
-	}
-	return strings.HasPrefix(name, "FI_") && p.Library() != provider.Libfabric || strings.HasPrefix(name, "UCX_") && p.Library() != provider.UCX
 }

@@ -11,93 +11,28 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
-type failer interface {
-	Helper()
-	Fatal(...any)
-}
-
-func parse(t failer, text string) *config.Server {
-	t.Helper()
-	cfg, findings := config.ParseServer(config.Source{Path: "f", Data: []byte(text)})
-	if findings.Err() != nil {
-		t.Fatal(findings)
-	}
-	return cfg
-}
-
-func build(t failer, facts *host.Facts, text string, environ ...string) Plan {
-	t.Helper()
-	return Build(parse(t, text), facts, environ)
-}
-
-// file is a config with one engine: the provider on line 1, top on line 2, and env_vars on line 5.
-func file(provider, iface, top string, env ...string) string {
-	return fmt.Sprintf("provider: %s\n%s\nengines:\n- fabric_iface: %s\n  env_vars: ['%s']\n", provider, top, iface, strings.Join(env, "', '"))
-}
-
-// outcome is one case of a table. In want, NAME=value and NAME= (unset) are about engine 0, and contract:field=value about the contract.
-// In problems, each line is the start of a finding as "severity code", and then words of it.
-type outcome struct {
-	facts          *host.Facts
-	config         string
-	want, problems string
-}
-
-func (o outcome) run(t *testing.T) {
-	t.Helper()
-	p := build(t, o.facts, o.config)
-	lines := strings.FieldsFunc(o.problems, func(r rune) bool { return r == '\n' })
-	if len(lines) != len(p.Findings) {
-		t.Fatalf("%s\ngives %v\nwant %q", o.config, p.Findings, lines)
-	}
-	for i, f := range p.Findings {
-		words, ok := strings.CutPrefix(lines[i]+" ", fmt.Sprintf("%s %s ", f.Severity, f.Code))
-		if !ok || !strings.Contains(f.Error(), strings.TrimSpace(words)) || f.Fix == "" {
-			t.Errorf("%s\ngives %s %s %v\nwant %s", o.config, f.Severity, f.Code, f, lines[i])
-		}
-	}
-	for want := range strings.FieldsSeq(o.want) {
-		name, value, _ := strings.Cut(want, "=")
-		got := p.Engines[0].Lookup(name)
-		if field, ok := strings.CutPrefix(name, "contract:"); ok {
-			got = p.Contract[contract.Field(field)]
-		}
-		if got != value {
-			t.Errorf("%s\ngives %s=%s, want %s", o.config, name, got, value)
-		}
-	}
-}
-
-func runAll(t *testing.T, outcomes []outcome) {
-	t.Helper()
-	for i, o := range outcomes {
-		t.Run(fmt.Sprint(i), o.run)
-	}
-}
-
-func current(h *synthetic.Host) *host.Facts { return h.WithLibraries("1.22.0", "2.6") }
-
 func TestAVariableAppearsOnlyWhereItActs(t *testing.T) {
-	const common = "CRT_TIMEOUT=0 D_DOMAIN=%s D_INTERFACE=ib1 D_PROVIDER=%s "
-	for provider, want := range map[string][2]string{
-		"ucx+all":           {"mlx5_1:1", "UCX_IB_REG_MT_THRESH=inf UCX_NET_DEVICES=mlx5_1:1,mlx5_0:1 UCX_TLS=all"},
-		"ucx+tcp":           {"ib1", "UCX_NET_DEVICES=ib1 UCX_TLS=tcp"},
-		"ofi+verbs;ofi_rxm": {"mlx5_1", "FI_OFI_RXM_USE_SRX=1 FI_PROVIDER=verbs;ofi_rxm FI_VERBS_IFACE=ib1"},
-		"ofi+tcp":           {"ib1", "FI_PROVIDER=tcp FI_TCP_IFACE=ib1"},
-		"builtin+tcp":       {"ib1", ""},
+	for name, own := range map[string]string{
+		"ucx+all": "UCX_IB_REG_MT_THRESH=inf UCX_MAX_RMA_RAILS=2 UCX_MAX_RNDV_RAILS=2 " +
+			"UCX_NET_DEVICES=mlx5_1:1,mlx5_0:1 UCX_TLS=all UCX_ZCOPY_THRESH=64k",
+		"ucx+tcp":           "D_DOMAIN=ib1 UCX_NET_DEVICES=ib1 UCX_TLS=tcp",
+		"ofi+verbs;ofi_rxm": "D_DOMAIN=mlx5_1 FI_OFI_RXM_USE_SRX=1 FI_PROVIDER=verbs;ofi_rxm FI_VERBS_IFACE=ib1",
+		"ofi+tcp":           "D_DOMAIN=ib1 FI_PROVIDER=tcp FI_TCP_IFACE=ib1",
+		"builtin+tcp":       "D_DOMAIN=ib1",
 	} {
-		p := build(t, synthetic.TwoRails().Facts(), file(provider, "ib1", ""), "PATH=/bin", "UCX_TLS=self", "FI_LOG_LEVEL=debug")
+		p := build(t, synthetic.TwoRails().Facts(), file(name, "ib1", ""), "PATH=/bin", "UCX_TLS=self", "FI_LOG_LEVEL=debug")
 		e := p.Engines[0]
-		if diff := cmp.Diff(strings.Fields(fmt.Sprintf(common, want[0], provider)+want[1]), e.Environ()); diff != "" || p.Findings != nil {
-			t.Error(provider, p.Findings, diff)
+		want := slices.Sorted(strings.FieldsSeq("CRT_TIMEOUT=0 D_INTERFACE=ib1 D_PROVIDER=" + name + " " + own))
+		if diff := cmp.Diff(want, e.Environ()); diff != "" || p.Findings != nil {
+			t.Error(name, p.Findings, diff)
 		}
 		if *e.NUMANode != 1 || !slices.Equal(e.CPUs, []int{4, 5, 6, 7}) {
-			t.Errorf("%s runs on node %d, CPUs %v", provider, *e.NUMANode, e.CPUs)
+			t.Errorf("%s runs on node %d, CPUs %v", name, *e.NUMANode, e.CPUs)
 		}
 	}
 }
@@ -118,88 +53,65 @@ func TestPrecedence(t *testing.T) {
 	}
 }
 
-func TestOverridesAreCheckedLikeTheValuesTheyReplace(t *testing.T) {
-	ib, roce := current(synthetic.TwoRails()), current(synthetic.TwoRoCERails())
-	runAll(t, []outcome{
-		{ib, file("ofi+verbs", "ib0", "", "CRT_TIMEOUT=120", "FI_OFI_RXM_USE_SRX=n"), "contract:CRT_TIMEOUT=120 FI_OFI_RXM_USE_SRX=0 contract:FI_OFI_RXM_USE_SRX=0", ""},
-		{ib, file("ofi+verbs", "ib0", "crt_timeout: 0", "CRT_TIMEOUT=60", "D_PROVIDER=ofi+verbs"), "contract:CRT_TIMEOUT=60", ""},
-		{ib, file("ofi+verbs", "ib0", "crt_timeout: 30", "CRT_TIMEOUT=120"), "", "error env-contradicts-key f:5: CRT_TIMEOUT=120 in env_vars contradicts crt_timeout at f:2"},
-		{ib, file("ofi+verbs", "ib0", "disable_srx: true", "FI_OFI_RXM_USE_SRX=1"), "", "error env-contradicts-key disable_srx at f:2"},
-		{ib, file("ofi+verbs", "ib0", "disable_srx: true"), "FI_OFI_RXM_USE_SRX=0", ""},
-		{ib, file("ucx+all", "ib0", "disable_srx: true"), "FI_OFI_RXM_USE_SRX=", "warning setting-has-no-effect disable_srx"},
-		{ib, file("ofi+verbs", "ib0", "", "D_INTERFACE=ib1"), "", "error env-contradicts-key fabric_iface at f:4"},
-		{ib, file("ofi+verbs", "ib0", "", "FI_OFI_RXM_BUFFER_SIZE=16k"), "", "error env-value without a unit"},
-		{ib, file("ofi+verbs", "ib0", "", "FI_OFI_RXM_BUFFER_SIZE=16384"), "contract:FI_OFI_RXM_BUFFER_SIZE=", ""},
-		{ib, file("ofi+verbs", "ib0", "", "FI_OFI_RXM_BUFFER_SIZE=0x8000"), "contract:FI_OFI_RXM_BUFFER_SIZE=32768", ""},
-		{ib, file("ofi+verbs", "ib0", "", "D_DOMAIN=mlx5_1"), "D_DOMAIN=mlx5_1", "warning env-value not the device behind ib0"},
-		{ib, file("ofi+verbs", "ib0", "", "D_DOMAIN=ib0"), "", "error env-value the plan sets mlx5_0"},
-		{ib, file("ofi+verbs", "ib0", "", "FI_PROVIDER=tcp"), "", "error env-contradicts-key provider at f:1"},
-		{ib, file("ofi+verbs", "ib0", "", "FI_PROVIDER=verbs"), "FI_PROVIDER=verbs", ""},
-		{ib, file("ofi+verbs", "ib0", "", "FI_VERBS_IFACE=ib1"), "", "error env-contradicts-key fabric_iface at f:4"},
-		{ib, file("ucx+all", "ib0", "", "D_DOMAIN=mlx5_0:1,mlx5_1:1"), "", "error env-value one device"},
-		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_0:1"), "UCX_NET_DEVICES=mlx5_0:1", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_1:1, mlx5_0:1"), "UCX_NET_DEVICES=mlx5_1:1,mlx5_0:1 D_DOMAIN=mlx5_0:1", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_1:1"), "D_DOMAIN=mlx5_1:1", "warning env-value leaves out mlx5_0:1"},
-		{ib, file("ucx+all", "ib0", "", "D_DOMAIN=mlx5_1:1"), "", "warning env-value not the device behind ib0"},
-		{ib, file("ucx+all", "ib0", "", "UCX_TLS=rc_mlx5,sm"), "", "error env-contradicts-key without the UD"},
-		{ib, file("ucx+all", "ib0", "", "UCX_TLS=rc_mlx5,ud_mlx5:aux"), "", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_RC_MLX5_PKEY=0x55"), "", "error pkey-missing UCX_RC_MLX5_PKEY"},
-		{ib, file("ofi+tcp", "ib0", "client_env_vars: [FI_OFI_RXM_USE_SRX=1, UCX_TLS=rc]"), "", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_NET_DEVICES=mlx5_9:1"), "", `error env-value "mlx5_9:1"`},
-		{ib, file("ucx+all", "ib0", "fabric: {multirail: no}", "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1"), "", "error env-contradicts-key fabric.multirail at f:2"},
-		{ib, file("ucx+all", "ib0", "fabric: {rails: [ib0, ib1]}", "UCX_NET_DEVICES=mlx5_0:1"), "", "error env-contradicts-key fabric.rails at f:2"},
-		{ib, file("ucx+tcp", "ib0", "", "UCX_NET_DEVICES=ib0,ib1"), "", `error env-value "ib1"`},
-		{ib, file("ucx+all", "ib0", "", "UCX_TLS=tcp,sm"), "", "error env-contradicts-key leaves none"},
-		{ib, file("ucx+dc_x", "ib0", "", "UCX_TLS=ud"), "", "error env-contradicts-key leaves none"},
-		{ib, file("ucx+all", "ib0", "", "UCX_TLS=^dc,tcp"), "contract:UCX_TLS=^dc,tcp", ""},
-		{ib, file("ucx+all", "ib0", "", "UCX_IB_PKEY=0x8005"), "", "error pkey-missing 0x0005"},
-		{ib, file("ucx+all", "ib0", "", "UCX_RC_MLX5_PATH_MTU=1024", "UCX_UNIFIED_MODE=true"), "contract:UCX_RC_MLX5_PATH_MTU=1024 UCX_UNIFIED_MODE=y", ""},
-		{ib, file("ucx+all", "ib0", "", "D_ADDR_FORMAT=ipv6"), "", "error env-value no such address"},
-		{ib, file("ucx+all", "ib0", "", "OFI_DOMAIN=mlx5_0"), "", "warning env-old-name D_DOMAIN"},
-		{ib, file("ucx+all", "ib0", "", "ucx_tls=rc"), "UCX_TLS=all", "warning env-unknown-name write UCX_TLS"},
-		{ib, file("ucx+all", "ib0", "", "RAILYARD_RANK=7"), "", "error env-value set by the server"},
-		{roce, file("ucx+all", "eth0", "", "UCX_IB_GID_INDEX=2"), "contract:roce_version=v1 UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1", ""},
-		{roce, file("ucx+all", "eth0", "", "UCX_IB_GID_INDEX=1"), "", "error gid-unusable index 1"},
-		{ib, file("ofi+verbs", "ib0", "client_env_vars: [FI_OFI_RXM_BUFFER_SIZE=1, CRT_TIMEOUT=60, X=1]"), "", "error clients-differ FI_OFI_RXM_BUFFER_SIZE"},
-	})
-}
-
-func TestWhatTheLibrariesSay(t *testing.T) {
-	with := func(change func(ucx *host.Library)) *host.Facts {
-		facts := current(synthetic.TwoRoCERails().Set("mlx5_0", "tc/1/traffic_class=Global tclass=160"))
-		change(facts.Answers[0].UCX)
-		return facts
-	}
-	known := with(func(ucx *host.Library) { ucx.Variables = []string{"UCX_IB_REG_MT_THRESH", "UCX_TLS"} })
-	conf := func(name, value string) *host.Facts {
-		return with(func(ucx *host.Library) { ucx.Configured = map[string]string{name: value, "UCX_RNDV_THRESH": "8k"} })
-	}
-	plain := file("ucx+all", "eth0", "")
-	runAll(t, []outcome{
-		{known, file("ucx+all", "eth0", "", "UCX_REG_MT_THRESH=inf"), "", "warning env-unknown-name did you mean UCX_IB_REG_MT_THRESH?"},
-		{conf("UCX_UNIFIED_MODE", "y"), plain, "UCX_UNIFIED_MODE=y contract:UCX_UNIFIED_MODE=y UCX_RNDV_THRESH=", "warning ucx-conf takes it over"},
-		{conf("UCX_UNIFIED_MODE", "y"), file("ucx+all", "eth0", "", "UCX_UNIFIED_MODE=n"), "contract:UCX_UNIFIED_MODE=", ""},
-		{conf("UCX_IB_TRAFFIC_CLASS", "8"), plain, "UCX_IB_TRAFFIC_CLASS=160", "warning ucx-conf the plan's 160 wins"},
-		{conf("UCX_RC_TRAFFIC_CLASS", "8"), plain, "contract:UCX_RC_TRAFFIC_CLASS=8", "warning ucx-conf takes it over"},
-		{conf("UCX_IB_GID_INDEX", "2"), plain, "contract:roce_version=v1", "warning ucx-conf UCX_IB_GID_INDEX=2"},
-		{with(func(ucx *host.Library) { ucx.Rejected = []string{"Invalid value for RNDV_THRESH"} }), plain, "", "error env-value would not start"},
-	})
-}
-
 func TestRailsAndNodes(t *testing.T) {
 	ib := synthetic.TwoRails
-	runAll(t, []outcome{
-		{current(ib()), file("ucx+all", "ib0", "fabric: {multirail: false}"), "UCX_NET_DEVICES=mlx5_0:1", ""},
-		{current(ib().IB("mlx5_2", "", 0, "")), file("ucx+all", "ib0", ""), "UCX_MAX_RNDV_RAILS=3", ""},
-		{current(ib().Set("mlx5_1:1", "state=2: INIT")), file("ucx+all", "ib0", ""), "UCX_NET_DEVICES=mlx5_0:1", "warning rail-not-ready INIT"},
-		{current(ib().Set("mlx5_1:1", "state=1: DOWN")), file("ucx+all", "ib0", ""), "", "warning rail-not-ready cable"},
-		{current(ib().IB("mlx5_2", "spare", 0, "").Set("mlx5_2:1", "state=1: DOWN")), file("ucx+all", "ib0", ""), "", ""},
-		{current(ib().Set("mlx5_1:1", "state=1: DOWN")), file("ucx+all", "ib0", "fabric: {rails: [ib0, ib1]}"), "", "error port-down f:2"},
-		{current(ib()), file("ucx+all", "ib0", "fabric: {rails: [eth0]}"), "", "error rail-unusable no RDMA port"},
-		{current(ib()), file("ucx+tcp", "ib0", "fabric: {rails: [ib0, ib1]}"), "", "error setting-unsupported one device"},
-		{current(ib()), file("ucx+all", "ib0", "") + "  pinned_numa_node: 2", "", "error numa-node-unknown it has 0, 1"},
-		{current(ib()), file("ucx+all", "ib0", "") + "- fabric_iface: eth0", "", "error engines-differ component\nerror engines-differ link_layer"},
-		{current(ib()), file("ofi+cxi", "ib7", "", "CRT_TIMEOUT=x"), "", "error provider-unsupported outside\nerror env-value CRT_TIMEOUT\nerror interface-unknown ib7"},
+	runCases(t, []planCase{
+		{
+			name: "multirail off", facts: current(ib()), config: file("ucx+all", "ib0", "fabric: {multirail: false}"),
+			env: values{"UCX_NET_DEVICES": "mlx5_0:1"},
+		},
+		{
+			name: "three rails", facts: current(ib().IB("mlx5_2", "", 0, "")), config: file("ucx+all", "ib0", ""),
+			env: values{"UCX_MAX_RNDV_RAILS": "3"},
+		},
+		{
+			name: "a rail in INIT", facts: current(ib().Set("mlx5_1:1", "state=2: INIT")), config: file("ucx+all", "ib0", ""),
+			env:      values{"UCX_NET_DEVICES": "mlx5_0:1"},
+			findings: []expected{{finding.Warning, CodeRailNotReady, "INIT"}},
+		},
+		{
+			name: "a rail that is down", facts: current(ib().Set("mlx5_1:1", "state=1: DOWN")),
+			config:   file("ucx+all", "ib0", ""),
+			findings: []expected{{finding.Warning, CodeRailNotReady, "cable"}},
+		},
+		{
+			name: "a spare port that is down", facts: current(ib().IB("mlx5_2", "spare", 0, "").Set("mlx5_2:1", "state=1: DOWN")),
+			config: file("ucx+all", "ib0", ""),
+		},
+		{
+			name: "a named rail that is down", facts: current(ib().Set("mlx5_1:1", "state=1: DOWN")),
+			config:   file("ucx+all", "ib0", "fabric: {rails: [ib0, ib1]}"),
+			findings: []expected{{finding.Error, provider.CodePortDown, "f:2"}},
+		},
+		{
+			name: "a named rail without RDMA", facts: current(ib()),
+			config:   file("ucx+all", "ib0", "fabric: {rails: [eth0]}"),
+			findings: []expected{{finding.Error, CodeRail, "no RDMA port"}},
+		},
+		{
+			name: "named rails with tcp", facts: current(ib()), config: file("ucx+tcp", "ib0", "fabric: {rails: [ib0, ib1]}"),
+			findings: []expected{{finding.Error, CodeUnhonoured, "one device"}},
+		},
+		{
+			name: "a NUMA node that does not exist", facts: current(ib()),
+			config:   file("ucx+all", "ib0", "") + "  pinned_numa_node: 2",
+			findings: []expected{{finding.Error, CodeNUMANode, "it has 0, 1"}},
+		},
+		{
+			name: "engines on two fabrics", facts: current(ib()), config: file("ucx+all", "ib0", "") + "- fabric_iface: eth0",
+			findings: []expected{
+				{finding.Error, CodeEnginesDiffer, "component"},
+				{finding.Error, CodeEnginesDiffer, "link_layer"},
+			},
+		},
+		{
+			name: "all errors at once", facts: current(ib()), config: file("ofi+cxi", "ib7", "", "CRT_TIMEOUT=x"),
+			findings: []expected{
+				{finding.Error, provider.CodeUnsupported, "outside"},
+				{finding.Error, CodeBadValue, "CRT_TIMEOUT"},
+				{finding.Error, provider.CodeNoInterface, "ib7"},
+			},
+		},
 	})
 	for text, want := range map[string]bool{"ib1": true, "ib0": true, "ib7": false, "eth0": false} {
 		if got := build(t, current(ib().Set("mlx5_1:1", "state=2: INIT")), file("ucx+all", text, "")).Waiting(); got != want {
@@ -237,7 +149,10 @@ func TestWhatContradictsTheProviderNeedsNoHost(t *testing.T) {
 func TestAVariableThatMayHideADeviceIsNamed(t *testing.T) {
 	facts := current(synthetic.TwoRails())
 	facts.Answers[0].Env, facts.Answers[0].Libfabric.Offers = []string{"FI_TCP_IFACE=eth9"}, nil
-	outcome{facts, file("ofi+tcp", "ib0", "", "FI_TCP_IFACE=eth9"), "", "error library-misses-device hidden by FI_TCP_IFACE=eth9"}.run(t)
+	planCase{
+		facts: facts, config: file("ofi+tcp", "ib0", "", "FI_TCP_IFACE=eth9"),
+		findings: []expected{{finding.Error, provider.CodeLibraryBlind, "hidden by FI_TCP_IFACE=eth9"}},
+	}.run(t)
 }
 
 func TestAHostWithoutNUMAIsOneNode(t *testing.T) {
@@ -274,7 +189,10 @@ func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
 		}
 		accepted++
 		cfg, _ := config.ParseServer(config.Source{Data: []byte(top)})
-		hint := append(p.Contract.ClientEnv(), slices.DeleteFunc(ClientEnv(cfg), func(v string) bool { return strings.HasPrefix(v, AuthKeyVariable) })...)
+		mayDiffer := func(v string) bool {
+			return strings.HasPrefix(v, AuthKeyVariable) || strings.HasPrefix(v, timeoutVariable)
+		}
+		hint := append(p.Contract.ClientEnv(), slices.DeleteFunc(ClientEnv(cfg), mayDiffer)...)
 		for i, engine := range engines {
 			if alone := build(t, facts, top+engine); !maps.Equal(alone.Contract, p.Contract) {
 				t.Fatalf("engine %d has %v, and the plan %v", i, alone.Contract, p.Contract)

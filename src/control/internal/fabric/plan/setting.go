@@ -1,11 +1,7 @@
 package plan
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
@@ -17,52 +13,67 @@ import (
 // setting declares one variable of an engine. Only the name is required.
 type setting struct {
 	name string
-	// applies says where the variable acts; elsewhere the plan leaves it out. Without it, everywhere.
+	// applies says where the variable acts; elsewhere the plan leaves it out. Nil means everywhere.
 	applies func(*draft) bool
 
 	// key is the config key that fixes the value, and fromKey gives the value if that key is written.
 	key     string
 	fromKey func(*draft) config.Value[string]
-	// derive gives the value otherwise, and the reason. An empty value leaves the variable unset.
-	derive func(*draft) (value, reason string)
-	// fallback is the value when neither gives one.
-	fallback string
+	// derive works the value out from the host if no key fixes it.
+	derive valueFunc
+	// fallback gives the value if nothing else does.
+	fallback valueFunc
 
-	// syntax gives the canonical form of a value that the user gave, or what it must be.
+	// syntax returns the canonical form of a value that the user gave. Its error says what the value must be.
 	syntax func(string) (string, error)
-	// meaning is what two values must have in common not to contradict each other. Without it, their text.
+	// meaning maps values that do not contradict each other to the same text. Nil compares the values themselves.
 	meaning func(string) string
-	// explain puts the value in other words, to follow the reason.
+	// explain puts the value in other words, which are shown after the reason.
 	explain func(string) string
-	// check judges the outcome against the host. The variable is empty if it is unset.
+	// check judges the final value against the host. The variable is empty if it is unset.
 	check func(*draft, Variable)
-	// refuses reports a given value that contradicts the config on any host. The libraries are then not asked under it.
+	// refuses reports a value of the user's that contradicts the config on any host.
+	// Such a value is dropped before the libraries are probed.
 	refuses func(*draft, Variable) bool
 
 	// shared is set if peers must agree. It gives the contract's value, which is empty for the library's default.
 	shared func(string) string
-	// perTransport is set if UCX also reads forms such as UCX_RC_MLX5_PKEY, which beat this one.
+	// perTransport is set if UCX also reads forms such as UCX_RC_MLX5_PKEY, which take precedence over this one.
 	perTransport bool
+	// multirail is set if the variable serves only to spread traffic over several rails.
+	multirail bool
 }
 
-// settings is every variable that the plan decides or that peers must share.
-var settings = slices.Concat(daosSettings, ucxSettings, libfabricSettings, classSettings, softRoCESettings)
+// valueFunc gives a variable's value and the reason for it. An empty value leaves the variable unset.
+type valueFunc func(*draft) (value, reason string)
 
+// settings is every variable that the plan decides or that peers must share. They are decided in this order.
+var settings = slices.Concat(daosSettings, ucxSettings, railSettings, libfabricSettings, classSettings, softRoCESettings)
+
+// settingFor returns the declaration of a variable, or nil.
 func settingFor(name string) *setting {
 	for i, s := range settings {
-		if name == s.name || s.perTransport && isForm(name, s.name) {
+		if name == s.name || s.perTransport && isTransportForm(name, s.name) {
 			return &settings[i]
 		}
 	}
 	return nil
 }
 
-// isForm reports whether name is a UCX_IB_ variable, or its form for one transport.
-func isForm(name, general string) bool {
-	return strings.HasPrefix(name, "UCX_") && strings.HasSuffix(name, strings.TrimPrefix(general, "UCX_IB"))
+// verbsPrefixes start the variables of UCX's RDMA transports. Each inherits from its UCX_IB_ form.
+var verbsPrefixes = []string{
+	"UCX_IB", "UCX_RC", "UCX_RC_VERBS", "UCX_RC_MLX5", "UCX_DC", "UCX_DC_MLX5",
+	"UCX_UD", "UCX_UD_VERBS", "UCX_UD_MLX5", "UCX_SRD", "UCX_GGA_MLX5", "UCX_RC_GDA",
 }
 
-func (s *setting) written(e *draft) config.Value[string] {
+// isTransportForm reports whether name is the UCX_IB_ variable general, or its form for one transport.
+func isTransportForm(name, general string) bool {
+	prefix, ok := strings.CutSuffix(name, strings.TrimPrefix(general, "UCX_IB"))
+	return ok && slices.Contains(verbsPrefixes, prefix)
+}
+
+// keyValue is the value that the setting's config key gives it, if there is such a key.
+func (s *setting) keyValue(e *draft) config.Value[string] {
 	if s.fromKey == nil {
 		return config.Value[string]{}
 	}
@@ -74,14 +85,19 @@ func (s *setting) plan(e *draft) Variable {
 	if s.applies != nil && !s.applies(e) {
 		return Variable{}
 	}
-	if key := s.written(e); key.Written() {
+	if key := s.keyValue(e); key.Written() {
 		return Variable{s.name, key.V, FromKey, s.key, key.At}
 	}
+	v := Variable{Name: s.name}
 	if s.derive != nil {
-		value, reason := s.derive(e)
-		return Variable{Name: s.name, Value: value, Origin: FromHost, Reason: reason}
+		v.Origin = FromHost
+		v.Value, v.Reason = s.derive(e)
 	}
-	return Variable{Name: s.name, Value: s.fallback, Origin: FromDefault, Reason: cmp.Or(s.key, s.name) + " is not set"}
+	if v.Value == "" && s.fallback != nil {
+		v.Origin = FromDefault
+		v.Value, v.Reason = s.fallback(e)
+	}
+	return v
 }
 
 func (s *setting) canonical(value string) (string, error) {
@@ -95,11 +111,12 @@ func (s *setting) agree(a, b string) bool {
 	return a == b || s.meaning != nil && s.meaning(a) == s.meaning(b)
 }
 
-func (s *setting) field(name string) contract.Field {
-	if name == "D_PROVIDER" {
+// contractField is the name under which a shared variable stands in the contract.
+func contractField(variable string) contract.Field {
+	if variable == providerVariable {
 		return contract.Provider
 	}
-	return contract.Field(name)
+	return contract.Field(variable)
 }
 
 // Where settings apply.
@@ -110,10 +127,20 @@ func usesUCXVerbs(e *draft) bool { return e.Fabric.Multirail() }
 
 func usesLibfabric(e *draft) bool { return e.provider.Library() == provider.Libfabric }
 
-func usesLibfabricVerbs(e *draft) bool { return e.provider.Selector() == "verbs;ofi_rxm" }
+func usesLibfabricVerbs(e *draft) bool {
+	return usesLibfabric(e) && e.Fabric.Component == provider.IB && !usesEFA(e)
+}
+
+func usesEFA(e *draft) bool { return usesLibfabric(e) && e.Fabric.LinkLayer() == host.EFA }
 
 func usesSoftRoCE(e *draft) bool {
 	return slices.ContainsFunc(e.Fabric.Ports, func(p *host.Port) bool { return p.Hardware.Driver == host.SoftRoCE })
+}
+
+// ucxBefore reports whether UCX is known to be older than major.minor. An unknown version counts as a current one.
+func (e *draft) ucxBefore(major, minor int) bool {
+	ucx := e.Host.Library(provider.UCX)
+	return ucx.AtLeast(1, 0) && !ucx.AtLeast(major, minor)
 }
 
 // What peers share.
@@ -129,64 +156,24 @@ func unless(defaults ...string) func(string) string {
 	}
 }
 
-// Values and their syntax.
+// Where values come from.
 
+// keyed is a value that follows from a config key, with that key's position.
 func keyed[T any](key config.Value[T], value string) config.Value[string] {
 	return config.Value[string]{V: value, At: key.At}
 }
 
-// switched is the value of an on or off key. Writing auto fixes nothing.
+// switched is the value that an on or off key stands for. A key that says auto counts as not written.
 func switched(key config.Value[config.Switch], on, off string) config.Value[string] {
-	if key.V == config.Auto {
-		return config.Value[string]{}
+	switch key.V {
+	case config.On:
+		return keyed(key, on)
+	case config.Off:
+		return keyed(key, off)
 	}
-	return keyed(key, either(key.V == config.On, on, off))
+	return config.Value[string]{}
 }
 
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
-}
-
-func constant(value, reason string) func(*draft) (string, string) {
+func constant(value, reason string) valueFunc {
 	return func(*draft) (string, string) { return value, reason }
-}
-
-// wholeNumber refuses units such as 16k, which the libraries would silently read as 16.
-func wholeNumber(highest uint64, words ...string) func(string) (string, error) {
-	return func(value string) (string, error) {
-		if word := strings.ToLower(value); slices.Contains(words, word) {
-			return word, nil
-		}
-		n, err := strconv.ParseUint(value, 10, 64)
-		if hex, ok := strings.CutPrefix(value, "0x"); ok {
-			n, err = strconv.ParseUint(hex, 16, 64)
-		}
-		if err != nil || n > highest {
-			return "", fmt.Errorf("%s", strings.Join(append(words, fmt.Sprintf("a whole number up to %d, without a unit", highest)), ", or "))
-		}
-		return strconv.FormatUint(n, 10), nil
-	}
-}
-
-// truth writes a boolean in the form that its library reads: libfabric ignores "y", and UCX refuses "true".
-func truth(yes, no string) func(string) (string, error) {
-	return func(value string) (string, error) {
-		on, err := config.Boolean(value)
-		if err != nil {
-			return "", errors.New(yes + " or " + no)
-		}
-		return either(on, yes, no), nil
-	}
-}
-
-func oneOf(words ...string) func(string) (string, error) {
-	return func(value string) (string, error) {
-		if word := strings.ToLower(value); slices.Contains(words, word) {
-			return word, nil
-		}
-		return "", errors.New("one of " + strings.Join(words, ", "))
-	}
 }

@@ -6,28 +6,31 @@ import (
 	"strconv"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-const ucxClass = "UCX_IB_TRAFFIC_CLASS"
+const ucxClass = string(contract.UCXClass)
 
-// classSettings hand on the host's traffic class: queue pairs made through DEVX
-// bypass the kernel code that would impose it.
+// classSettings pass the host's traffic class on to the libraries. Queue pairs that are made
+// through DEVX bypass the kernel code that would impose it.
 var classSettings = []setting{
 	{
 		name: ucxClass, key: "fabric.traffic_class", perTransport: true, applies: usesUCXVerbs,
-		fromKey: writtenClass, derive: systemClass, syntax: wholeNumber(255, "auto"), shared: unless("auto"),
-		meaning: unless("auto"), check: checkClass, explain: describeClass,
+		fromKey: writtenClass, derive: globalClass, fallback: defaultClass,
+		syntax: wholeNumber(255, "auto"), shared: unless("auto"), check: checkClass, explain: describeClass,
 	},
 	{
-		name: "NVSHMEM_IB_TRAFFIC_CLASS", key: "fabric.traffic_class", fromKey: writtenClass, syntax: wholeNumber(255), explain: describeClass,
+		name: "NVSHMEM_IB_TRAFFIC_CLASS", key: "fabric.traffic_class",
 		applies: func(e *draft) bool { return e.Fabric.RoCE() }, // on InfiniBand, NVSHMEM fails to start with it
+		fromKey: writtenClass, syntax: wholeNumber(255), explain: describeClass,
 		derive: func(e *draft) (string, string) {
-			if given := e.given[ucxClass]; given.Value != "" && given.Origin != FromUCXConf {
-				return unless("auto")(given.Value), "as " + ucxClass
+			if usesUCX(e) {
+				return effectiveUCXClass(e), "as " + ucxClass
 			}
-			return systemClass(e)
+			return globalClass(e)
 		},
 	},
 }
@@ -41,72 +44,127 @@ func describeClass(value string) string {
 	return fmt.Sprintf("ToS %d, DSCP %d", tos, tos>>2)
 }
 
+// writtenClass is the class that fabric.traffic_class asks for. The word system counts as not written.
 func writtenClass(e *draft) config.Value[string] {
-	switch key := e.cfg.Fabric.TrafficClass; key.V {
+	key := e.cfg.Fabric.TrafficClass
+	switch key.V {
 	case config.SystemClass:
 		return config.Value[string]{}
 	case config.NoClass:
-		return keyed(key, "")
-	default:
-		return keyed(key, fmt.Sprint(key.V))
+		return keyed(key, "0")
 	}
+	return keyed(key, fmt.Sprint(key.V))
 }
 
-// systemClass exports no default of its own: that would defeat the lookup of UCX 1.21 and later.
-func systemClass(e *draft) (value, reason string) {
-	if port := e.Fabric.Ports[0]; e.Fabric.RoCE() && port.TrafficClass != nil {
-		return fmt.Sprint(*port.TrafficClass), "the global class of " + port.ID.String()
+// globalClass is the class that the vendor's driver imposes on all of a RoCE port's traffic.
+func globalClass(e *draft) (value, reason string) {
+	if !e.Fabric.RoCE() || e.Fabric.Ports[0].TrafficClass == nil {
+		return "", ""
 	}
-	return "", ""
-}
-
-// kernelClass marks the packets of a library that sets no class, if it is known.
-func kernelClass(e *draft) *uint8 {
 	port := e.Fabric.Ports[0]
-	if usesLibfabric(e) {
-		return cmp.Or(port.TrafficClass, port.DefaultToS)
-	}
-	return port.TrafficClass
+	return fmt.Sprint(*port.TrafficClass), "the global class of " + port.ID.String()
 }
 
-// imposedClass is the class in force where no variable tells it.
-func imposedClass(e *draft) string {
-	if !e.Fabric.RoCE() || usesUCX(e) && unless("auto")(e.Lookup(ucxClass)) != "" {
+// defaultClass is the class that UCX chooses by itself, unless that is 0.
+func defaultClass(e *draft) (value, reason string) {
+	if !usesRoCEv2(e) {
+		return "", ""
+	}
+	return contract.UCXDefaultClass, "UCX's default on RoCE v2"
+}
+
+// usesRoCEv2 takes an unknown RoCE version for v2, which UCX prefers.
+func usesRoCEv2(e *draft) bool {
+	return e.Fabric.RoCE() && (e.Fabric.GID == nil || e.Fabric.GID.RoCE != 1)
+}
+
+// effectiveUCXClass is the class that UCX gives its packets. It is empty for 0 where that is UCX's default.
+func effectiveUCXClass(e *draft) string {
+	global, _ := globalClass(e)
+	byDefault, _ := defaultClass(e)
+	class := cmp.Or(unless("auto")(e.env[ucxClass].Value), global, byDefault)
+	if class == "0" && !usesRoCEv2(e) {
 		return ""
 	}
-	if class := kernelClass(e); class != nil && (*class != 0 || usesUCX(e)) { // 0 is what libfabric gets anyway
-		return fmt.Sprint(*class)
-	}
-	return ""
+	return class
 }
 
-func checkClass(e *draft, _ Variable) {
+// hostClass is the class that the host gives packets, where UCX_IB_TRAFFIC_CLASS does not tell it already.
+//
+// It leaves out rdma_cm's default_roce_tos. The kernel keeps that value when its folder is removed, as the vendor's
+// tool does, so hosts with the same value may differ in whether they show it. The check compares those that do.
+func hostClass(e *draft) string {
+	if !e.Fabric.RoCE() {
+		return ""
+	}
+	global, _ := globalClass(e)
+	if usesUCX(e) {
+		return unless(cmp.Or(effectiveUCXClass(e), "0"))(global)
+	}
+	return unless("0")(cmp.Or(global, writtenClass(e).V))
+}
+
+// checkClass reports a class that packets will not carry.
+func checkClass(e *draft, v Variable) {
 	key, f := e.cfg.Fabric.TrafficClass, e.Fabric
-	if key.V < 0 || usesUCXVerbs(e) && f.LinkLayer() != host.EFA && !f.RoCE() {
-		return
-	}
-	if !f.RoCE() {
-		e.fail(CodeUnhonoured, key.At, "%s on %s cannot set a traffic class: that needs UCX on RoCE or InfiniBand", e.provider.Name, f.Link.Name).
-			fix("traffic_class: system")
-		return
-	}
-	port, imposed := f.Ports[0], kernelClass(e)
-	device := text.Shell(port.ID.Device)
-	command := fmt.Sprintf("mkdir -p /sys/kernel/config/rdma_cm/%s && echo %d > /sys/kernel/config/rdma_cm/%[1]s/ports/%[3]d/default_roce_tos", device, key.V, port.ID.Number)
-	if port.TrafficClass != nil {
-		command = fmt.Sprintf("echo %d > /sys/class/infiniband/%s/tc/%d/traffic_class", key.V, device, port.ID.Number)
-	}
 	switch {
-	case imposed != nil && int(*imposed) == int(key.V), imposed == nil && usesUCX(e):
-	case usesUCX(e):
-		e.warn(CodeNoEffect, key.At, "the global class %d of %s beats %d on the queue pairs that the kernel makes", *imposed, port.ID, key.V).fix("%s", command)
-	case imposed != nil:
-		e.fail(CodeUnhonoured, key.At, "libfabric cannot set a traffic class, and the host gives %s class %d, not %d; use traffic_class: system, a UCX provider, or change the host",
-			port.ID, *imposed, key.V).fix("%s", command)
-	case e.Host.Inferred:
-		e.warn(CodeUnhonoured, key.At, "libfabric cannot set a traffic class, and the class that the host gives %s is unknown", port.ID).fix("%s", command)
-	default:
-		e.fail(CodeUnhonoured, key.At, "libfabric cannot set a traffic class, and the host shows none for %s; use traffic_class: system, a UCX provider, or change the host", port.ID).
-			fix("%s", command)
+	case usesUCXVerbs(e) && f.LinkLayer() != host.EFA && !f.RoCE():
+		checkInfiniBandClass(e, v)
+	case key.V == config.SystemClass:
+	case f.RoCE():
+		checkRoCEClass(e)
+	case key.V != config.NoClass:
+		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+			"%s on %s cannot set a traffic class: that needs UCX on RoCE or InfiniBand", e.provider.Name, f.Link.Name).
+			At(key.At).WithFix("traffic_class: system"))
 	}
+}
+
+// checkInfiniBandClass warns of a class that stays off the wire: it is a field of the global routing header.
+func checkInfiniBandClass(e *draft, v Variable) {
+	alwaysGlobal, _ := config.Boolean(e.ucxValue("UCX_IB_IS_GLOBAL").Value)
+	if effectiveUCXClass(e) != "" && !alwaysGlobal {
+		e.findings.Add(finding.New(finding.Warning, CodeNoEffect,
+			"traffic class %s has no effect within an InfiniBand subnet, where the service level sets the priority", v.Value).
+			At(v.At).WithFix("remove it, and set UCX_IB_SL in env_vars"))
+	}
+}
+
+// checkRoCEClass compares the written class with the one that the host imposes.
+func checkRoCEClass(e *draft) {
+	key, port := e.cfg.Fabric.TrafficClass, e.Fabric.Ports[0]
+	wanted := max(int(key.V), 0)
+	imposed := port.TrafficClass
+	if usesLibfabric(e) {
+		imposed = cmp.Or(imposed, port.DefaultToS)
+	}
+	var problem finding.Finding
+	switch {
+	case imposed != nil && int(*imposed) == wanted, imposed == nil && usesUCX(e):
+		return
+	case usesUCX(e):
+		problem = finding.New(finding.Warning, CodeNoEffect,
+			"the global class %d of %s beats %d on the queue pairs that the kernel makes", *imposed, port.ID, wanted)
+	case imposed == nil:
+		problem = finding.New(finding.Warning, CodeUnhonoured,
+			"libfabric cannot set a traffic class, and the class that the host gives %s is unknown", port.ID)
+	case key.V == config.NoClass:
+		problem = finding.New(finding.Warning, CodeNoEffect,
+			"libfabric cannot set a traffic class, so packets on %s carry the host's class %d, not 0", port.ID, *imposed)
+	default:
+		problem = finding.New(finding.Error, CodeUnhonoured,
+			"libfabric cannot set a traffic class, and the host gives %s class %d, not %d; "+
+				"use traffic_class: system, a UCX provider, or change the host", port.ID, *imposed, wanted)
+	}
+	e.findings.Add(problem.At(key.At).WithFix("%s", SetClassCommand(port, wanted)))
+}
+
+// SetClassCommand is the shell command that makes the host give a RoCE port's packets a class.
+func SetClassCommand(port *host.Port, class int) string {
+	device := text.Shell(port.ID.Device)
+	if port.TrafficClass != nil {
+		return fmt.Sprintf("echo %d > /sys/class/infiniband/%s/tc/%d/traffic_class", class, device, port.ID.Number)
+	}
+	folder := "/sys/kernel/config/rdma_cm/" + device
+	return fmt.Sprintf("mkdir -p %s && echo %d > %[1]s/ports/%[3]d/default_roce_tos", folder, class, port.ID.Number)
 }

@@ -8,21 +8,31 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-const addressFormat = "D_ADDR_FORMAT"
+const (
+	providerVariable = "D_PROVIDER"
+	domainVariable   = "D_DOMAIN"
+	addressFormat    = "D_ADDR_FORMAT"
+	timeoutVariable  = string(contract.Timeout)
+)
 
 // daosSettings are read by DAOS's own transport layer, and by the built-in engine.
 var daosSettings = []setting{
 	{
-		name: "D_PROVIDER", key: "provider", shared: always,
-		fromKey: func(e *draft) config.Value[string] { return e.Config.Provider },
+		name: providerVariable, key: "provider", shared: always,
+		fromKey: func(e *draft) config.Value[string] {
+			return keyed(e.Config.Provider, contract.ProviderName(e.provider))
+		},
 		syntax: func(value string) (string, error) {
-			if p, bad := provider.Parse(value); bad == nil {
-				return p.Name, nil
+			p, bad := provider.Parse(value)
+			if bad != nil {
+				return "", errors.New("it in the provider key alone")
 			}
-			return "", errors.New("it in the provider key alone")
+			return contract.ProviderName(p), nil
 		},
 	},
 	{
@@ -36,55 +46,106 @@ var daosSettings = []setting{
 		},
 	},
 	{
-		name: "D_DOMAIN",
-		derive: func(e *draft) (string, string) {
-			return e.Fabric.Devices[0], either(len(e.Fabric.Devices) > 1, "the first rail: DAOS takes no list here", "the device behind the interface")
-		},
+		name: domainVariable, derive: domain, check: checkDomain,
 		syntax: func(value string) (string, error) {
 			if strings.Contains(value, ",") {
 				return "", errors.New("one device: DAOS takes no list here, and UCX_NET_DEVICES names the rails")
 			}
 			return value, nil
 		},
-		check: func(e *draft, v Variable) {
-			f := e.Fabric
-			switch {
-			case v.Value == f.Devices[0]:
-			case slices.Contains(f.Devices, v.Value), f.Component == provider.IB && usesLibfabric(e) && e.Host.Offers(f.Provider, v.Value):
-				e.warn(CodeBadValue, v.At, "D_DOMAIN=%s is not the device behind %s, which is %s", v.Value, f.Link.Name, f.Devices[0]).fix("remove it")
-			default:
-				e.fail(CodeBadValue, v.At, "D_DOMAIN=%s is no device of %s on %s", v.Value, f.Provider.Name, f.Link.Name).fix("remove it, and the plan sets %s", f.Devices[0])
-			}
-		},
 	},
 	{
 		name: addressFormat, syntax: oneOf("unspec", "ipv4", "ipv6", "native"), shared: unless("unspec", "ipv4"),
 		applies: func(e *draft) bool { return e.Fabric.Address.Addr().Is6() },
 		derive:  constant("ipv6", "the interface has no IPv4 address"),
-		check: func(e *draft, v Variable) {
-			if family := addressFamily(e); strings.HasPrefix(v.Value, "ipv") && family != "" && family != v.Value {
-				e.fail(CodeBadValue, v.At, "%s=%s, but %s has no such address", addressFormat, v.Value, e.Fabric.Link.Name).fix("remove it, or add an address of that family")
+		check:   checkAddressFormat,
+	},
+	{
+		name: timeoutVariable, key: "crt_timeout", syntax: wholeNumber(math.MaxUint32),
+		fromKey: func(e *draft) config.Value[string] {
+			return keyed(e.Config.Timeout, fmt.Sprint(e.Config.Timeout.V))
+		},
+		fallback: constant("0", "crt_timeout is not set"),
+		explain: func(seconds string) string {
+			if seconds == "0" {
+				return "0 means 60 s"
 			}
+			return ""
+		},
+		shared: func(seconds string) string {
+			if seconds == "0" {
+				return "60"
+			}
+			return seconds
 		},
 	},
 	{
-		name: "CRT_TIMEOUT", key: "crt_timeout", fallback: "0", syntax: wholeNumber(math.MaxUint32),
-		explain: func(seconds string) string { return either(seconds == "0", "0 means 60 s", "") },
-		fromKey: func(e *draft) config.Value[string] { return keyed(e.Config.Timeout, fmt.Sprint(e.Config.Timeout.V)) },
-		shared:  func(seconds string) string { return either(seconds == "0", "60", seconds) },
-	},
-	{
-		name: AuthKeyVariable, key: "fabric_auth_key", // shared as a digest: see traits
+		// Peers share the key as a digest: see traits.
+		name: AuthKeyVariable, key: "fabric_auth_key", check: checkAuthKey,
+		applies: func(e *draft) bool { return !usesLibfabric(e) },
 		fromKey: func(e *draft) config.Value[string] { return e.Config.AuthKey },
-		check: func(e *draft, v Variable) {
-			if v.Value != "" {
-				e.warn(CodeNoEffect, v.At, "fabric_auth_key protects no traffic with %s: only providers outside ib and tcp use it", e.provider.Name).
-					fix("remove it, unless your own engine reads %s", AuthKeyVariable)
-			}
-		},
 	},
 	{name: "D_LOG_MASK", key: "log_mask", fromKey: func(e *draft) config.Value[string] { return e.Config.LogMask }},
 	{name: "D_LOG_FILE", key: "log_file", fromKey: func(e *draft) config.Value[string] { return e.Config.LogFile }},
-	{name: "NA_OFI_UNEXPECTED_TAG_MSG", syntax: truth("1", "0"), shared: always}, // its default differs between DAOS releases
+	// This one has no default to leave out, because the default differs between DAOS releases.
+	{name: "NA_OFI_UNEXPECTED_TAG_MSG", syntax: boolean("1", "0"), shared: always},
 	{name: "NA_OFI_CXI_PROTO_RNR", shared: always},
+}
+
+// domain is left unset where Mercury can use all rails, because Mercury puts it in the place of UCX_NET_DEVICES.
+// Where it cannot, UCX would choose the same card for every engine, so each is held to its own.
+func domain(e *draft) (value, reason string) {
+	switch {
+	case !hasRails(e):
+		return e.Fabric.Devices[0], "the device behind the interface"
+	case !e.SpreadsRMA:
+		return e.Fabric.Devices[0], "the engine's own port: puts and gets can use only one rail here"
+	}
+	return "", ""
+}
+
+func checkDomain(e *draft, v Variable) {
+	f := e.Fabric
+	if v.Value == "" || v.Value == f.Devices[0] {
+		return
+	}
+	if slices.Contains(f.Devices, v.Value) ||
+		f.Component == provider.IB && usesLibfabric(e) && e.Host.Offers(f.Provider, v.Value) {
+		e.findings.Add(finding.New(finding.Warning, CodeBadValue,
+			"D_DOMAIN=%s is not the device behind %s, which is %s", v.Value, f.Link.Name, f.Devices[0]).
+			At(v.At).WithFix("remove it"))
+		return
+	}
+	e.findings.Add(finding.New(finding.Error, CodeBadValue,
+		"D_DOMAIN=%s is not a device of %s on %s", v.Value, f.Provider.Name, f.Link.Name).
+		At(v.At).WithFix("remove it, and the plan uses %s", f.Domain()))
+}
+
+func checkAddressFormat(e *draft, v Variable) {
+	family := addressFamily(e)
+	if strings.HasPrefix(v.Value, "ipv") && family != "" && family != v.Value {
+		e.findings.Add(finding.New(finding.Error, CodeBadValue,
+			"%s=%s, but %s has no such address", addressFormat, v.Value, e.Fabric.Link.Name).
+			At(v.At).WithFix("remove it, or add an address of that family"))
+	}
+}
+
+// checkAuthKey warns of any key. Mercury ignores one with UCX, and with libfabric takes one only for cxi and gni.
+func checkAuthKey(e *draft, v Variable) {
+	key := e.Config.AuthKey
+	switch {
+	case v.Value != "" && usesLibfabric(e):
+		e.findings.Add(finding.New(finding.Warning, CodeBadValue,
+			"DAOS's engine and other Mercury programs do not start with %s and %s", AuthKeyVariable, e.provider.Name).
+			At(v.At).WithFix("remove it, unless your own engine reads it"))
+	case v.Value != "":
+		e.findings.Add(finding.New(finding.Warning, CodeNoEffect,
+			"fabric_auth_key protects no traffic with %s: only providers outside ib and tcp use it", e.provider.Name).
+			At(v.At).WithFix("remove it, unless your own engine reads %s", AuthKeyVariable))
+	case key.Written():
+		e.findings.Add(finding.New(finding.Warning, CodeNoEffect,
+			"fabric_auth_key protects no traffic with %s, and engines do not get it: Mercury would not start with it",
+			e.provider.Name).
+			At(key.At).WithFix("remove it; if your own engine needs it, set %s in env_vars", AuthKeyVariable))
+	}
 }

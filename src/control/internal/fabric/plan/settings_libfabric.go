@@ -6,76 +6,96 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
 const unsolicitedWriteRecv = "FI_EFA_USE_UNSOLICITED_WRITE_RECV"
 
 var libfabricSettings = []setting{
 	{
-		name: "FI_PROVIDER", applies: usesLibfabric,
+		name: "FI_PROVIDER", applies: usesLibfabric, refuses: excludesProvider,
 		derive: func(e *draft) (string, string) { return e.provider.Selector(), "the provider's name in libfabric" },
-		refuses: func(e *draft, v Variable) bool {
-			core, _, _ := strings.Cut(e.provider.Selector(), ";")
-			list, negated := strings.CutPrefix(strings.ToLower(v.Value), "^")
-			names := strings.Split(list, ",")
-			if !usesLibfabric(e) || (slices.Contains(names, core) || slices.Contains(names, e.provider.Selector())) != negated {
-				return false
-			}
-			e.fail(CodeContradiction, v.At, "FI_PROVIDER=%s contradicts provider at %s", v.Value, e.Config.Provider.At).fix("remove it")
-			return true
-		},
 	},
 	{
-		name: "FI_TCP_IFACE", check: keepsInterface(provider.TCP),
+		name: "FI_TCP_IFACE", check: checkInterfaceFilter(provider.TCP),
 		applies: func(e *draft) bool { return usesLibfabric(e) && e.Fabric.Component == provider.TCP },
 		derive:  func(e *draft) (string, string) { return e.Fabric.Devices[0], "keeps libfabric off other interfaces" },
 	},
 	{
-		name: "FI_VERBS_IFACE", applies: usesLibfabricVerbs, check: keepsInterface(provider.IB),
+		name: "FI_VERBS_IFACE", applies: usesLibfabricVerbs, check: checkInterfaceFilter(provider.IB),
 		derive: func(e *draft) (string, string) { return e.Fabric.Link.Name, "keeps libfabric off other interfaces" },
 	},
 	{
-		name: "FI_OFI_RXM_USE_SRX", key: "disable_srx", fallback: "1", syntax: truth("1", "0"), shared: always,
-		applies: func(e *draft) bool { return e.provider.RXM() },
+		name: string(contract.SRX), key: "disable_srx", syntax: boolean("1", "0"), shared: always, check: checkSRX,
+		applies:  func(e *draft) bool { return e.provider.RXM() },
+		fallback: constant("1", "disable_srx is not set"),
 		fromKey: func(e *draft) config.Value[string] {
-			return keyed(e.Config.DisableSRX, either(e.Config.DisableSRX.V, "0", "1"))
-		},
-		check: func(e *draft, _ Variable) {
-			if key := e.Config.DisableSRX; key.V && !e.provider.RXM() {
-				e.warn(CodeNoEffect, key.At, "disable_srx has no effect with %s: only ofi_rxm providers read it", e.provider.Name).fix("remove it")
+			if e.Config.DisableSRX.V {
+				return keyed(e.Config.DisableSRX, "0")
 			}
+			return keyed(e.Config.DisableSRX, "1")
 		},
 	},
 	{name: "FI_OFI_RXM_BUFFER_SIZE", syntax: wholeNumber(math.MaxUint32), shared: unless("16384")},
 	{name: "FI_OFI_RXM_EAGER_LIMIT", syntax: wholeNumber(math.MaxUint32), shared: always},
+	{name: "FI_OFI_RXM_USE_RNDV_WRITE", syntax: boolean("1", "0"), shared: unless("0")},
+	{name: "FI_OFI_RXM_ENABLE_PASSTHRU", syntax: boolean("1", "0"), shared: unless("0")},
 	{
-		name: unsolicitedWriteRecv, key: "fabric.efa_unsolicited_write_recv", applies: usesEFA, syntax: truth("1", "0"), shared: always,
-		fromKey: func(e *draft) config.Value[string] { return switched(e.cfg.Fabric.EFAUnsolicitedWriteRecv, "1", "0") },
+		name: unsolicitedWriteRecv, key: "fabric.efa_unsolicited_write_recv", applies: usesEFA,
+		syntax: boolean("1", "0"), shared: always, check: checkUnsolicitedWriteRecv,
+		fromKey: func(e *draft) config.Value[string] {
+			return switched(e.cfg.Fabric.EFAUnsolicitedWriteRecv, "1", "0")
+		},
 		derive: func(e *draft) (string, string) {
-			switch can, known := efaSupport(e); {
+			can, known := efaSupport(e)
+			switch {
 			case can:
-				return "1", "the device and libfabric both support it"
+				return "1", "the device and this release of libfabric both support it"
 			case known:
 				return "0", "the device or libfabric lacks it"
 			}
 			return "0", "support by the device and libfabric is unknown"
 		},
-		check: checkUnsolicitedWriteRecv,
 	},
 }
 
-// keepsInterface refuses a filter that would hide the engine's own interface. libfabric reads it as the start of a name.
-func keepsInterface(component provider.Component) func(*draft, Variable) {
+// excludesProvider reports a value of FI_PROVIDER that hides the config's provider.
+func excludesProvider(e *draft, v Variable) bool {
+	core, _, _ := strings.Cut(e.provider.Selector(), ";")
+	list, negated := strings.CutPrefix(strings.ToLower(v.Value), "^")
+	names := strings.Split(list, ",")
+	listed := slices.Contains(names, core) || slices.Contains(names, e.provider.Selector())
+	if !usesLibfabric(e) || listed != negated {
+		return false
+	}
+	e.findings.Add(finding.New(finding.Error, CodeContradiction,
+		"FI_PROVIDER=%s contradicts provider at %s", v.Value, e.Config.Provider.At).
+		At(v.At).WithFix("remove it"))
+	return true
+}
+
+// checkInterfaceFilter refuses a filter that hides the engine's interface. libfabric reads it as the start of a name.
+func checkInterfaceFilter(component provider.Component) func(*draft, Variable) {
 	return func(e *draft, v Variable) {
 		f := e.Fabric
-		if usesLibfabric(e) && f.Component == component && !strings.HasPrefix(f.Link.Name, v.Value) && v.Value != f.Devices[0] {
-			e.fail(CodeContradiction, v.At, "%s=%s contradicts fabric_iface at %s", v.Name, v.Value, e.Config.Iface.At).fix("remove it")
+		matches := strings.HasPrefix(f.Link.Name, v.Value) || v.Value == f.Devices[0]
+		if usesLibfabric(e) && f.Component == component && !matches {
+			e.findings.Add(finding.New(finding.Error, CodeContradiction,
+				"%s=%s contradicts fabric_iface at %s", v.Name, v.Value, e.Config.Iface.At).
+				At(v.At).WithFix("remove it"))
 		}
 	}
 }
 
-func usesEFA(e *draft) bool { return e.provider.Name == "ofi+efa" }
+func checkSRX(e *draft, _ Variable) {
+	if key := e.Config.DisableSRX; key.V && !e.provider.RXM() {
+		e.findings.Add(finding.New(finding.Warning, CodeNoEffect,
+			"disable_srx has no effect with %s: only ofi_rxm providers read it", e.provider.Name).
+			At(key.At).WithFix("remove it"))
+	}
+}
 
 // efaSupport tells whether device and library both have unsolicited write receive.
 func efaSupport(e *draft) (can, known bool) {
@@ -95,14 +115,14 @@ func efaIgnoresSwitch(e *draft) bool {
 	return library.AtLeast(1, 22) && !library.AtLeast(2, 0) && !backported
 }
 
-// efaState is what peers will see, which equal variables do not settle.
+// efaState is whether the feature is in effect. Hosts with the same variable can still differ in that.
 func efaState(e *draft) string {
 	if !usesEFA(e) {
 		return ""
 	}
 	can, known := efaSupport(e)
 	switch {
-	case e.Lookup(unsolicitedWriteRecv) == "0" && !efaIgnoresSwitch(e), known && !can:
+	case e.env[unsolicitedWriteRecv].Value == "0" && !efaIgnoresSwitch(e), known && !can:
 		return "off"
 	case can:
 		return "on"
@@ -113,17 +133,28 @@ func efaState(e *draft) string {
 func checkUnsolicitedWriteRecv(e *draft, v Variable) {
 	if !usesEFA(e) {
 		if key := e.cfg.Fabric.EFAUnsolicitedWriteRecv; key.V == config.On {
-			e.fail(CodeUnhonoured, key.At, "unsolicited write receive is a feature of ofi+efa, not of %s", e.provider.Name).fix("efa_unsolicited_write_recv: auto")
+			e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+				"unsolicited write receive is a feature of ofi+efa, not of %s", e.provider.Name).
+				At(key.At).WithFix("efa_unsolicited_write_recv: auto"))
 		}
 		return
 	}
-	version := e.Host.Library(provider.Libfabric).Version
-	switch can, known := efaSupport(e); {
+	library := e.Host.Library(provider.Libfabric)
+	can, known := efaSupport(e)
+	switch {
 	case v.Value == "1" && known && !can:
-		e.fail(CodeUnhonoured, v.At, "%s with libfabric %s has no unsolicited write receive", e.Fabric.Ports[0].ID.Device, version).
-			fix("efa_unsolicited_write_recv: auto; the feature needs libfabric 1.22, and a device and driver that have it")
+		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+			"%s with libfabric %s has no unsolicited write receive", e.Fabric.Ports[0].ID.Device, library.Version).
+			At(v.At).
+			WithFix("efa_unsolicited_write_recv: auto; the feature needs libfabric 1.22, and a device and driver that have it"))
 	case v.Value == "0" && can && efaIgnoresSwitch(e):
-		e.fail(CodeUnhonoured, v.At, "libfabric %s cannot switch off unsolicited write receive", version).
-			fix("use libfabric 2.0 or later, or efa_unsolicited_write_recv: auto")
+		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+			"libfabric %s cannot switch off unsolicited write receive", library.Version).
+			At(v.At).WithFix("use libfabric 2.0 or later, or efa_unsolicited_write_recv: auto"))
+	case v.Value == "1" && can && !library.AtLeast(2, 4): // from 2.4 on, peers that differ only slow down
+		e.findings.Add(finding.New(finding.Info, CodeUnverified,
+			"libfabric %s has unsolicited write receive only if it was built against an rdma-core that has it, "+
+				"which it does not show; writes fail between hosts that differ in this", library.Version).
+			At(v.At).WithFix("install one and the same build on every host, or libfabric 2.4 or later"))
 	}
 }

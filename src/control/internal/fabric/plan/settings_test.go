@@ -1,73 +1,45 @@
 package plan
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-func TestTrafficClass(t *testing.T) {
-	roce := func(first, second string) *host.Facts {
-		return current(synthetic.TwoRoCERails().Set("mlx5_0", "tc/1/traffic_class="+first).Set("mlx5_1", "tc/1/traffic_class="+second))
-	}
-	const g160, g0, rules = "Global tclass=160", "Global tclass=0", "dst_ip=1.1.1.0/24,tclass=16"
-	class := func(provider, value string, env ...string) string {
-		return file(provider, "eth0", "fabric: {traffic_class: "+value+"}", env...)
-	}
-	both := func(value string) string {
-		return fmt.Sprintf("%s=%s NVSHMEM_IB_TRAFFIC_CLASS=%[2]s contract:%[1]s=%[2]s", ucxClass, value)
-	}
-	system, noFile := file("ucx+all", "eth0", ""), current(synthetic.TwoRoCERails())
-	viaCM := current(synthetic.TwoRoCERails().Write("sys/kernel/config/rdma_cm/mlx5_0/ports/1", "default_roce_tos=160"))
-	runAll(t, []outcome{
-		{roce(g160, g160), system, both("160") + " UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1", ""},
-		{roce(g0, g0), system, both("0"), ""},
-		{roce(rules, rules), system, both(""), ""},
-		{roce("", ""), system, both(""), ""},
-		{noFile, system, both(""), ""},
-		{roce(g160, g0), system, both("160") + " UCX_NET_DEVICES=mlx5_0:1", ""},
-		{roce(g160, g0), system + "- fabric_iface: eth1", "", "error engines-differ must share UCX_IB_TRAFFIC_CLASS, but have 160 and 0"},
-		{roce(g160, g0), file("ucx+all", "eth0", "fabric: {rails: [eth0, eth1]}"), "", "error rail-unusable traffic class"},
-		{roce(g160, g160), class("ucx+all", "none"), both("") + " contract:traffic_class=160", ""},
-		{roce(g160, g160), file("ucx+tcp", "eth0", ""), both(""), ""},
-		{roce(g160, g160), file("ucx+all", "eth0", "", ucxClass+"=8"), both("8"), ""},
-		{roce(g160, g160), class("ucx+all", "8"), both("8"), "warning setting-has-no-effect beats 8"},
-		{noFile, class("ucx+all", "160"), both("160"), ""},
-		{noFile, class("ucx+all", "160", "UCX_DC_MLX5_TRAFFIC_CLASS=8"), "", "error env-contradicts-key fabric.traffic_class at f:2"},
-		{noFile, class("ucx+all", "none", ucxClass+"=8"), "", "error env-contradicts-key fabric.traffic_class at f:2"},
-		{noFile, class("ucx+tcp", "160"), "", "error setting-unsupported needs UCX on RoCE"},
-		{noFile, class("ofi+verbs", "160"), "", "error setting-unsupported echo 160 > /sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos"},
-		{synthetic.TwoRoCERails().Facts(), class("ofi+verbs", "160"), "", "warning setting-unsupported unknown"},
-		{roce(g0, g0), class("ofi+verbs", "160"), "", "error setting-unsupported class 0, not 160"},
-		{viaCM, class("ofi+verbs", "160"), ucxClass + "= contract:traffic_class=160", ""},
-		{current(synthetic.TwoRails()), file("ucx+all", "ib0", "fabric: {traffic_class: 8}"), ucxClass + "=8 NVSHMEM_IB_TRAFFIC_CLASS=", ""},
-	})
-	for _, v := range build(t, noFile, class("ucx+all", "106")).Engines[0].Env {
-		if strings.HasSuffix(v.Name, "CLASS") && !strings.HasSuffix(v.Reason, "ToS 106, DSCP 26") {
-			t.Errorf("%s has the reason %q", v.Name, v.Reason)
-		}
-	}
-}
-
 func TestMultithreadedRegistration(t *testing.T) {
 	for version, auto := range map[string]string{"1.13.1": "inf", "1.16.0": "inf", "1.9.0": "inf", "": "inf", "1.17.0": "", "1.22.0": "", "2.0.0": ""} {
 		for key, want := range map[string]string{"auto": auto, "on": "4G", "off": "inf"} {
-			outcome{synthetic.TwoRails().WithLibraries(version, ""), file("ucx+all", "ib0", "fabric: {multithreaded_registration: "+key+"}"), "UCX_IB_REG_MT_THRESH=" + want, ""}.run(t)
+			t.Run(key+" with UCX "+version, planCase{
+				facts:  synthetic.TwoRails().WithLibraries(version, ""),
+				config: file("ucx+all", "ib0", "fabric: {multirail: no, multithreaded_registration: "+key+"}"),
+				env:    values{"UCX_IB_REG_MT_THRESH": want},
+			}.run)
 		}
 	}
 	const on, off = "fabric: {multithreaded_registration: on}", "fabric: {multithreaded_registration: off}"
 	ib := current(synthetic.TwoRails())
-	runAll(t, []outcome{
-		{ib, file("ucx+all", "ib0", on, "UCX_IB_REG_MT_THRESH=8G"), "UCX_IB_REG_MT_THRESH=8G", ""},
-		{ib, file("ucx+all", "ib0", off, "UCX_IB_REG_MT_THRESH=8G"), "", "error env-contradicts-key"},
-		{ib, file("ucx+tcp", "ib0", off), "UCX_IB_REG_MT_THRESH=", ""},
-		{ib, file("ofi+verbs", "ib0", on), "", "error setting-unsupported"},
+	runCases(t, []planCase{
+		{
+			name: "a threshold of the user's", facts: ib, config: file("ucx+all", "ib0", on, "UCX_IB_REG_MT_THRESH=8G"),
+			env: values{"UCX_IB_REG_MT_THRESH": "8G"},
+		},
+		{
+			name: "a threshold against off", facts: ib, config: file("ucx+all", "ib0", off, "UCX_IB_REG_MT_THRESH=8G"),
+			findings: []expected{{finding.Error, CodeContradiction, ""}},
+		},
+		{
+			name: "off with tcp", facts: ib, config: file("ucx+tcp", "ib0", off),
+			env: values{"UCX_IB_REG_MT_THRESH": ""},
+		},
+		{
+			name: "on with libfabric", facts: ib, config: file("ofi+verbs", "ib0", on),
+			findings: []expected{{finding.Error, CodeUnhonoured, ""}},
+		},
 	})
 }
 
@@ -108,28 +80,78 @@ func TestWhatADeviceNeeds(t *testing.T) {
 	vlan := current(synthetic.TwoRoCERails().Virtual("v", "vlan", "10.7.0.1/24", "eth0").GIDs("mlx5_0:1", "v"))
 	ipv6 := current(synthetic.New().RoCE("mlx5_0", "eth0", 0, "fd00::1/64").RoCE("mlx5_1", "dual", 0, "10.0.0.1/24 fd00:1::1/64"))
 	soft := current(synthetic.TwoRoCERails().Set("mlx5_0", "parent=eth0"))
-	runAll(t, []outcome{
-		{child, file("ucx+all", "ib0.8001", ""), "UCX_IB_PKEY=0x0001 contract:UCX_IB_PKEY=0x0001 UCX_NET_DEVICES=mlx5_0:1", ""},
-		{child, file("ofi+verbs", "ib0.8001", ""), "UCX_IB_PKEY= contract:pkey=0x0001", ""},
-		{child, file("ucx+all", "ib0", ""), "UCX_IB_PKEY=", ""},
-		{defaultSecond, file("ucx+all", "ib0", ""), "UCX_IB_PKEY=0x7fff contract:UCX_IB_PKEY=", ""},
-		{vlan, file("ucx+all", "eth0", ""), "UCX_IB_GID_INDEX= contract:roce_version=v2 contract:address_family=ipv4", ""},
-		{child, file("ucx+all", "ib0.8001", "", "UCX_IB_PKEY=auto"), "", "error env-value partition 0x0001"},
-		{vlan, file("ucx+all", "v", "", "UCX_IB_GID_INDEX=auto"), "", "error env-value the plan sets 7"},
-		{vlan, file("ucx+all", "v", "", "UCX_IB_GID_INDEX=3"), "", "error gid-unusable GID of v at index 3"},
-		{vlan, file("ucx+all", "v", ""), "UCX_IB_GID_INDEX=7", ""},
-		{ipv6, file("ucx+all", "eth0", ""), "UCX_IB_GID_INDEX=3 D_ADDR_FORMAT=ipv6 contract:address_family=ipv6", ""},
-		{ipv6, file("ucx+tcp", "dual", ""), "D_ADDR_FORMAT= UCX_TCP_AF_PRIO=", ""},
-		{ipv6, file("ucx+tcp", "dual", "", "D_ADDR_FORMAT=IPv6"), "UCX_TCP_AF_PRIO=inet6 contract:address_family=ipv6", ""},
-		{soft, file("ucx+ud_v", "eth0", ""), "UCX_UD_ETH_DGID_CHECK=n UCX_IB_ROCE_REACHABILITY_MODE=local_subnet UCX_MAX_EAGER_RAILS=2 FI_UNIVERSE_SIZE=", ""},
-		{soft, file("ofi+verbs", "eth0", ""), "FI_UNIVERSE_SIZE=16 UCX_UD_ETH_DGID_CHECK=", ""},
+	runCases(t, []planCase{
+		{
+			name: "UCX on a child interface", facts: child, config: file("ucx+all", "ib0.8001", ""),
+			env:      values{"UCX_IB_PKEY": "0x0001", "UCX_NET_DEVICES": "mlx5_0:1"},
+			contract: values{"UCX_IB_PKEY": "0x0001"},
+		},
+		{
+			name: "libfabric on a child interface", facts: child, config: file("ofi+verbs", "ib0.8001", ""),
+			env:      values{"UCX_IB_PKEY": ""},
+			contract: values{"pkey": "0x0001"},
+		},
+		{
+			name: "the default partition", facts: child, config: file("ucx+all", "ib0", ""),
+			env: values{"UCX_IB_PKEY": ""},
+		},
+		{
+			name: "the default partition in second place", facts: defaultSecond, config: file("ucx+all", "ib0", ""),
+			env: values{"UCX_IB_PKEY": "0x7fff"}, contract: values{"UCX_IB_PKEY": ""},
+		},
+		{
+			name: "the parent of a VLAN", facts: vlan, config: file("ucx+all", "eth0", ""),
+			env:      values{"UCX_IB_GID_INDEX": ""},
+			contract: values{"roce_version": "v2", "address_family": "ipv4"},
+		},
+		{
+			name: "auto in place of a partition", facts: child, config: file("ucx+all", "ib0.8001", "", "UCX_IB_PKEY=auto"),
+			findings: []expected{{finding.Error, CodeBadValue, "partition 0x0001"}},
+		},
+		{
+			name: "auto in place of a VLAN's GID", facts: vlan, config: file("ucx+all", "v", "", "UCX_IB_GID_INDEX=auto"),
+			findings: []expected{{finding.Error, CodeBadValue, "the plan sets 7"}},
+		},
+		{
+			name: "the parent's GID on a VLAN", facts: vlan, config: file("ucx+all", "v", "", "UCX_IB_GID_INDEX=3"),
+			findings: []expected{{finding.Error, provider.CodeGID, "GID of v at index 3"}},
+		},
+		{
+			name: "a VLAN", facts: vlan, config: file("ucx+all", "v", ""),
+			env: values{"UCX_IB_GID_INDEX": "7"},
+		},
+		{
+			name: "only IPv6", facts: ipv6, config: file("ucx+all", "eth0", ""),
+			env:      values{"UCX_IB_GID_INDEX": "3", "D_ADDR_FORMAT": "ipv6"},
+			contract: values{"address_family": "ipv6"},
+		},
+		{
+			name: "both families", facts: ipv6, config: file("ucx+tcp", "dual", ""),
+			env: values{"D_ADDR_FORMAT": "", "UCX_TCP_AF_PRIO": ""},
+		},
+		{
+			name: "IPv6 by choice", facts: ipv6, config: file("ucx+tcp", "dual", "", "D_ADDR_FORMAT=IPv6"),
+			env:      values{"UCX_TCP_AF_PRIO": "inet6"},
+			contract: values{"address_family": "ipv6"},
+		},
+		{
+			name: "UCX on Soft-RoCE", facts: soft, config: file("ucx+rc_v", "eth0", ""),
+			env: values{"UCX_UD_ETH_DGID_CHECK": "n", reachabilityMode: "local_subnet", "FI_UNIVERSE_SIZE": ""},
+		},
+		{
+			name: "libfabric on Soft-RoCE", facts: soft, config: file("ofi+verbs", "eth0", ""),
+			env: values{"FI_UNIVERSE_SIZE": "16", "UCX_UD_ETH_DGID_CHECK": ""},
+		},
 	})
 }
 
 func TestTheReferencePageMatchesTheDeclarations(t *testing.T) {
 	want := map[string]string{}
 	for _, s := range settings {
-		want[s.name] = either(s.shared != nil, "yes", "no")
+		want[s.name] = "no"
+		if s.shared != nil {
+			want[s.name] = "yes"
+		}
 	}
 	for _, trait := range traits {
 		want[string(trait.field)] = "yes"

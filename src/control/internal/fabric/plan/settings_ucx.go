@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,37 +10,40 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-// These also choose the fabric when the user gives them: see options.
+// When the user sets these, they also take part in the choice of devices: see draft.options.
 const (
 	netDevices   = "UCX_NET_DEVICES"
 	gidIndex     = "UCX_IB_GID_INDEX"
 	partitionKey = "UCX_IB_PKEY"
 )
 
+const transportList = "UCX_TLS"
+
 var ucxSettings = []setting{
 	{
 		name: netDevices, applies: usesUCX, syntax: commaList,
 		derive: func(e *draft) (string, string) {
-			return e.Fabric.Domain(), either(len(e.Fabric.Devices) > 1, "the interface's port, then its other rails", "the device behind the interface")
+			if hasRails(e) {
+				return e.Fabric.Domain(), "the interface's port, then its other rails"
+			}
+			return e.Fabric.Domain(), "the device behind the interface"
 		},
 	},
 	{
-		name: "UCX_TLS", applies: usesUCX, syntax: commaList, shared: always,
+		name: transportList, applies: usesUCX, syntax: commaList, shared: always,
 		derive: func(e *draft) (string, string) {
-			return e.provider.Selector(), either(e.provider.Name == "ucx+all", "the device's transports, and shared memory within a host", "the provider's transports")
+			if e.provider.Component == "" {
+				return e.provider.Selector(), "the device's transports, and shared memory within a host"
+			}
+			return e.provider.Selector(), "the provider's transports"
 		},
 		refuses: func(e *draft, v Variable) bool { return leavesNoTransport(e, v, e.provider.MayAllow, "") },
 		check: func(e *draft, v Variable) {
-			leavesNoTransport(e, v, e.Fabric.Allows, fmt.Sprintf(" on %s (%s)", e.Fabric.Domain(), strings.Join(e.Fabric.Transports, ", ")))
-		},
-	},
-	{
-		name:    "UCX_MAX_RNDV_RAILS",
-		applies: func(e *draft) bool { return len(e.Fabric.Devices) > 2 },
-		derive: func(e *draft) (string, string) {
-			return fmt.Sprint(min(len(e.Fabric.Devices), 4)), "UCX would use two of the rails, and can use four"
+			where := fmt.Sprintf(" on %s (%s)", e.Fabric.Domain(), strings.Join(e.Fabric.Transports, ", "))
+			leavesNoTransport(e, v, e.Fabric.Allows, where)
 		},
 	},
 	{
@@ -52,106 +53,116 @@ var ucxSettings = []setting{
 		},
 	},
 	{
-		name: gidIndex, syntax: wholeNumber(255, "auto"),
-		applies: func(e *draft) bool { return usesUCXVerbs(e) && e.Fabric.PinGID },
-		check: func(e *draft, v Variable) {
-			if v.Value == "auto" && usesUCXVerbs(e) && e.Fabric.PinGID {
-				e.fail(CodeBadValue, v.At, "with %s=auto, UCX may not choose the GID of %s", gidIndex, e.Fabric.Link.Name).fix("remove it, and the plan sets %d", e.Fabric.GID.Index)
-			}
-		},
+		name: gidIndex, syntax: wholeNumber(255, "auto"), applies: needsGIDIndex, check: checkGIDIndex,
 		derive: func(e *draft) (string, string) {
 			return fmt.Sprint(e.Fabric.GID.Index), "the interface's own GID, where UCX would choose another"
 		},
 	},
 	{
-		name: partitionKey, perTransport: true, shared: unless("auto", host.DefaultPartition.String()),
-		applies: needsPKey, check: checkPKeys,
+		name: partitionKey, perTransport: true, syntax: partition, applies: needsPKey, check: checkPKeys,
 		derive: func(e *draft) (string, string) { return e.Fabric.PKey.String(), "the interface's partition" },
-		// UCX refuses a key with the membership bit, which is how sysfs shows it.
-		syntax: func(value string) (string, error) {
-			key, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(value), "0x"), 16, 16)
-			if strings.EqualFold(value, "auto") {
-				return "auto", nil
-			}
-			if err != nil || host.PKey(key).Partition() == 0 {
-				return "", errors.New("a partition in hex, such as 0x0001, or remove it to get the interface's")
-			}
-			return host.PKey(key).Partition().String(), nil
-		},
+		shared: unless("auto", host.DefaultPartition.String()),
 	},
 	{
 		name: "UCX_IB_REG_MT_THRESH", key: "fabric.multithreaded_registration", applies: usesUCXVerbs,
+		syntax: size, derive: registrationThreshold, check: checkRegistration,
 		fromKey: func(e *draft) config.Value[string] {
 			return switched(e.cfg.Fabric.MultithreadedRegistration, "4G", "inf")
 		},
-		derive: func(e *draft) (string, string) {
-			switch ucx := e.Host.Library(provider.UCX); {
-			case ucx.AtLeast(1, 17):
-				return "", ""
-			case ucx.Version == "":
-				return "inf", "multithreaded registration is faulty before UCX 1.17, and the version is unknown"
-			default:
-				return "inf", "multithreaded registration is faulty in UCX " + ucx.Version
-			}
-		},
-		syntax: func(value string) (string, error) {
-			if ok, _ := regexp.MatchString(`(?i)^(inf|auto|\d+([kmgt]b?|b)?)$`, value); !ok {
-				return "", errors.New("a size such as 4G, or inf")
-			}
-			return value, nil
-		},
-		meaning: func(threshold string) string { return either(strings.EqualFold(threshold, "inf"), "off", "on") },
-		check: func(e *draft, _ Variable) {
-			if key := e.cfg.Fabric.MultithreadedRegistration; key.V == config.On && !usesUCXVerbs(e) {
-				e.fail(CodeUnhonoured, key.At, "only UCX on an RDMA port registers memory with threads, not %s on %s", e.provider.Name, e.Fabric.Link.Name).
-					fix("multithreaded_registration: auto")
-			}
-		},
+		meaning: func(threshold string) string { return strconv.FormatBool(strings.EqualFold(threshold, "inf")) },
 	},
-	{name: "UCX_IB_PATH_MTU", perTransport: true, syntax: oneOf("default", "512", "1024", "2048", "4096"), shared: unless("default")},
-	{name: "UCX_UNIFIED_MODE", syntax: truth("y", "n"), shared: unless("n")},
+	{
+		name: "UCX_IB_PATH_MTU", perTransport: true, shared: unless("default"),
+		syntax: oneOf("default", "512", "1024", "2048", "4096"),
+	},
+	{name: "UCX_IB_SL", perTransport: true, syntax: wholeNumber(15, "auto"), shared: unless("auto")},
+	{name: "UCX_UNIFIED_MODE", syntax: boolean("y", "n"), shared: unless("n")},
+
+	// A sender fills segments of its own size, and overruns the buffers of a peer whose segments are smaller.
+	{name: "UCX_TCP_TX_SEG_SIZE", syntax: size, shared: sizeUnless("8k")},
+	{name: "UCX_TCP_RX_SEG_SIZE", syntax: size, shared: sizeUnless("64k")},
+	{name: "UCX_IB_SEG_SIZE", perTransport: true, syntax: size, shared: inBytes}, // the default differs by transport
+}
+
+// sizeUnless shares a size in bytes, unless it is the library's default.
+func sizeUnless(libraryDefault string) func(string) string {
+	return func(size string) string { return unless(inBytes(libraryDefault))(inBytes(size)) }
+}
+
+func needsGIDIndex(e *draft) bool { return usesUCXVerbs(e) && e.Fabric.PinGID }
+
+func checkGIDIndex(e *draft, v Variable) {
+	if v.Value == "auto" && needsGIDIndex(e) {
+		e.findings.Add(finding.New(finding.Error, CodeBadValue,
+			"with %s=auto, UCX may not choose the GID of %s", gidIndex, e.Fabric.Link.Name).
+			At(v.At).WithFix("remove it, and the plan sets %d", e.Fabric.GID.Index))
+	}
 }
 
 func needsPKey(e *draft) bool {
 	f := e.Fabric
+	if !usesUCXVerbs(e) || f.PKey == 0 {
+		return false
+	}
 	choosesAnother := func(p *host.Port) bool { return len(p.PKeys) > 0 && provider.UCXPKey(p).Partition() != f.PKey }
-	return usesUCXVerbs(e) && f.PKey != 0 && (f.PKey != host.DefaultPartition || slices.ContainsFunc(f.Ports, choosesAnother))
+	return f.PKey != host.DefaultPartition || slices.ContainsFunc(f.Ports, choosesAnother)
 }
 
 // checkPKeys judges the variable in each of its forms.
 func checkPKeys(e *draft, _ Variable) {
 	for _, name := range slices.Sorted(maps.Keys(e.given)) {
-		if !isForm(name, partitionKey) || !usesUCXVerbs(e) {
+		if !isTransportForm(name, partitionKey) || !usesUCXVerbs(e) {
 			continue
 		}
 		v, port := e.given[name], e.Fabric.Ports[0]
 		key, err := strconv.ParseUint(v.Value, 0, 16)
-		if err != nil && needsPKey(e) {
-			e.fail(CodeBadValue, v.At, "with %s=auto, UCX may not choose partition %s of %s", name, e.Fabric.PKey, e.Fabric.Link.Name).fix("remove it")
-		} else if err == nil && len(port.PKeys) > 0 && !provider.InPartition(port, host.PKey(key)) {
-			e.fail(provider.CodePKey, v.At, "%s is not a member of partition %s, which %s names", port.ID, v.Value, name).fix("remove it, and the plan takes the interface's")
+		switch {
+		case err != nil && needsPKey(e):
+			e.findings.Add(finding.New(finding.Error, CodeBadValue,
+				"with %s=auto, UCX may not choose partition %s of %s", name, e.Fabric.PKey, e.Fabric.Link.Name).
+				At(v.At).WithFix("remove it"))
+		case err == nil && len(port.PKeys) > 0 && !provider.InPartition(port, host.PKey(key)):
+			e.findings.Add(finding.New(finding.Error, provider.CodePKey,
+				"%s is not a member of partition %s, which %s names", port.ID, v.Value, name).
+				At(v.At).WithFix("remove it, and the plan takes the interface's"))
 		}
 	}
 }
 
-// commaList drops the spaces that UCX would take as part of a name.
-func commaList(value string) (string, error) {
-	names := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
-	if len(names) == 0 {
-		return "", errors.New("names with commas between them")
+func registrationThreshold(e *draft) (value, reason string) {
+	ucx := e.Host.Library(provider.UCX)
+	switch {
+	case ucx.AtLeast(1, 17):
+		return "", ""
+	case ucx.Version == "":
+		return "inf", "multithreaded registration is faulty before UCX 1.17, and the version is unknown"
 	}
-	return strings.Join(names, ","), nil
+	return "inf", "multithreaded registration is faulty in UCX " + ucx.Version
 }
 
+func checkRegistration(e *draft, _ Variable) {
+	key := e.cfg.Fabric.MultithreadedRegistration
+	if key.V == config.On && !usesUCXVerbs(e) {
+		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+			"only UCX on an RDMA port registers memory with threads, not %s on %s", e.provider.Name, e.Fabric.Link.Name).
+			At(key.At).WithFix("multithreaded_registration: auto"))
+	}
+}
+
+// leavesNoTransport reports a value of UCX_TLS with which the provider could not carry data.
 func leavesNoTransport(e *draft, tls Variable, allows func(string) bool, where string) bool {
 	switch {
 	case !usesUCX(e) || allows(tls.Value):
 		return false
 	case allows(tls.Value + ",ud:aux"):
-		e.fail(CodeContradiction, tls.At, "UCX_TLS=%s has RC without the UD that connects it", tls.Value).fix("add ud to it, or remove it")
+		e.findings.Add(finding.New(finding.Error, CodeContradiction,
+			"UCX_TLS=%s has RC without the UD that connects it", tls.Value).
+			At(tls.At).WithFix("add ud to it, or remove it"))
 	default:
-		e.fail(CodeContradiction, tls.At, "UCX_TLS=%s leaves none of the transports that provider %s at %s has%s", tls.Value, e.provider.Name, e.Config.Provider.At, where).
-			fix("remove it, and choose transports with the provider")
+		e.findings.Add(finding.New(finding.Error, CodeContradiction,
+			"UCX_TLS=%s leaves none of the transports that provider %s at %s has%s",
+			tls.Value, e.provider.Name, e.Config.Provider.At, where).
+			At(tls.At).WithFix("remove it, and choose transports with the provider"))
 	}
 	return true
 }

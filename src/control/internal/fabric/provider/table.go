@@ -133,6 +133,9 @@ func (p Provider) Library() Library {
 	return Library(library)
 }
 
+// AnyTransport reports whether p leaves the choice of transports to its library, as ucx+all and ucx+ib do.
+func (p Provider) AnyTransport() bool { return p.uses == nil }
+
 // RXM reports whether p runs under libfabric's reliable-datagram layer.
 func (p Provider) RXM() bool { return strings.HasSuffix(p.Name, ";ofi_rxm") }
 

@@ -22,7 +22,8 @@ type Conn interface {
 
 // Route is a way to reach hosts. Each leads to the same gRPC services, so a call is written once.
 type Route interface {
-	// Connect opens a connection, which outlives ctx. Its error does not name the host.
+	// Connect opens a connection, which outlives ctx. If that takes time, the route bounds it.
+	// Its error does not name the host.
 	Connect(ctx context.Context, host string) (Conn, error)
 	// MaxOpen is how many hosts may be asked at once.
 	MaxOpen() int
@@ -45,8 +46,6 @@ func New(id *security.Identity, timeout time.Duration) *Client {
 
 // Connect opens a connection for several calls or a stream. Pass their errors through Explain.
 func (c *Client) Connect(ctx context.Context, host string) (Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
 	conn, err := c.Route.Connect(ctx, host)
 	return conn, c.Explain(ctx, err)
 }
@@ -56,14 +55,13 @@ func (c *Client) Call(
 	ctx context.Context, host string, call func(context.Context, grpc.ClientConnInterface) error,
 ) error {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
-	conn, err := c.Route.Connect(ctx, host)
+	conn, err := c.Connect(ctx, host)
 	if err == nil {
 		defer conn.Close()
-		err = call(ctx, conn)
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+		err = c.Explain(ctx, call(ctx, conn))
 	}
-	err = c.Explain(ctx, err)
 	c.Log.Debugf("asked %s in %v, with the error %v", host, time.Since(began), err)
 	return err
 }

@@ -20,7 +20,8 @@ type question[T any] func(context.Context, grpc.ClientConnInterface) (T, proto.M
 // gather asks every host, and folds equal answers. When ctx ends it returns what has arrived.
 func gather[T any](ctx context.Context, c *Client, hosts []string, ask question[T]) answer.Set[T] {
 	all := newCollector[T](maxReplies)
-	c.each("Asking hosts", hosts, func(host string) {
+	c.each("Asking hosts", len(hosts), func(i int) {
+		host := hosts[i]
 		err := c.Call(ctx, host, func(ctx context.Context, conn grpc.ClientConnInterface) error {
 			value, message, err := ask(ctx, conn)
 			if err != nil {
@@ -37,13 +38,13 @@ func gather[T any](ctx context.Context, c *Client, hosts []string, ask question[
 
 // each calls work for every host, a wave at a time. If no host of a full wave ends for a while, they are
 // taken to be silent and another wave starts beside them. So silent hosts cost about one timeout in all.
-func (c *Client) each(what string, hosts []string, work func(host string)) {
-	step, finish := c.progress(what, len(hosts))
+func (c *Client) each(what string, hosts int, work func(index int)) {
+	step, finish := c.progress(what, hosts)
 	defer finish()
 	var open errgroup.Group
 	open.SetLimit(c.Route.MaxOpen())
 	current := make(chan struct{}, wave)
-	for _, host := range hosts {
+	for i := range hosts {
 		select {
 		case current <- struct{}{}:
 		case <-time.After(c.Timeout / 16):
@@ -52,7 +53,7 @@ func (c *Client) each(what string, hosts []string, work func(host string)) {
 		}
 		own := current
 		open.Go(func() error {
-			work(host)
+			work(i)
 			step()
 			<-own
 			return nil

@@ -26,13 +26,6 @@ import (
 
 const timeout = 10 * time.Second
 
-func numbers(count int) (hosts []string) {
-	for n := range count {
-		hosts = append(hosts, strconv.Itoa(n))
-	}
-	return hosts
-}
-
 func TestSilentHostsCostAboutOneTimeout(t *testing.T) {
 	for name, isSilent := range map[string]func(int) bool{
 		"first":     func(n int) bool { return n < 256 },
@@ -42,8 +35,7 @@ func TestSilentHostsCostAboutOneTimeout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began, calls := time.Now(), make([]atomic.Int32, 1024)
-				New(nil, timeout).each("", numbers(len(calls)), func(host string) {
-					n, _ := strconv.Atoi(host)
+				New(nil, timeout).each("", len(calls), func(n int) {
 					calls[n].Add(1)
 					if isSilent(n) {
 						time.Sleep(timeout)
@@ -69,7 +61,7 @@ func TestHostsDoNotTimeOutInTheQueueForTheCPU(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			cpu := make(chan struct{}, 1)
 			var late atomic.Int32
-			New(nil, timeout).each("", numbers(4096), func(string) {
+			New(nil, timeout).each("", 4096, func(int) {
 				began := time.Now()
 				cpu <- struct{}{}
 				time.Sleep(cost)

@@ -17,6 +17,7 @@ const (
 	// maxName is DNS's limit.
 	maxName     = 253
 	maxBrackets = 8
+	nameLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 )
 
 // Error is a list that cannot be read.
@@ -159,10 +160,9 @@ func address(name string, defaultPort uint16) (string, *Error) {
 	if len(host) > maxName {
 		return "", tooLong()
 	}
-	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
-	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), letters) == "" {
+	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), nameLetters) == "" {
 		host = ip.String()
-	} else if host == "" || strings.Trim(host, letters) != "" {
+	} else if host == "" || strings.Trim(host, nameLetters) != "" {
 		return "", &Error{
 			Cause: fmt.Sprintf("%q is neither a host name nor an IP address", host),
 			Fix:   "write node1, node[1-4]:10001 or [fd00::1]:10001",

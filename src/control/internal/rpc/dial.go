@@ -21,7 +21,14 @@ import (
 // Dial prepares a connection to host:port that shows id, or uses no TLS if id is nil. Like grpc.NewClient,
 // it connects at the first call. A call that fails because of the connection returns an *Error with the cause.
 func Dial(address string, id *security.Identity, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	w := &watcher{TransportCredentials: id.Credentials(), secure: id != nil}
+	w := &watcher{TransportCredentials: id.Credentials(), closed: errClosed}
+	if id == nil {
+		w.closed = errClosedPlain
+	}
+	return w.newClient(address, options)
+}
+
+func (w *watcher) newClient(address string, options []grpc.DialOption) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
 		grpc.WithContextDialer(w.dial),
 		grpc.WithTransportCredentials(w),
@@ -35,7 +42,7 @@ func Dial(address string, id *security.Identity, options ...grpc.DialOption) (*g
 // watcher remembers why a connection failed, because gRPC reports that only as text.
 type watcher struct {
 	credentials.TransportCredentials
-	secure bool
+	closed error // the cause of a connection that just ends
 
 	mu    sync.Mutex
 	cause error // nil while the connection works
@@ -54,15 +61,16 @@ func (w *watcher) broke(err error) {
 	if alert := tlsAlert(err); alert != nil {
 		w.cause = alert
 	} else if w.cause == nil {
-		w.cause = errClosed[w.secure]
+		w.cause = w.closed
 	}
 }
 
-var errClosed = map[bool]error{
-	false: Errorf(CodeConnectionLost, "the server closed the connection; if it needs TLS, drop -i and allow_insecure"),
-	true: Errorf(CodeConnectionLost,
-		"the server closed the connection; see its log, and use a certificate from its authority"),
-}
+var (
+	errClosed = Errorf(CodeConnectionLost,
+		"the server closed the connection; see its log, and use a certificate from its authority")
+	errClosedPlain = Errorf(CodeConnectionLost,
+		"the server closed the connection; if it needs TLS, drop -i and allow_insecure")
+)
 
 func (w *watcher) dial(ctx context.Context, address string) (net.Conn, error) {
 	socket, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)

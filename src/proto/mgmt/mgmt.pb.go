@@ -869,6 +869,8 @@ type GetAttachInfoResp struct {
 	DataVersion   uint64                 `protobuf:"varint,5,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
 	Sys           string                 `protobuf:"bytes,6,opt,name=sys,proto3" json:"sys,omitempty"`
 	BuildInfo     *BuildInfo             `protobuf:"bytes,9,opt,name=build_info,json=buildInfo,proto3" json:"build_info,omitempty"`
+	Contract      map[string]string      `protobuf:"bytes,100,rep,name=contract,proto3" json:"contract,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // all of it but the auth key's digest
+	FabricIps     []string               `protobuf:"bytes,101,rep,name=fabric_ips,json=fabricIps,proto3" json:"fabric_ips,omitempty"`                                                        // of every engine that runs or may be started, with their prefix lengths
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -941,6 +943,20 @@ func (x *GetAttachInfoResp) GetSys() string {
 func (x *GetAttachInfoResp) GetBuildInfo() *BuildInfo {
 	if x != nil {
 		return x.BuildInfo
+	}
+	return nil
+}
+
+func (x *GetAttachInfoResp) GetContract() map[string]string {
+	if x != nil {
+		return x.Contract
+	}
+	return nil
+}
+
+func (x *GetAttachInfoResp) GetFabricIps() []string {
+	if x != nil {
+		return x.FabricIps
 	}
 	return nil
 }
@@ -1234,7 +1250,7 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\rdown_replicas\x18\x03 \x03(\tR\fdownReplicas\"A\n" +
 	"\x10GetAttachInfoReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x1b\n" +
-	"\tall_ranks\x18\x02 \x01(\bR\ballRanks\"\xfc\x01\n" +
+	"\tall_ranks\x18\x02 \x01(\bR\ballRanks\"\x9b\x03\n" +
 	"\x11GetAttachInfoResp\x12*\n" +
 	"\trank_uris\x18\x02 \x03(\v2\r.mgmt.RankUriR\brankUris\x12\x19\n" +
 	"\bms_ranks\x18\x03 \x03(\rR\amsRanks\x12;\n" +
@@ -1242,7 +1258,13 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\fdata_version\x18\x05 \x01(\x04R\vdataVersion\x12\x10\n" +
 	"\x03sys\x18\x06 \x01(\tR\x03sys\x12.\n" +
 	"\n" +
-	"build_info\x18\t \x01(\v2\x0f.mgmt.BuildInfoR\tbuildInfo\"d\n" +
+	"build_info\x18\t \x01(\v2\x0f.mgmt.BuildInfoR\tbuildInfo\x12A\n" +
+	"\bcontract\x18d \x03(\v2%.mgmt.GetAttachInfoResp.ContractEntryR\bcontract\x12\x1d\n" +
+	"\n" +
+	"fabric_ips\x18e \x03(\tR\tfabricIps\x1a;\n" +
+	"\rContractEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"d\n" +
 	"\aRankUri\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x10\n" +
 	"\x03uri\x18\x02 \x01(\tR\x03uri\x12\x19\n" +
@@ -1281,7 +1303,7 @@ func file_mgmt_mgmt_proto_rawDescGZIP() []byte {
 	return file_mgmt_mgmt_proto_rawDescData
 }
 
-var file_mgmt_mgmt_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_mgmt_mgmt_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_mgmt_mgmt_proto_goTypes = []any{
 	(*SystemQueryReq)(nil),    // 0: mgmt.SystemQueryReq
 	(*SystemQueryResp)(nil),   // 1: mgmt.SystemQueryResp
@@ -1298,6 +1320,7 @@ var file_mgmt_mgmt_proto_goTypes = []any{
 	(*RankUri)(nil),           // 12: mgmt.RankUri
 	(*ClientNetHint)(nil),     // 13: mgmt.ClientNetHint
 	(*BuildInfo)(nil),         // 14: mgmt.BuildInfo
+	nil,                       // 15: mgmt.GetAttachInfoResp.ContractEntry
 }
 var file_mgmt_mgmt_proto_depIdxs = []int32{
 	2,  // 0: mgmt.SystemQueryResp.members:type_name -> mgmt.SystemMember
@@ -1305,23 +1328,24 @@ var file_mgmt_mgmt_proto_depIdxs = []int32{
 	12, // 2: mgmt.GetAttachInfoResp.rank_uris:type_name -> mgmt.RankUri
 	13, // 3: mgmt.GetAttachInfoResp.client_net_hint:type_name -> mgmt.ClientNetHint
 	14, // 4: mgmt.GetAttachInfoResp.build_info:type_name -> mgmt.BuildInfo
-	0,  // 5: mgmt.MgmtSvc.SystemQuery:input_type -> mgmt.SystemQueryReq
-	3,  // 6: mgmt.MgmtSvc.SystemStart:input_type -> mgmt.SystemStartReq
-	4,  // 7: mgmt.MgmtSvc.SystemStop:input_type -> mgmt.SystemStopReq
-	5,  // 8: mgmt.MgmtSvc.SystemExclude:input_type -> mgmt.SystemExcludeReq
-	8,  // 9: mgmt.MgmtSvc.LeaderQuery:input_type -> mgmt.LeaderQueryReq
-	10, // 10: mgmt.MgmtSvc.GetAttachInfo:input_type -> mgmt.GetAttachInfoReq
-	1,  // 11: mgmt.MgmtSvc.SystemQuery:output_type -> mgmt.SystemQueryResp
-	6,  // 12: mgmt.MgmtSvc.SystemStart:output_type -> mgmt.SystemResults
-	6,  // 13: mgmt.MgmtSvc.SystemStop:output_type -> mgmt.SystemResults
-	6,  // 14: mgmt.MgmtSvc.SystemExclude:output_type -> mgmt.SystemResults
-	9,  // 15: mgmt.MgmtSvc.LeaderQuery:output_type -> mgmt.LeaderQueryResp
-	11, // 16: mgmt.MgmtSvc.GetAttachInfo:output_type -> mgmt.GetAttachInfoResp
-	11, // [11:17] is the sub-list for method output_type
-	5,  // [5:11] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	15, // 5: mgmt.GetAttachInfoResp.contract:type_name -> mgmt.GetAttachInfoResp.ContractEntry
+	0,  // 6: mgmt.MgmtSvc.SystemQuery:input_type -> mgmt.SystemQueryReq
+	3,  // 7: mgmt.MgmtSvc.SystemStart:input_type -> mgmt.SystemStartReq
+	4,  // 8: mgmt.MgmtSvc.SystemStop:input_type -> mgmt.SystemStopReq
+	5,  // 9: mgmt.MgmtSvc.SystemExclude:input_type -> mgmt.SystemExcludeReq
+	8,  // 10: mgmt.MgmtSvc.LeaderQuery:input_type -> mgmt.LeaderQueryReq
+	10, // 11: mgmt.MgmtSvc.GetAttachInfo:input_type -> mgmt.GetAttachInfoReq
+	1,  // 12: mgmt.MgmtSvc.SystemQuery:output_type -> mgmt.SystemQueryResp
+	6,  // 13: mgmt.MgmtSvc.SystemStart:output_type -> mgmt.SystemResults
+	6,  // 14: mgmt.MgmtSvc.SystemStop:output_type -> mgmt.SystemResults
+	6,  // 15: mgmt.MgmtSvc.SystemExclude:output_type -> mgmt.SystemResults
+	9,  // 16: mgmt.MgmtSvc.LeaderQuery:output_type -> mgmt.LeaderQueryResp
+	11, // 17: mgmt.MgmtSvc.GetAttachInfo:output_type -> mgmt.GetAttachInfoResp
+	12, // [12:18] is the sub-list for method output_type
+	6,  // [6:12] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_mgmt_mgmt_proto_init() }
@@ -1335,7 +1359,7 @@ func file_mgmt_mgmt_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mgmt_mgmt_proto_rawDesc), len(file_mgmt_mgmt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,13 +1,17 @@
 package rpc
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/agent/attach"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
@@ -17,6 +21,12 @@ func AttachInfoToProto(info state.AttachInfo) *mgmtpb.GetAttachInfoResp {
 	reply := &mgmtpb.GetAttachInfoResp{
 		Sys: info.System, DataVersion: info.Version,
 		BuildInfo: versionToProto(info.ServerVersion), ClientNetHint: hintToProto(info.Contract, info.ClientEnv),
+		Contract: map[string]string{}, FabricIps: info.FabricIPs,
+	}
+	for field, value := range info.Contract {
+		if field != contract.AuthKey { // a client could test guesses against the digest
+			reply.Contract[string(field)] = value
+		}
 	}
 	for _, rank := range info.ReplicaRanks {
 		reply.MsRanks = append(reply.MsRanks, uint32(rank))
@@ -26,6 +36,30 @@ func AttachInfoToProto(info state.AttachInfo) *mgmtpb.GetAttachInfoResp {
 			&mgmtpb.RankUri{Rank: uint32(m.Rank), Uri: m.URI, NumCtxs: 1, Address: m.Address})
 	}
 	return reply
+}
+
+// AttachInfoFromProto reads the reply of a Railyard server or of a stock one.
+func AttachInfoFromProto(reply *mgmtpb.GetAttachInfoResp) attach.Info {
+	hint, build := reply.GetClientNetHint(), reply.GetBuildInfo()
+	info := attach.Info{
+		System: reply.GetSys(), ReplicaRanks: reply.GetMsRanks(), FabricIPs: reply.GetFabricIps(),
+		Hint: attach.Hint{
+			Provider: hint.GetProvider(), Timeout: hint.GetCrtTimeout(), Class: host.Class(hint.GetNetDevClass()),
+			SRX: hint.GetSrvSrxSet(), Env: hint.GetEnvVars(),
+		},
+		Build: attach.Build{Major: build.GetMajor(), Minor: build.GetMinor(), Patch: build.GetPatch(), Tag: build.GetTag()},
+	}
+	for _, rank := range reply.GetRankUris() {
+		info.Ranks = append(info.Ranks, attach.Rank{Rank: rank.GetRank(), URI: rank.GetUri(), Contexts: rank.GetNumCtxs()})
+	}
+	slices.SortFunc(info.Ranks, func(a, b attach.Rank) int { return cmp.Compare(a.Rank, b.Rank) })
+	if len(reply.GetContract()) > 0 {
+		info.Contract = contract.Contract{}
+		for field, value := range reply.Contract {
+			info.Contract[contract.Field(field)] = value
+		}
+	}
+	return info
 }
 
 // hardwareTypes gives the ARP hardware type of each link layer.

@@ -46,7 +46,7 @@ func ServerReportToProto(system string, r state.Report) *pb.JoinRequest {
 	for _, e := range r.Engines {
 		report.Engines = append(report.Engines, &pb.EngineReport{
 			Interface: reportText(e.Interface), State: string(e.State), Reason: reportText(e.Reason),
-			Restarts: e.Restarts, Uri: reportText(e.URI), Address: e.Address, Launch: e.Launch,
+			Restarts: e.Restarts, Uri: reportText(e.URI), Address: e.Address, Launch: e.Launch, FabricIp: e.FabricIP,
 		})
 	}
 	return &pb.JoinRequest{Message: &pb.JoinRequest_Report{Report: report}}
@@ -74,7 +74,7 @@ func ServerReportFromProto(message *pb.ServerReport) (*state.Report, error) {
 		}
 		report.Engines = append(report.Engines, state.Engine{
 			Interface: e.Interface, State: reported, Reason: e.Reason,
-			Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch,
+			Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch, FabricIP: e.FabricIp,
 		})
 	}
 	if len(report.Engines) > 0 {

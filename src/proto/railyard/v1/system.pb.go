@@ -418,6 +418,7 @@ type EngineReport struct {
 	Uri           string                 `protobuf:"bytes,5,opt,name=uri,proto3" json:"uri,omitempty"`
 	Address       []byte                 `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	Launch        uint64                 `protobuf:"varint,7,opt,name=launch,proto3" json:"launch,omitempty"`
+	FabricIp      string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"` // with its prefix length
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +500,13 @@ func (x *EngineReport) GetLaunch() uint64 {
 		return x.Launch
 	}
 	return 0
+}
+
+func (x *EngineReport) GetFabricIp() string {
+	if x != nil {
+		return x.FabricIp
+	}
+	return ""
 }
 
 type Orders struct {
@@ -755,7 +763,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\aleaving\x18\b \x01(\bR\aleaving\x1a;\n" +
 	"\rContractEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x01\n" +
 	"\fEngineReport\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -763,7 +771,8 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\brestarts\x18\x04 \x01(\rR\brestarts\x12\x10\n" +
 	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
-	"\x06launch\x18\a \x01(\x04R\x06launch\"\x8c\x01\n" +
+	"\x06launch\x18\a \x01(\x04R\x06launch\x12\x1b\n" +
+	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\"\x8c\x01\n" +
 	"\x06Orders\x122\n" +
 	"\aengines\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\aengines\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x1a\n" +

@@ -184,7 +184,11 @@ func (r *Runner) Report() state.Report {
 	defer r.mu.Unlock()
 	report := state.Report{Host: state.Host{Instance: r.instance, Contract: r.plan.Contract}, Leaving: r.closed}
 	for index, s := range r.slots {
-		s.status.Interface = r.plan.Engines[index].Fabric.Link.Name
+		fabric := r.plan.Engines[index].Fabric
+		s.status.Interface = fabric.Link.Name
+		if fabric.Address.IsValid() {
+			s.status.FabricIP = fabric.Address.String()
+		}
 		report.Engines = append(report.Engines, s.status)
 	}
 	return report

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
@@ -16,6 +17,9 @@ func (l *Leader) AttachInfo(ctx context.Context, allRanks bool) (state.AttachInf
 		info.Version, info.Contract = record.Version, record.Contract
 		for rank := range state.Rank(record.Size()) {
 			m := record.Member(rank)
+			if m.FabricIP != "" && m.State != state.AdminExcluded && !record.Retired(rank) {
+				info.FabricIPs = append(info.FabricIPs, m.FabricIP)
+			}
 			if m.State != state.Joined {
 				continue
 			}
@@ -27,5 +31,7 @@ func (l *Leader) AttachInfo(ctx context.Context, allRanks bool) (state.AttachInf
 			}
 		}
 	})
+	slices.Sort(info.FabricIPs)
+	info.FabricIPs = slices.Compact(info.FabricIPs)
 	return info, nil
 }

@@ -230,6 +230,10 @@ func TestAttachInfo(t *testing.T) {
 		ClientNetHint: &mgmtpb.ClientNetHint{Provider: "ucx+all", CrtTimeout: 60, NetDevClass: 32, EnvVars: []string{"UCX_IB_PKEY=0x8001", "D_LOG_MASK=WARN"}},
 		BuildInfo:     &mgmtpb.BuildInfo{Major: 1, Minor: 2, Patch: 3, Tag: "rc1"},
 	}
+	want.Contract = map[string]string{string(contract.SRX): "0"} // and no digest of the key
+	for field, value := range usual {
+		want.Contract[string(field)] = value
+	}
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)
 	}

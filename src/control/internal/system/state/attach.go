@@ -10,5 +10,6 @@ type AttachInfo struct {
 	Contract      contract.Contract
 	ClientEnv     []string // the leader's client_env_vars, less the shared settings
 	Members       []Member
-	ReplicaRanks  []Rank // the joined ranks whose servers are replicas
+	FabricIPs     []string // of every engine that runs or may be started, each once
+	ReplicaRanks  []Rank   // the joined ranks whose servers are replicas
 }

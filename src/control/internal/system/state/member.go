@@ -43,6 +43,7 @@ func (s State) active() bool { return s.runs() || s == Stopping }
 // Engine is what a server knows of one of its engines.
 type Engine struct {
 	Interface string `json:"interface,omitempty"`
+	FabricIP  string `json:"fabric_ip,omitempty"` // the planned address with its prefix length, if it has one
 	State     State  `json:"state"`
 	Reason    string `json:"reason,omitempty"`
 	Restarts  uint32 `json:"restarts,omitempty"` // since the launch

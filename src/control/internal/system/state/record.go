@@ -126,7 +126,7 @@ func (r *Record) join(s *server, rep *Report, now time.Time) {
 	for i, m := range r.membersOf(s) {
 		m.Server, m.Hostname = s.Server, s.Hostname
 		if i < s.Engines {
-			m.Interface = rep.Engines[i].Interface
+			m.Interface, m.FabricIP = rep.Engines[i].Interface, rep.Engines[i].FabricIP
 		}
 		if m.State != AdminExcluded {
 			m.Queued = i < s.Engines
@@ -152,7 +152,7 @@ func (r *Record) observe(m *Member, e Engine, now time.Time) {
 	}
 	r.set(m, e.State, e.Reason, now)
 	if e.State == Joined {
-		m.URI, m.Address = e.URI, e.Address
+		m.URI, m.Address, m.FabricIP = e.URI, e.Address, e.FabricIP
 	}
 }
 

@@ -43,10 +43,8 @@ func siteCertificates(t *testing.T) string {
 	for _, name := range []string{"daosCA", "server", "admin", "agent"} {
 		key := must(rsa.GenerateKey(rand.Reader, 2048))
 		template := &x509.Certificate{
-			Subject:               pkix.Name{Organization: []string{"DAOS"}, CommonName: name},
-			NotAfter:              time.Now().Add(time.Hour),
-			IsCA:                  ca == nil,
-			BasicConstraintsValid: true,
+			Subject:  pkix.Name{Organization: []string{"DAOS"}, CommonName: name},
+			NotAfter: time.Now().Add(time.Hour), IsCA: ca == nil, BasicConstraintsValid: true,
 		}
 		if ca == nil {
 			ca, caKey = template, key
@@ -63,12 +61,8 @@ func siteCertificates(t *testing.T) string {
 }
 
 func transportConfig(caDir, dir, role string) string {
-	return fmt.Sprintf(
-		"transport_config: {ca_cert: %s/daosCA.crt, cert: %s/%s.crt, key: %[2]s/%[3]s.key}\n",
-		caDir,
-		dir,
-		role,
-	)
+	return fmt.Sprintf("transport_config: {ca_cert: %s/daosCA.crt, cert: %s/%s.crt, key: %[2]s/%[3]s.key}\n",
+		caDir, dir, role)
 }
 
 // stockTLS is either side of stock DAOS: TLS 1.2 with one suite.
@@ -76,13 +70,10 @@ func stockTLS(dir, role string) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must(os.ReadFile(dir + "/daosCA.crt")))
 	return &tls.Config{
-		Certificates:       []tls.Certificate{must(tls.LoadX509KeyPair(dir+"/"+role+".crt", dir+"/"+role+".key"))},
-		MinVersion:         tls.VersionTLS12,
-		MaxVersion:         tls.VersionTLS12,
-		CipherSuites:       []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384},
-		ClientAuth:         tls.RequireAndVerifyClientCert,
-		ClientCAs:          roots,
-		InsecureSkipVerify: true,
+		Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(dir+"/"+role+".crt", dir+"/"+role+".key"))},
+		MinVersion:   tls.VersionTLS12, MaxVersion: tls.VersionTLS12,
+		CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384},
+		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: roots, InsecureSkipVerify: true,
 	}
 }
 
@@ -90,16 +81,9 @@ func stockTLS(dir, role string) *tls.Config {
 func startOnLoopback(t *testing.T, lines string) (*testbed.Process, string) {
 	t.Helper()
 	port := testbed.FreePort(t)
-	file := testbed.WriteFile(
-		t,
-		"daos_server.yml",
-		fmt.Sprintf(
-			"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n%s",
-			port,
-			shortDir(t),
-			lines,
-		),
-	)
+	file := testbed.WriteFile(t, "daos_server.yml",
+		fmt.Sprintf("port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n%s",
+			port, shortDir(t), lines))
 	server := testbed.Local(t).Start(t, testbed.Server(t), "start", "-o", file)
 	server.WaitForOutput(t, "listening")
 	return server, fmt.Sprint("127.0.0.1:", port)
@@ -127,8 +111,8 @@ func TestWhoMayScan(t *testing.T) {
 		if status.Code(err) != codes.Internal || len(details) != 1 {
 			t.Fatal(err)
 		}
-		if info := details[0].(*errdetails.ErrorInfo); info.GetReason() != "proto.fault.Fault" ||
-			info.GetMetadata()["Resolution"] != "did you mean ucx+all?" {
+		info := details[0].(*errdetails.ErrorInfo)
+		if info.GetReason() != "proto.fault.Fault" || info.GetMetadata()["Resolution"] != "did you mean ucx+all?" {
 			t.Error(info)
 		}
 	})
@@ -156,8 +140,8 @@ func TestWhoMayScan(t *testing.T) {
 			transportConfig(site, generated, "admin"):      "from another authority",
 			"transport_config: {allow_insecure: true}":     "if it needs TLS",
 		} {
-			result := testbed.Local(t).
-				Run(t, testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml", transport), "-l", withP256, "network", "scan")
+			control := testbed.WriteFile(t, "daos_control.yml", transport)
+			result := testbed.Local(t).Run(t, testbed.Dmg(t), "-o", control, "-l", withP256, "network", "scan")
 			expectOutput(t, result, min(len(want), 1), want)
 		}
 	})
@@ -178,10 +162,9 @@ func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq)
 	} {
 		words := strings.Fields(entry)
 		if slices.Contains([]string{"", "all", words[0]}, request.GetProvider()) && request.GetProvider() != "ucx+all" {
-			reply.Interfaces = append(
-				reply.Interfaces,
-				&ctl.FabricInterface{Provider: words[0], Device: words[1], Netdevclass: 32},
-			)
+			reply.Interfaces = append(reply.Interfaces, &ctl.FabricInterface{
+				Provider: words[0], Device: words[1], Netdevclass: 32,
+			})
 		}
 	}
 	if len(reply.Interfaces) == 0 {
@@ -193,27 +176,15 @@ func (stockServer) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq)
 func TestScanningStockServers(t *testing.T) {
 	site := siteCertificates(t)
 	serve := func(role string) string {
-		listener, server := must(
-			net.Listen("tcp", "127.0.0.1:0"),
-		), grpc.NewServer(
-			grpc.Creds(credentials.NewTLS(stockTLS(site, role))),
-		)
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		server := grpc.NewServer(grpc.Creds(credentials.NewTLS(stockTLS(site, role))))
 		ctl.RegisterCtlSvcServer(server, stockServer{})
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
 		return listener.Addr().String()
 	}
-	control, hosts := testbed.WriteFile(
-		t,
-		"daos_control.yml",
-		transportConfig(site, site, "admin"),
-	), serve(
-		"server",
-	)+","+serve(
-		"server",
-	)+","+serve(
-		"server",
-	)
+	control := testbed.WriteFile(t, "daos_control.yml", transportConfig(site, site, "admin"))
+	hosts := serve("server") + "," + serve("server") + "," + serve("server")
 	dmg := func(args ...string) testbed.Result {
 		return testbed.Local(t).Run(t, append([]string{testbed.Dmg(t), "-o", control, "network"}, args...)...)
 	}
@@ -221,11 +192,8 @@ func TestScanningStockServers(t *testing.T) {
 		"ucx+all": "ucx+all ib0 - - ucx+all ib1 - -", "ofi+verbs": "ofi+verbs;ofi_rxm ib0 - -", "ofi+cxi": "ofi+cxi hsn0 - -",
 	} {
 		result := dmg("scan", "-l", hosts, "-p", provider)
-		if text := strings.Join(
-			strings.Fields(result.Stdout),
-			" ",
-		); result.Status != 0 || !strings.HasSuffix(text, "- "+rows) ||
-			strings.Count(text, "NUMA Socket 0") != 1 {
+		text := strings.Join(strings.Fields(result.Stdout), " ")
+		if result.Status != 0 || !strings.HasSuffix(text, "- "+rows) || strings.Count(text, "NUMA Socket 0") != 1 {
 			t.Error(result)
 		}
 	}

@@ -26,11 +26,8 @@ var libraryPairs = []struct {
 // local is a daos_server command on h. A first run finds no cache.
 func local(b *testing.B, h *testbed.Host, first bool, args string) job {
 	cache := b.TempDir()
-	j := job{
-		on:      h.With("XDG_CACHE_HOME=" + cache),
-		command: append([]string{testbed.Server(b)}, strings.Fields(args)...),
-		runs:    10,
-	}
+	command := append([]string{testbed.Server(b)}, strings.Fields(args)...)
+	j := job{on: h.With("XDG_CACHE_HOME=" + cache), command: command, runs: 10}
 	if j.on.Must(b, j.command...); first {
 		j.prepare = []string{"rm", "-r", filepath.Join(cache, "railyard")}
 	}
@@ -92,10 +89,9 @@ func BenchmarkCheck(b *testing.B) {
 	}
 	compare("first", func(b *testing.B, verb string) job { return local(b, h, true, "network "+verb+" -o "+config) })
 	compare("repeated", func(b *testing.B, verb string) job { return local(b, h, false, "network "+verb+" -o "+config) })
-	compare(
-		"no-config",
-		func(b *testing.B, verb string) job { return local(b, h, false, "network "+verb+" --ignore-config") },
-	)
+	compare("no-config", func(b *testing.B, verb string) job {
+		return local(b, h, false, "network "+verb+" --ignore-config")
+	})
 	server, dmg := startServer(b, h, generateCerts(b), settings)
 	testbed.WaitFor(b, "the engines", func() bool { return strings.Count(server.Stderr(), "engine ready") == 2 })
 	compare("dmg", func(_ *testing.B, verb string) job {
@@ -113,11 +109,8 @@ func BenchmarkFanOut(b *testing.B) {
 		f := ours.start(b)
 		scan := job{on: f.admin, command: f.command("network scan")}
 		hosts := fmt.Sprintf("127.1.[0-%d].[0-255]", theirs.size/256-1)
-		costs := measure(
-			b,
-			scan,
-			job{on: theirs.start(b).admin, command: append([]string{plain, hosts}, strings.Fields(theirs.certs)...)},
-		)
+		plainScan := append([]string{plain, hosts}, strings.Fields(theirs.certs)...)
+		costs := measure(b, scan, job{on: theirs.start(b).admin, command: plainScan})
 		report(b, "cpu-ms", costs[0].cpuMs, costs[1].cpuMs, target)
 		reportMemory(b, scan, 64)
 	}
@@ -136,35 +129,18 @@ func rsaCerts(b *testing.B) string {
 		key, err := rsa.GenerateKey(rand.Reader, 3072)
 		must(b, err)
 		template := &x509.Certificate{
-			Subject: pkix.Name{
-				CommonName: name,
-			},
-			DNSNames:              []string{name},
-			NotAfter:              time.Now().Add(time.Hour),
-			IsCA:                  authority == nil,
-			BasicConstraintsValid: true,
+			Subject: pkix.Name{CommonName: name}, DNSNames: []string{name}, NotAfter: time.Now().Add(time.Hour),
+			IsCA: authority == nil, BasicConstraintsValid: true,
 		}
 		if authority == nil {
 			authority, signer = template, key
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, authority, &key.PublicKey, signer)
 		must(b, err)
-		must(
-			b,
-			os.WriteFile(
-				filepath.Join(dir, name+".crt"),
-				pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
-				0o400,
-			),
-		)
-		must(
-			b,
-			os.WriteFile(
-				filepath.Join(dir, name+".key"),
-				pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
-				0o400,
-			),
-		)
+		must(b, os.WriteFile(filepath.Join(dir, name+".crt"),
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o400))
+		must(b, os.WriteFile(filepath.Join(dir, name+".key"),
+			pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o400))
 	}
 	return dir
 }

@@ -37,12 +37,8 @@ func newCachedHost(t *testing.T) *cachedHost {
 // run returns what daos_server printed, and how many children it started.
 func (c *cachedHost) run(t *testing.T, h *testbed.Host, prefix []string, args string) (output string, children int) {
 	t.Helper()
-	traced := []string{
-		"env",
-		"LD_DEBUG=files",
-		"LD_DEBUG_OUTPUT=" + c.dir + "/loads/of",
-		testbed.Server(t),
-	} // a file for each process
+	// The loader writes a file for each process.
+	traced := []string{"env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=" + c.dir + "/loads/of", testbed.Server(t)}
 	output = h.Must(t, slices.Concat(prefix, traced, strings.Fields(args))...)
 	logs, _ := filepath.Glob(c.dir + "/loads/*")
 	for _, path := range logs {
@@ -61,12 +57,8 @@ func (c *cachedHost) askedOnce(t *testing.T, h *testbed.Host, prefix ...string) 
 	first, asked := c.run(t, h, prefix, "network snapshot --ignore-config")
 	second, askedAgain := c.run(t, h, prefix, "network snapshot --ignore-config")
 	if asked == 0 || askedAgain != 0 || first != second {
-		t.Fatalf(
-			"the first run started %d children and the second %d; their difference:\n%s",
-			asked,
-			askedAgain,
-			cmp.Diff(first, second),
-		)
+		t.Fatalf("the first run started %d children and the second %d; their difference:\n%s",
+			asked, askedAgain, cmp.Diff(first, second))
 	}
 	facts, err := host.ReadSnapshot(strings.NewReader(first))
 	must(t, err)
@@ -124,11 +116,9 @@ func TestCacheFollowsTheKernel(t *testing.T) {
 		{"ip link del v0", "lo"},
 	} {
 		c.Sh(t, "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6; "+step.change) // no address comes by itself
-		testbed.WaitFor(
-			t,
-			"the links to settle",
-			func() bool { return !strings.Contains(c.Must(t, "ip", "link", "show", "up"), "NO-CARRIER") },
-		)
+		testbed.WaitFor(t, "the links to settle", func() bool {
+			return !strings.Contains(c.Must(t, "ip", "link", "show", "up"), "NO-CARRIER")
+		})
 		var devices []string
 		for _, offer := range c.askedOnce(t, c.Host).Offers {
 			devices = append(devices, offer.Device)

@@ -131,23 +131,14 @@ func oneHung(t *testing.T) *fleet {
 func TestProgressOnATerminalAndCtrlC(t *testing.T) {
 	f := oneHung(t)
 	pidFile := testbed.WriteFile(t, "pid", "")
-	scan := "stty cols 100; echo $$ >" + pidFile + "; exec " + shellescape.QuoteCommand(
-		f.command("network scan --timeout 1h"),
-	)
+	scan := "stty cols 100; echo $$ >" + pidFile + "; exec " +
+		shellescape.QuoteCommand(f.command("network scan --timeout 1h"))
 	terminal := f.admin.Start(t, testbed.NeedTool(t, "script"), "--quiet", "--return", "--command", scan, "/dev/null")
 	terminal.WaitForOutput(t, "127/128")
 	f.admin.Sh(t, "kill -INT $(cat "+pidFile+")")
 	result := terminal.Wait(t)
-	expect(
-		t,
-		result,
-		1,
-		"Asking hosts",
-		"127.1.0.[1-127]",
-		"mlx5_0:1,mlx5_1:1",
-		"interrupted before an answer came",
-		"1 of 128 hosts failed",
-	)
+	expect(t, result, 1, "Asking hosts", "127.1.0.[1-127]", "mlx5_0:1,mlx5_1:1",
+		"interrupted before an answer came", "1 of 128 hosts failed")
 	// What a terminal is left with of a line is what follows its last carriage return.
 	for line := range strings.SplitSeq(result.Stdout, "\r\n") {
 		if strings.Contains(line[strings.LastIndex(line, "\r")+1:], "Asking hosts") {
@@ -196,10 +187,8 @@ func TestEqualErrorsFold(t *testing.T) {
 func TestIPv6Literals(t *testing.T) {
 	f := fleet{size: 3, certs: generateCerts(t)}.start(t)
 	f.admin.Must(t, "ip", "address", "add", "fd00::2/64", "dev", "lo")
-	parseOutcome(
-		t,
-		f.admin.Run(t, f.command("-j network scan -l ::1,[fd00::2]:10001,127.1.0.0")...),
-	).want(t, []int{3}, nil)
+	result := f.admin.Run(t, f.command("-j network scan -l ::1,[fd00::2]:10001,127.1.0.0")...)
+	parseOutcome(t, result).want(t, []int{3}, nil)
 }
 
 func TestThreeOddHostsAmongAThousand(t *testing.T) {
@@ -217,16 +206,8 @@ func TestThreeOddHostsAmongAThousand(t *testing.T) {
 		return facts
 	}}.start(t)
 	result := f.admin.Run(t, f.command("network check")...)
-	expect(
-		t,
-		result,
-		0,
-		"127.1.0.7: MTU is 2044 on ib1",
-		"127.1.1.44: firmware",
-		"20.31.1014",
-		"127.1.3.231: link rate in Gb/s is 100",
-		"Checked 1000 hosts",
-	)
+	expect(t, result, 0, "127.1.0.7: MTU is 2044 on ib1", "127.1.1.44: firmware", "20.31.1014",
+		"127.1.3.231: link rate in Gb/s is 100", "Checked 1000 hosts")
 	if strings.Count(result.Stdout, "\n") >= 30 || strings.Contains(result.Stdout, "127.1.2.") {
 		t.Errorf("want three hosts in under 30 lines, got\n%.3000s", result.Stdout)
 	}

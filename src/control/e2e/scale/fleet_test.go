@@ -57,25 +57,16 @@ func transport(certs, role string) string {
 	if certs == "" {
 		return "transport_config: {allow_insecure: true}\n"
 	}
-	return fmt.Sprintf(
-		"transport_config: {ca_cert: %[1]s/daosCA.crt, cert: %[1]s/%[2]s.crt, key: %[1]s/%[2]s.key}\n",
-		certs,
-		role,
-	)
+	return fmt.Sprintf("transport_config: {ca_cert: %[1]s/daosCA.crt, cert: %[1]s/%[2]s.crt, key: %[1]s/%[2]s.key}\n",
+		certs, role)
 }
 
 func identity(t testing.TB, certs string, role security.Role) *security.Identity {
 	t.Helper()
 	own := filepath.Join(certs, string(role))
-	id, err := security.Load(
-		config.Transport{
-			Insecure: certs == "",
-			CA:       filepath.Join(certs, "daosCA.crt"),
-			Cert:     own + ".crt",
-			Key:      own + ".key",
-		},
-		role,
-	)
+	id, err := security.Load(config.Transport{
+		Insecure: certs == "", CA: filepath.Join(certs, "daosCA.crt"), Cert: own + ".crt", Key: own + ".key",
+	}, role)
 	must(t, err)
 	return id
 }
@@ -108,8 +99,8 @@ func (f fleet) start(t testing.TB) *fleet {
 			return asServer(f.facts(n))
 		}))
 	}
-	rpc := grpc.NewServer(
-		append(identity(t, f.certs, security.Server).ServerOptions(), grpc.ChainUnaryInterceptor(hosts.intercept))...)
+	options := identity(t, f.certs, security.Server).ServerOptions()
+	rpc := grpc.NewServer(append(options, grpc.ChainUnaryInterceptor(hosts.intercept))...)
 	ctl.RegisterCtlSvcServer(rpc, hosts)
 	pb.RegisterNetworkServer(rpc, hosts)
 	mgmtpb.RegisterMgmtSvcServer(rpc, mgmtpb.UnimplementedMgmtSvcServer{}) // for reply to answer
@@ -155,10 +146,7 @@ func called(ctx context.Context) int {
 }
 
 func (s *simulated) intercept(
-	ctx context.Context,
-	request any,
-	_ *grpc.UnaryServerInfo,
-	handle grpc.UnaryHandler,
+	ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler,
 ) (any, error) {
 	if s.reply != nil {
 		if reply, err := s.reply(ctx, called(ctx), request.(proto.Message)); reply != nil || err != nil {

@@ -38,35 +38,15 @@ var inputs = []input{
 		{"network scan -p all", "veth1999", 0}, {"network scan -p all -v", "veth1999", 0}, {"network plan", "mlx5_31:1", 0},
 		{"network check", "mlx5_31", 0}, {"config generate", "ucx+all", 0}, {"network snapshot", "veth1999", 0},
 	}},
-	{
-		"live-veths",
-		liveVeths,
-		[]command{
-			{
-				"network scan -v --rescan",
-				"v1999",
-				0,
-			},
-			{"network plan", "v0", 0},
-			{"network check", "", 0},
-			{"network snapshot", "v1999", 0},
-		},
-	},
+	{"live-veths", liveVeths, []command{
+		{"network scan -v --rescan", "v1999", 0}, {"network plan", "v0", 0},
+		{"network check", "", 0}, {"network snapshot", "v1999", 0},
+	}},
 	{"snapshot-folder", snapshotFolder, []command{{"network check", "20.39.1022", 0}, {"config generate", "ucx+all", 0}}},
-	{
-		"unlike-hosts",
-		unlikeHosts,
-		[]command{
-			{
-				"network scan",
-				"eno1023",
-				0,
-			},
-			{"network plan", "mlx5_1025:1", 0},
-			{"network check", "20.39.1022", 0},
-			{"config generate", "ucx+all", 0},
-		},
-	},
+	{"unlike-hosts", unlikeHosts, []command{
+		{"network scan", "eno1023", 0}, {"network plan", "mlx5_1025:1", 0},
+		{"network check", "20.39.1022", 0}, {"config generate", "ucx+all", 0},
+	}},
 	{"ranks", manyRanks, []command{{"system query", "reason 20479", 0}, {"system query -v", "reason 20479", 0}}},
 	{"pairs", manyPairs, []command{{"network test --report report.html", "node7", 1}}},
 }
@@ -81,16 +61,8 @@ func writeSnapshot(t testing.TB, dir string, facts *host.Facts) string {
 }
 
 func offline(t testing.TB, snapshot string) job {
-	return job{
-		on: testbed.Local(t),
-		command: []string{
-			testbed.Server(t),
-			"-o",
-			testbed.WriteFile(t, "daos_server.yml", twoRailConfig),
-			"--snapshot",
-			snapshot,
-		},
-	}
+	config := testbed.WriteFile(t, "daos_server.yml", twoRailConfig)
+	return job{on: testbed.Local(t), command: []string{testbed.Server(t), "-o", config, "--snapshot", snapshot}}
 }
 
 func crowdedHost(t testing.TB, tenths int) job {
@@ -122,22 +94,13 @@ func manyRanks(t testing.TB, tenths int) job {
 	reply := &mgmtpb.SystemQueryResp{}
 	for rank := range 2048 * tenths {
 		reply.Members = append(reply.Members, &mgmtpb.SystemMember{
-			Rank: uint32(
-				rank,
-			),
-			Addr:          hostAddress(rank / 2),
-			FaultDomain:   fmt.Sprint("/node", rank/2),
-			Uuid:          fmt.Sprintf("%036d", rank),
-			State:         []string{"joined", "stopped"}[rank%2],
-			Info:          fmt.Sprint("reason ", rank),
-			FabricAddress: make([]byte, 256),
+			Rank: uint32(rank), Addr: hostAddress(rank / 2), FaultDomain: fmt.Sprint("/node", rank/2),
+			Uuid:  fmt.Sprintf("%036d", rank),
+			State: []string{"joined", "stopped"}[rank%2], Info: fmt.Sprint("reason ", rank), FabricAddress: make([]byte, 256),
 		})
 	}
-	return fleet{
-		size:  1,
-		reply: func(context.Context, int, proto.Message) (proto.Message, error) { return reply, nil },
-	}.start(t).
-		job()
+	always := func(context.Context, int, proto.Message) (proto.Message, error) { return reply, nil }
+	return fleet{size: 1, reply: always}.start(t).job()
 }
 
 // conductor reports all pairs of its ranks, of which one host's fail.
@@ -149,20 +112,15 @@ type conductor struct {
 func (c conductor) Test(_ *pb.TestRequest, stream grpc.ServerStreamingServer[pb.TestResponse]) error {
 	start := &pb.TestResponse{Provider: "ucx+all", PairCount: c.ranks * (c.ranks - 1) / 2}
 	for rank := range c.ranks {
-		start.Ranks = append(
-			start.Ranks,
-			&pb.TestRank{Rank: rank, Host: fmt.Sprint("node", rank/2), Interface: fmt.Sprint("ib", rank%2)},
-		)
+		start.Ranks = append(start.Ranks, &pb.TestRank{
+			Rank: rank, Host: fmt.Sprint("node", rank/2), Interface: fmt.Sprint("ib", rank%2),
+		})
 	}
 	err := stream.Send(start)
 	for to := range c.ranks {
 		for from := uint32(0); from < to && err == nil; from++ {
 			pair := &pb.TestPair{
-				From:         from,
-				To:           to,
-				LatencyUs:    2,
-				BandwidthMbS: float64(20000 + from),
-				Transports:   []string{"dc_mlx5"},
+				From: from, To: to, LatencyUs: 2, BandwidthMbS: float64(20000 + from), Transports: []string{"dc_mlx5"},
 			}
 			if from/2 != to/2 && (from/2 == 7 || to/2 == 7) {
 				pair.Error = "no answer"

@@ -31,18 +31,13 @@ const (
 
 // withBad is a fleet whose first hosts answer with reply, and whose others are healthy.
 func withBad(t *testing.T, bad int, reply func(n int, request proto.Message) (proto.Message, error)) *fleet {
-	return fleet{
-		size:  bad + healthy,
-		facts: readTwoRail(t).numbered,
-		reply: func(_ context.Context, n int, request proto.Message) (proto.Message, error) {
-			if n >= bad {
-				return nil, nil
-			}
-			return reply(n, request)
-		},
-	}.start(
-		t,
-	)
+	onlyBad := func(_ context.Context, n int, request proto.Message) (proto.Message, error) {
+		if n >= bad {
+			return nil, nil
+		}
+		return reply(n, request)
+	}
+	return fleet{size: bad + healthy, facts: readTwoRail(t).numbered, reply: onlyBad}.start(t)
 }
 
 // filled is the reply to request with count entries, each with a text of its own.
@@ -71,10 +66,7 @@ func TestRubbishSpoilsOnlyItsOwnRow(t *testing.T) {
 	for name, certs := range map[string]string{"plain": "", "TLS": generateCerts(t)} {
 		t.Run(name, func(t *testing.T) {
 			babble := []string{
-				"",
-				"HTTP/1.1 400 Bad Request\r\n\r\n",
-				escapes,
-				strings.Repeat("\xff", 1<<20),
+				"", "HTTP/1.1 400 Bad Request\r\n\r\n", escapes, strings.Repeat("\xff", 1<<20),
 				"\x16\x03\x03\x00\x04\x02\x00\x00\x00",
 			}
 			f := fleet{
@@ -116,11 +108,8 @@ func TestEscapesStayText(t *testing.T) {
 		result := f.admin.Run(t, f.command(command)...)
 		expect(t, result, 1, "FORGED")
 		output := result.Stdout + result.Stderr
-		if i := strings.IndexFunc(
-			output,
-			func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) },
-		); i >= 0 ||
-			strings.Contains(output, "\nFORGED") {
+		i := strings.IndexFunc(output, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
+		if i >= 0 || strings.Contains(output, "\nFORGED") {
 			t.Errorf("%s lets a host steer the terminal: %.40q", command, output[max(i, 0):])
 		}
 		if strings.HasPrefix(command, "-j") && !json.Valid([]byte(result.Stdout)) {
@@ -177,11 +166,9 @@ func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
 		{Error: strings.Repeat("x", 1<<20)},
 	} {
 		rubbish.To = 1
-		result := test(
-			&pb.TestResponse{Ranks: ranks, PairCount: 2},
+		result := test(&pb.TestResponse{Ranks: ranks, PairCount: 2},
 			&pb.TestResponse{Pair: rubbish},
-			&pb.TestResponse{Pair: &pb.TestPair{From: 1, To: 2, LatencyUs: 2, BandwidthMbS: 9}},
-		)
+			&pb.TestResponse{Pair: &pb.TestPair{From: 1, To: 2, LatencyUs: 2, BandwidthMbS: 9}})
 		if expect(t, result, 1, "1 of 2 pairs failed", `"bandwidth_mb_s": 9`); len(result.Stdout) > 4<<10 {
 			t.Errorf("it printed %d bytes", len(result.Stdout))
 		}
@@ -200,23 +187,15 @@ func TestOneHostCannotOutvoteTheOthers(t *testing.T) {
 	f := withBad(t, 1, func(int, proto.Message) (proto.Message, error) {
 		reply := &pb.CheckReply{}
 		for i := range 1000 {
-			reply.Traits = append(
-				reply.Traits,
-				&pb.Trait{Code: string(check.CodeMTU), Name: "MTU", Value: fmt.Sprint(1500 + i%2)},
-			)
+			reply.Traits = append(reply.Traits, &pb.Trait{
+				Code: string(check.CodeMTU), Name: "MTU", Value: fmt.Sprint(1500 + i%2),
+			})
 		}
 		return reply, nil
 	})
 	result := f.admin.Run(t, f.command("network check")...)
-	if expect(
-		t,
-		result,
-		0,
-		"127.1.0.0: MTU is 1500, but 4092 on 100 hosts",
-	); strings.Contains(
-		result.Stdout,
-		"MTU is 4092",
-	) {
+	expect(t, result, 0, "127.1.0.0: MTU is 1500, but 4092 on 100 hosts")
+	if strings.Contains(result.Stdout, "MTU is 4092") {
 		t.Errorf("the healthy hosts are blamed:\n%.3000s", result.Stdout)
 	}
 }

@@ -79,14 +79,7 @@ func (example twoRail) crowded(cards, functions, veths int) *host.Facts {
 	}
 	for n := range veths {
 		facts.Interfaces = append(facts.Interfaces, host.Interface{
-			Name: fmt.Sprint(
-				"veth",
-				n,
-			),
-			Class:     host.ClassEthernet,
-			Kind:      "veth",
-			State:     host.LinkUp,
-			MTU:       1500,
+			Name: fmt.Sprint("veth", n), Class: host.ClassEthernet, Kind: "veth", State: host.LinkUp, MTU: 1500,
 			Addresses: address(4, n+1),
 		})
 	}
@@ -94,9 +87,8 @@ func (example twoRail) crowded(cards, functions, veths int) *host.Facts {
 }
 
 func address(subnet, n int) []host.Address {
-	return []host.Address{
-		{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(subnet), byte(n >> 8), byte(n)}), 16)},
-	}
+	ip := netip.AddrFrom4([4]byte{10, byte(subnet), byte(n >> 8), byte(n)})
+	return []host.Address{{Prefix: netip.PrefixFrom(ip, 16)}}
 }
 
 // asServer answers for facts as a server with two engines does.
@@ -132,11 +124,6 @@ func startServer(t testing.TB, h *testbed.Host, certs, settings string) (server 
 	server = h.Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml",
 		transport(certs, "server")+"socket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n"+settings))
 	h.WaitForPort(t, config.DefaultPort)
-	return server, []string{
-		testbed.Dmg(t),
-		"-o",
-		testbed.WriteFile(t, "daos_control.yml", transport(certs, "admin")),
-		"-l",
-		"127.0.0.1",
-	}
+	control := testbed.WriteFile(t, "daos_control.yml", transport(certs, "admin"))
+	return server, []string{testbed.Dmg(t), "-o", control, "-l", "127.0.0.1"}
 }

@@ -32,10 +32,8 @@ func fill(size int, head, unit, tail string) string {
 func aliasBomb(format string) string {
 	lines := []string{"a0: &a0 {k: v}\n"}
 	for level := 1; level <= 10; level++ {
-		lines = append(
-			lines,
-			fmt.Sprintf("a%d: &a%[1]d "+format+"\n", level, strings.Repeat(fmt.Sprintf("*a%d,", level-1), 10)),
-		)
+		aliases := strings.Repeat(fmt.Sprintf("*a%d,", level-1), 10)
+		lines = append(lines, fmt.Sprintf("a%d: &a%[1]d "+format+"\n", level, aliases))
 	}
 	return strings.Join(lines, "")
 }
@@ -59,13 +57,9 @@ func limitCases() []limitCase {
 		{"merge bomb", validate, aliasBomb("{<<: [%s]}") + "<<: *a10\n", 1, "limit of 1 MiB"},
 		{"dmg's alias bomb", control, aliasBomb("[%s]") + "hostlist: *a10\n", 1, "limit of 1 MiB"},
 		{"alias of itself", validate, "engines: &a [*a]\n", 1, "limit of 1 MiB"},
-		{
-			"long text aliased",
-			validate,
+		{"long text aliased", validate,
 			"name: &a " + strings.Repeat("x", 500_000) + "\nclient_env_vars: [" + strings.Repeat("*a,", 100_000) + "]",
-			1,
-			"limit of 1 MiB",
-		},
+			1, "limit of 1 MiB"},
 		{"1 MiB of comment", validate, fill(mebibyte, engine, "#", ""), 0, "is valid"},
 		{"1 MiB of brackets", validate, fill(mebibyte, "", "[", ""), 1, "not valid YAML"},
 		{"1 MiB of unused list", validate, fill(mebibyte, engine+"bdev_exclude: [", "a,", "]"), 0, "is valid"},
@@ -76,20 +70,10 @@ func limitCases() []limitCase {
 		{"1 MiB of bad variables", validate, fill(mebibyte, engine+"  env_vars:\n", "  - x%d\n", ""), 1, "x000000"},
 		{"1 MiB of passed names", validate, fill(mebibyte, engine+"  env_pass_through:\n", "  - X%d\n", ""), 0, "is valid"},
 		{"1 MiB of client variables", validate, fill(mebibyte, engine+"client_env_vars:\n", "- X%d=1\n", ""), 0, "is valid"},
-		{
-			"1 MiB of variables, planned",
-			"daos_server network plan --snapshot EXAMPLE -o FILE",
-			fill(mebibyte, engine+"  env_vars:\n", "  - UCX_%d=1\n", ""),
-			0,
-			"UCX_000000",
-		},
-		{
-			"1 MiB of rails, planned",
-			"daos_server network plan --snapshot EXAMPLE -o FILE",
-			fill(mebibyte, engine+"fabric:\n rails:\n", " - r%d\n", ""),
-			1,
-			"r000000",
-		},
+		{"1 MiB of variables, planned", "daos_server network plan --snapshot EXAMPLE -o FILE",
+			fill(mebibyte, engine+"  env_vars:\n", "  - UCX_%d=1\n", ""), 0, "UCX_000000"},
+		{"1 MiB of rails, planned", "daos_server network plan --snapshot EXAMPLE -o FILE",
+			fill(mebibyte, engine+"fabric:\n rails:\n", " - r%d\n", ""), 1, "r000000"},
 		{"64 engines", validate, engines(64), 0, "with 64 engines"},
 		{"65 engines", validate, engines(65), 1, "64"},
 		{"1 MiB of engines", validate, fill(mebibyte, "engines: [", "{},", "]"), 1, "64"},
@@ -102,63 +86,25 @@ func limitCases() []limitCase {
 		{"16 MiB of null interfaces", scan, fill(16*mebibyte, snapshot+`"interfaces":[`, "null,", "{}]}"), 1, "limit"},
 		{"16 MiB of numbers as interfaces", scan, fill(16*mebibyte, snapshot+`"interfaces":[`, "0,", "{}]}"), 1, "limit"},
 		{"16 MiB of CPUs", scan, fill(16*mebibyte, snapshot+`"numa_nodes":[{"cpus":[`, "0,", "0]}]}"), 1, "limit"},
-		{
-			"16 MiB of interfaces",
-			"daos_server -j network scan --snapshot FILE",
-			fill(
-				16*mebibyte,
-				snapshot+`"interfaces":[`,
-				`{"name":"eth%d","class":1,"state":"up","mtu":1500,"kind":"veth"},`,
-				"{}]}",
-			),
-			1,
-			"limit",
-		},
-		{
-			"16 MiB of ports",
-			check,
-			fill(
-				16*mebibyte,
-				snapshot+`"rdma_ports":[`,
+		{"16 MiB of interfaces", "daos_server -j network scan --snapshot FILE",
+			fill(16*mebibyte, snapshot+`"interfaces":[`,
+				`{"name":"eth%d","class":1,"state":"up","mtu":1500,"kind":"veth"},`, "{}]}"), 1, "limit"},
+		{"16 MiB of ports", check,
+			fill(16*mebibyte, snapshot+`"rdma_ports":[`,
 				`{"id":{"device":"mlx5_%d","number":1},"link_layer":"InfiniBand","state":"ACTIVE",`+
-					`"rate_gbps":200,"gids":[{"addr":"fe80::1"}],"pkeys":[65535]},`,
-				"{}]}",
-			),
-			1,
-			"limit",
-		},
-		{
-			"the most interfaces",
-			"daos_server -j network scan --snapshot FILE",
-			snapshot + `"interfaces":[` + repeat(1<<15-1, `{"name":"eth%d","class":1,"state":"up"},`) + "{}]}",
-			0,
-			"eth32766",
-		},
-		{
-			"the most interfaces, checked",
-			check,
-			snapshot + `"interfaces":[` + repeat(1<<15-1, `{"name":"eth%d","class":1,"state":"up"},`) + "{}]}",
-			0,
-			"Checked",
-		},
+					`"rate_gbps":200,"gids":[{"addr":"fe80::1"}],"pkeys":[65535]},`, "{}]}"), 1, "limit"},
+		{"the most interfaces", "daos_server -j network scan --snapshot FILE",
+			snapshot + `"interfaces":[` + repeat(1<<15-1, `{"name":"eth%d","class":1,"state":"up"},`) + "{}]}", 0, "eth32766"},
+		{"the most interfaces, checked", check,
+			snapshot + `"interfaces":[` + repeat(1<<15-1, `{"name":"eth%d","class":1,"state":"up"},`) + "{}]}", 0, "Checked"},
 
 		{"65,537 hosts", "dmg -i network scan -l n[0-65536]", "", 2, "limit of 65536 hosts"},
 		{"268 million hosts", "dmg -i network scan -l r[1-16384]n[1-16384]", "", 2, "limit of 65536 hosts"},
 		{"hosts past any number", "dmg -i network scan -l n[0-9223372036854775807]", "", 2, "limit of 65536 hosts"},
-		{
-			"1 MiB of host ranges",
-			control,
-			fill(mebibyte, insecure+"hostlist:\n", "- n[1-60000]\n", ""),
-			1,
-			"limit of 65536 hosts",
-		},
-		{
-			"1 MiB of replicas",
-			validate,
-			fill(mebibyte, "mgmt_svc_replicas:\n", "- n[1-60000]\n", ""),
-			1,
-			"limit of 65536 hosts",
-		},
+		{"1 MiB of host ranges", control,
+			fill(mebibyte, insecure+"hostlist:\n", "- n[1-60000]\n", ""), 1, "limit of 65536 hosts"},
+		{"1 MiB of replicas", validate,
+			fill(mebibyte, "mgmt_svc_replicas:\n", "- n[1-60000]\n", ""), 1, "limit of 65536 hosts"},
 	}
 }
 

@@ -49,13 +49,8 @@ func (j job) time(b *testing.B) cost {
 	b.Helper()
 	file := filepath.Join(b.TempDir(), "times.json")
 	hyperfine := []string{
-		testbed.NeedTool(b, "hyperfine"),
-		"--shell=none",
-		"--ignore-failure",
-		"--export-json",
-		file,
-		"--runs",
-		fmt.Sprint(max(j.runs, 1)),
+		testbed.NeedTool(b, "hyperfine"), "--shell=none", "--ignore-failure",
+		"--export-json", file, "--runs", fmt.Sprint(max(j.runs, 1)),
 	}
 	if j.prepare != nil {
 		hyperfine = append(hyperfine, "--prepare", shellescape.QuoteCommand(j.prepare))

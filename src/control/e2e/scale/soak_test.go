@@ -45,27 +45,19 @@ func TestServerUnderLoad(t *testing.T) {
 	testbed.SystemLibraries(t)
 	network, certs := testbed.NewNetwork(t), generateCerts(t)
 	h := withVeths(t, network, 8)
-	server, dmg := startServer(
-		t,
-		h,
-		certs,
-		"control_log_mask: error\ntelemetry_port: 9191\nprovider: ucx+all\nengines: [{fabric_iface: v0}]\n",
-	)
-	testbed.WaitFor(
-		t,
-		"the engine",
-		func() bool { return strings.Contains(h.Run(t, append(dmg, "system", "query")...).Stdout, "Joined") },
-	)
-	s := &siege{
-		tls: identity(t, certs, security.Admin).DialOption(),
-		dial: func(ctx context.Context, address string) (conn net.Conn, err error) {
-			err = network.Inside(h, func() error {
-				conn, err = (&net.Dialer{}).DialContext(ctx, "tcp", address)
-				return err
-			})
-			return conn, err
-		},
-	}
+	server, dmg := startServer(t, h, certs,
+		"control_log_mask: error\ntelemetry_port: 9191\nprovider: ucx+all\nengines: [{fabric_iface: v0}]\n")
+	testbed.WaitFor(t, "the engine", func() bool {
+		return strings.Contains(h.Run(t, append(dmg, "system", "query")...).Stdout, "Joined")
+	})
+	tls := identity(t, certs, security.Admin).DialOption()
+	s := &siege{tls: tls, dial: func(ctx context.Context, address string) (conn net.Conn, err error) {
+		err = network.Inside(h, func() error {
+			conn, err = (&net.Dialer{}).DialContext(ctx, "tcp", address)
+			return err
+		})
+		return conn, err
+	}}
 	before := s.vitals(t)
 	flapper := h.Start(t, "sh", "-ec", `while :; do
 		ip link set v0 down; ip link add extra type veth; sleep 0.2; ip link set v0 up; ip link del extra; sleep 0.5; done`)
@@ -102,18 +94,9 @@ func TestServerUnderLoad(t *testing.T) {
 	})
 	third := max(len(memory)/3, 1)
 	early, late := median(memory[:third]), median(memory[len(memory)-third:])
-	t.Logf(
-		"%d scans, %d probes, %d stalled peers hung up on; "+
-			"%.0f MiB in the first third, %.0f in the last, %.0f at most; before %+v, after %+v",
-		s.scans.Load(),
-		s.probes.Load(),
-		s.hungUp.Load(),
-		early,
-		late,
-		slices.Max(memory),
-		before,
-		after,
-	)
+	t.Logf("%d scans, %d probes, %d stalled peers hung up on; "+
+		"%.0f MiB in the first third, %.0f in the last, %.0f at most; before %+v, after %+v",
+		s.scans.Load(), s.probes.Load(), s.hungUp.Load(), early, late, slices.Max(memory), before, after)
 	if s.probes.Load() == 0 || flapper.Exited() || server.Exited() {
 		t.Errorf("the server ran no probe, or it or the flapping ended")
 	}
@@ -135,16 +118,15 @@ func (s *siege) scan(ctx context.Context, n int) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, err := ctl.NewCtlSvcClient(conn).
-		NetworkScan(ctx, &ctl.NetworkScanReq{Provider: []string{"all", "ucx+all"}[n%2], Verbose: n%3 == 0, Rescan: n%50 == 0})
+	reply, err := ctl.NewCtlSvcClient(conn).NetworkScan(ctx, &ctl.NetworkScanReq{
+		Provider: []string{"all", "ucx+all"}[n%2], Verbose: n%3 == 0, Rescan: n%50 == 0,
+	})
 	if impatient {
 		return nil
 	}
 	s.scans.Add(1)
-	if !slices.ContainsFunc(
-		reply.GetInterfaces(),
-		func(i *ctl.FabricInterface) bool { return i.GetProvider() == "ucx+all" && i.GetDevice() == "v7" },
-	) {
+	wanted := func(i *ctl.FabricInterface) bool { return i.GetProvider() == "ucx+all" && i.GetDevice() == "v7" }
+	if !slices.ContainsFunc(reply.GetInterfaces(), wanted) {
 		return errors.Join(fmt.Errorf("a scan lacks a link that never changed: %v", reply), err)
 	}
 	return nil
@@ -214,7 +196,9 @@ func (s *siege) vitals(t *testing.T) vitals {
 	t.Helper()
 	web := http.Client{Timeout: time.Minute, Transport: &http.Transport{
 		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return s.dial(ctx, address) },
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return s.dial(ctx, address)
+		},
 	}}
 	response, err := web.Get("http://127.0.0.1:9191/metrics")
 	must(t, err)
@@ -222,10 +206,8 @@ func (s *siege) vitals(t *testing.T) vitals {
 	page, err := io.ReadAll(response.Body)
 	must(t, err)
 	metric := func(name string) float64 {
-		value, err := strconv.ParseFloat(
-			strings.TrimPrefix(regexp.MustCompile("(?m)^"+name+" .*").FindString(string(page)), name+" "),
-			64,
-		)
+		line := regexp.MustCompile("(?m)^" + name + " .*").FindString(string(page))
+		value, err := strconv.ParseFloat(strings.TrimPrefix(line, name+" "), 64)
 		must(t, err)
 		return value
 	}

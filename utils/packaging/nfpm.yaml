@@ -19,4 +19,5 @@ overrides:
 contents:
   - {src: dist/stage, dst: /opt/railyard, type: tree}
   - {src: utils/packaging/railyard.service, dst: /usr/lib/systemd/system/railyard.service}
+  - {src: utils/packaging/alerts.yml, dst: /opt/railyard/share/prometheus/alerts.yml}
   - {src: utils/packaging/profile.sh, dst: /etc/profile.d/railyard.sh, type: config}

@@ -165,7 +165,8 @@ func (n *network) environment(p plan.Plan, findings finding.List) (render.Result
 }
 
 func (n *network) checkCommand() *cobra.Command {
-	return n.Command(&cobra.Command{
+	var ignored func() []finding.Code
+	cmd := n.Command(&cobra.Command{
 		Use: "check", Short: "Find what would hang or slow the engines, each with its fix",
 		Example: "  daos_server network check\n  daos_server network check -o daos_server.yml --snapshot snapshots/",
 	}, func(cmd *cobra.Command) (render.Result, error) {
@@ -180,11 +181,14 @@ func (n *network) checkCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		verdict.Ignore(ignored())
 		if unread := len(verdict.Errors); unread > 0 {
 			return render.Verdict(verdict), fmt.Errorf("%s could not be read", text.Count(unread, "file"))
 		}
 		return render.Verdict(verdict), verdict.Err()
 	})
+	ignored = cli.IgnoreFlag(cmd)
+	return cmd
 }
 
 func (n *network) snapshotCommand() *cobra.Command {

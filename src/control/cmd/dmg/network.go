@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
 )
@@ -55,12 +56,16 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	return a.command(&cobra.Command{
+	var ignored func() []finding.Code
+	cmd := a.command(&cobra.Command{
 		Use:     "check",
 		Short:   "Find what would hang or slow the engines, and the hosts that are the odd ones out",
 		Example: "  dmg -l 'node[01-16]' network check",
 	}, func(ctx context.Context, c cluster) (render.Result, error) {
 		verdict := c.Check(ctx, c.Hosts)
+		verdict.Ignore(ignored())
 		return render.Verdict(verdict), verdict.Err()
 	})
+	ignored = cli.IgnoreFlag(cmd)
+	return cmd
 }

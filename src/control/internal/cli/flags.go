@@ -9,6 +9,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 )
@@ -19,6 +20,17 @@ func ScanFlags(cmd *cobra.Command, request *answer.ScanRequest) {
 		"list only this provider; \"all\" lists every one (default: the config's)")
 	cmd.Flags().BoolVarP(&request.Verbose, "verbose", "v", false, "also show the devices, and why anything was left out")
 	_ = cmd.RegisterFlagCompletionFunc("provider", completeProvider)
+}
+
+// IgnoreFlag adds --ignore to both programs' `network check`. The result gives its codes once the flags are parsed.
+func IgnoreFlag(cmd *cobra.Command) func() []finding.Code {
+	words := cmd.Flags().StringSlice("ignore", nil, "acknowledge the warnings and infos with this `CODE`")
+	return func() (codes []finding.Code) {
+		for _, word := range *words {
+			codes = append(codes, finding.ParseCode(word))
+		}
+		return codes
+	}
 }
 
 func completeProvider(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {

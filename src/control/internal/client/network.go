@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -30,8 +31,11 @@ func (c *Client) Plans(ctx context.Context, hosts []string, engine *int) answer.
 // Check has each host check itself, and compares their reports.
 func (c *Client) Check(ctx context.Context, hosts []string) answer.Verdict {
 	ask := func(ctx context.Context, conn grpc.ClientConnInterface) (check.Report, proto.Message, error) {
+		asked := time.Now()
 		reply, err := pb.NewNetworkClient(conn).Check(ctx, &pb.CheckRequest{})
-		return rpc.ReportFromProto(reply), reply, err
+		report := rpc.ReportFromProto(reply)
+		report.ClockOffset = check.MeasureClock(report.Clock, asked, time.Now())
+		return report, reply, err
 	}
 	return answer.Judge(gather(ctx, c, hosts, ask))
 }

@@ -45,7 +45,7 @@ type Finding struct {
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
 
-	Interface string `json:"interface,omitempty"` // the faulty one, in findings of the network test
+	Interface string `json:"interface,omitempty"` // the faulty one, where traffic or counters show it
 }
 
 // New starts a finding; At and WithFix complete it.
@@ -77,7 +77,7 @@ func (f Finding) Error() string {
 	return text
 }
 
-// List is every finding of one piece of work, so that a user mends them in one go.
+// List is every finding of one piece of work, so that a user can fix them all at once.
 type List []Finding
 
 // recent is how far back Add looks, so that a file with a fault on every line does not take minutes.
@@ -90,6 +90,21 @@ func (l *List) Add(findings ...Finding) {
 			*l = append(*l, f)
 		}
 	}
+}
+
+// Without leaves out the warnings and infos that have one of the codes. An error cannot be acknowledged.
+func (l List) Without(acknowledged []Code) List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.IgnoredBy(acknowledged) })
+}
+
+// IgnoredBy reports whether f is a warning or an info with one of the codes.
+func (f Finding) IgnoredBy(acknowledged []Code) bool {
+	return f.Severity != Error && slices.Contains(acknowledged, f.Code)
+}
+
+// ParseCode reads a code as a user types it.
+func ParseCode(text string) Code {
+	return Code(strings.ReplaceAll(strings.ToLower(strings.Trim(text, " []")), "_", "-"))
 }
 
 // Err returns the findings of severity Error, or nil if there are none.

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
@@ -15,10 +16,48 @@ import (
 
 // Check judges the configured engines or, without any, those that `config generate` would choose.
 func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
+	return h.check(ctx, fresh, plan.Plan{})
+}
+
+// CheckRunning is Check for a server, and also tells whether the plan in use still fits the host.
+func (h Host) CheckRunning(ctx context.Context, inUse plan.Plan) (check.Report, error) {
+	return h.check(ctx, false, inUse)
+}
+
+func (h Host) check(ctx context.Context, fresh bool, inUse plan.Plan) (check.Report, error) {
+	var report check.Report
+	var err error
 	if len(h.Config.Engines) > 0 {
-		p, err := h.Plan(ctx, fresh)
-		return check.Run(h.Config, p), err
+		report, err = h.checkConfigured(ctx, fresh, inUse)
+	} else {
+		report, err = h.checkAssumed(ctx, fresh)
 	}
+	report.Ignore = h.Config.Fabric.IgnoredCodes()
+	if h.live {
+		report.Clock = time.Now()
+	}
+	return report, err
+}
+
+func (h Host) checkConfigured(ctx context.Context, fresh bool, inUse plan.Plan) (check.Report, error) {
+	p, err := h.Plan(ctx, fresh)
+	if err != nil {
+		return check.Report{}, err
+	}
+	report := h.judge(h.Config, p)
+	if len(inUse.Engines) > 0 {
+		report.Findings.Add(check.Outdated(inUse, p)...)
+	}
+	return report, nil
+}
+
+func (h Host) judge(cfg *config.Server, p plan.Plan) check.Report {
+	report := check.Run(cfg, p)
+	report.Findings.Add(h.counters.judge(cfg, p)...)
+	return report
+}
+
+func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error) {
 	facts, err := h.Everything(ctx, fresh)
 	if err != nil {
 		return check.Report{}, err
@@ -35,7 +74,7 @@ func (h Host) Check(ctx context.Context, fresh bool) (check.Report, error) {
 		return check.Report{Assumed: true, Findings: causes}, nil
 	}
 	assumed, _ := config.ParseServer(config.Source{Data: []byte(file.Text), FileOnly: true})
-	report := check.Run(assumed, plan.Build(assumed, facts, nil))
+	report := h.judge(assumed, plan.Build(assumed, facts, nil))
 	report.Assumed = true
 	return report, nil
 }

@@ -26,13 +26,17 @@ type Host struct {
 	Environ []string // for env_pass_through, and for the libraries if there are no engines
 	Facts   func(context.Context, probe.Request) (*host.Facts, error)
 
-	live bool
+	live     bool
+	counters *linkCounters // nil for a snapshot
 }
 
 // Live is this machine.
 func Live(cfg *config.Server, prober *probe.Prober) Host {
 	name, _ := os.Hostname()
-	return Host{Name: cmp.Or(name, "localhost"), Config: cfg, Environ: os.Environ(), Facts: prober.Facts, live: true}
+	return Host{
+		Name: cmp.Or(name, "localhost"), Config: cfg, Environ: os.Environ(), Facts: prober.Facts,
+		live: true, counters: newLinkCounters(os.DirFS("/")),
+	}
 }
 
 var bothLibraries = []provider.Library{provider.UCX, provider.Libfabric}

@@ -36,11 +36,11 @@ func (t Target) IsFolder() bool {
 func (t Target) Open(cfg *config.Server) (Host, error) {
 	switch {
 	case t.Sysroot != "":
-		facts, err := readSysroot(t.Sysroot)
+		h, err := openSysroot(cfg, t.Sysroot)
 		if err != nil {
 			return Host{}, fmt.Errorf("--sysroot %s: %w", t.Sysroot, err)
 		}
-		return Captured(cfg, facts), nil
+		return h, nil
 	case t.Snapshot != "":
 		return openSnapshot(cfg, t.Snapshot)
 	}
@@ -125,13 +125,18 @@ func Captured(cfg *config.Server, facts *host.Facts) Host {
 	}
 }
 
-func readSysroot(dir string) (*host.Facts, error) {
-	root, err := os.OpenRoot(dir) // no link leads out of it
+func openSysroot(cfg *config.Server, dir string) (Host, error) {
+	root, err := os.OpenRoot(dir) // no link leads out of it; it stays open for the counters
 	if err != nil {
-		return nil, fmt.Errorf("%w; name the folder that holds sys", err)
+		return Host{}, fmt.Errorf("%w; name the folder that holds sys", err)
 	}
-	defer root.Close()
-	return host.ReadTree(root.FS())
+	facts, err := host.ReadTree(root.FS())
+	if err != nil {
+		return Host{}, err
+	}
+	h := Captured(cfg, facts)
+	h.counters = newLinkCounters(root.FS())
+	return h, nil
 }
 
 func openSnapshot(cfg *config.Server, path string) (Host, error) {

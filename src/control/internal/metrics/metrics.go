@@ -4,6 +4,7 @@ package metrics
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,8 +20,11 @@ import (
 type Metrics struct {
 	registry                        *prometheus.Registry
 	linkUp, linkRate                *prometheus.GaugeVec
-	engineState, findings           *prometheus.GaugeVec
+	engineState                     *prometheus.GaugeVec
 	engineRestarts, calls, callTime *prometheus.CounterVec
+
+	findings atomic.Pointer[finding.List]
+	flaps    atomic.Pointer[map[string]uint64]
 }
 
 // New makes the metrics, with those of the Go runtime and the process.
@@ -35,16 +39,17 @@ func New() *Metrics {
 		options := prometheus.CounterOpts{Name: "railyard_" + name, Help: help}
 		return promauto.With(registry).NewCounterVec(options, labels)
 	}
-	return &Metrics{
+	m := &Metrics{
 		registry:       registry,
 		linkUp:         gauge("link_up", "Whether a planned interface or RDMA port can carry traffic.", "link"),
 		linkRate:       gauge("link_rate_bits_per_second", "The rate of a planned interface or RDMA port, if known.", "link"),
 		engineState:    gauge("engine_state", "1 for the state that an engine is in.", "engine", "state"),
 		engineRestarts: counter("engine_restarts_total", "Times that an engine ended unasked and was restarted.", "engine"),
-		findings:       gauge("findings", "Findings of the latest check.", "code", "severity"),
 		calls:          counter("rpcs_total", "Calls that this server has answered.", "method", "code"),
 		callTime:       counter("rpc_seconds_total", "Time spent answering calls.", "method"),
 	}
+	m.registerChecks()
+	return m
 }
 
 // Link records a link's state.
@@ -63,18 +68,6 @@ func (m *Metrics) Engine(index int, state string, restarted bool) {
 	m.engineState.DeletePartialMatch(prometheus.Labels{"engine": engine})
 	m.engineState.WithLabelValues(engine, state).Set(1)
 	m.engineRestarts.WithLabelValues(engine).Add(oneIf(restarted))
-}
-
-// Findings replaces the findings of the check before.
-func (m *Metrics) Findings(findings finding.List) {
-	m.findings.Reset()
-	counts := map[[2]string]float64{}
-	for _, f := range findings {
-		counts[[2]string{string(f.Code), string(f.Severity)}]++
-	}
-	for labels, count := range counts {
-		m.findings.WithLabelValues(labels[:]...).Set(count)
-	}
 }
 
 // Intercept counts calls. gRPC passes it only registered methods, so the labels are few.

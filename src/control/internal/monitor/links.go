@@ -11,9 +11,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
 
-// WatchLinks logs each change of a planned interface or port, until ctx ends. An engine that is started
+// watchLinks logs and signals each change of a planned interface or port, until ctx ends. An engine that is started
 // again may gain a rail; one that it has lost stays watched, so that its return shows.
-func (m *Monitor) WatchLinks(ctx context.Context) {
+func (m *Monitor) watchLinks(ctx context.Context, changed chan<- struct{}) {
 	engines := m.Plan().Engines
 	if len(engines) == 0 {
 		return
@@ -45,6 +45,12 @@ func (m *Monitor) WatchLinks(ctx context.Context) {
 			entry.Warn("a planned link is down")
 		} else if known[link.Name] {
 			entry.Info("a planned link has changed, and is up")
+		}
+		if known[link.Name] {
+			select {
+			case changed <- struct{}{}:
+			default: // a check is due already
+			}
 		}
 		known[link.Name] = true
 	})

@@ -3,45 +3,119 @@ package monitor
 
 import (
 	"context"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
+	"github.com/railyard-hpc/railyard/src/control/internal/security"
+)
+
+const (
+	// checkInterval leaves a check the time to end within the minute that the manual promises.
+	checkInterval = 50 * time.Second
+	// standingInterval is how soon a change of the server's place in its system leads to a check.
+	standingInterval = 5 * time.Second
+	// settleTime joins the events of one change, and limits what a flapping link can cost.
+	settleTime = 500 * time.Millisecond
 )
 
 // Monitor watches one host.
 type Monitor struct {
 	Host     inspect.Host
-	Plan     func() plan.Plan      // the plan in use
+	Identity *security.Identity    // nil without TLS
+	Plan     func() plan.Plan      // the plan in use, which is empty while the server waits for its links
 	Standing func() check.Standing // the server's place in its system
 	Log      *logrus.Logger
 	Metrics  *metrics.Metrics
+
+	mu        sync.Mutex
+	published finding.List
+	asOf      time.Time // when the check that gave them began
 }
 
-// Check judges the host as it is now, the plan in use against it, and the server's place in its system.
+// Run checks the host at once, whenever a planned link changes, and every minute, until ctx ends.
+func (m *Monitor) Run(ctx context.Context) {
+	linkChanged := make(chan struct{}, 1)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { m.watchLinks(ctx, linkChanged) })
+	for ctx.Err() == nil {
+		standing := m.Standing()
+		if _, err := m.Check(ctx); err != nil && ctx.Err() == nil {
+			m.Log.WithError(err).Error("cannot check the host")
+		}
+		m.waitForCause(ctx, linkChanged, standing)
+	}
+}
+
+// waitForCause returns when there is a reason to check again.
+func (m *Monitor) waitForCause(ctx context.Context, linkChanged <-chan struct{}, standing check.Standing) {
+	due, poll := time.After(checkInterval), time.Tick(standingInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+			return
+		case <-linkChanged:
+			due, linkChanged = time.After(settleTime), nil
+		case <-poll:
+			if !reflect.DeepEqual(m.Standing(), standing) {
+				return
+			}
+		}
+	}
+}
+
+// Check judges the host as it is now, the plan in use against it, the certificate and the server's place in its system.
 func (m *Monitor) Check(ctx context.Context) (check.Report, error) {
-	report, err := m.checkHost(ctx)
+	began := time.Now()
+	report, err := m.Host.CheckRunning(ctx, m.Plan())
 	if err != nil {
+		if ctx.Err() == nil { // the findings of the check before must not pass for current ones
+			var failure finding.List
+			failure.AddError(err)
+			m.publish(failure, began)
+		}
 		return check.Report{}, err
 	}
 	report.AddStanding(m.Host.Config, m.Standing())
-	m.Metrics.Findings(report.Findings)
+	report.Findings.Add(m.Identity.Check(began)...)
+	m.publish(report.Findings.Without(report.Ignore), began)
 	return report, nil
 }
 
-func (m *Monitor) checkHost(ctx context.Context) (check.Report, error) {
-	inUse := m.Plan()
-	if len(inUse.Engines) == 0 {
-		return m.Host.Check(ctx, false)
+// publish logs what has appeared and what has cleared since the check before, and updates the metrics.
+func (m *Monitor) publish(findings finding.List, asOf time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if asOf.Before(m.asOf) {
+		return
 	}
-	now, err := m.Host.Plan(ctx, false)
-	if err != nil {
-		return check.Report{}, err
+	for _, f := range onlyIn(m.published, findings) {
+		m.Log.WithFields(logrus.Fields{"code": f.Code, "finding": f.Message}).Info("a finding has cleared")
 	}
-	report := check.Run(m.Host.Config, now)
-	report.Findings.Add(check.Outdated(inUse, now)...)
-	return report, nil
+	logging.Findings(m.Log, onlyIn(findings, m.published))
+	m.published, m.asOf = findings, asOf
+	m.Metrics.Findings(findings)
+	m.Metrics.Flaps(m.Host.Flaps())
+}
+
+// onlyIn lists the findings that others lack. One about a link's counters is the same one while its figures grow.
+func onlyIn(findings, others finding.List) finding.List {
+	return slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool {
+		return slices.ContainsFunc(others, func(other finding.Finding) bool {
+			sameCause := f.Message == other.Message || f.Interface != "" && f.Interface == other.Interface
+			return f.Code == other.Code && f.Severity == other.Severity && sameCause
+		})
+	})
 }

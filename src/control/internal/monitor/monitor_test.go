@@ -45,7 +45,7 @@ func TestARailGainedAfterTheStartIsWatched(t *testing.T) {
 	m := &Monitor{Log: log, Metrics: metrics.New(), Plan: func() plan.Plan { return *inUse.Load() }}
 	var watcher sync.WaitGroup
 	t.Cleanup(watcher.Wait)
-	watcher.Go(func() { m.WatchLinks(t.Context()) })
+	watcher.Go(func() { m.watchLinks(t.Context(), nil) })
 
 	awaitGone("absent0:1")
 	inUse.Store(new(on("absent0", "absent1")))
@@ -56,7 +56,7 @@ func TestACheckUpdatesTheMetricsOfAServerWithoutEngines(t *testing.T) {
 	cfg, _ := config.ParseServer(config.Source{})
 	noDevices := func(context.Context, probe.Request) (*host.Facts, error) { return &host.Facts{}, nil }
 	m := &Monitor{
-		Host: inspect.Host{Config: cfg, Facts: noDevices}, Metrics: metrics.New(),
+		Host: inspect.Host{Config: cfg, Facts: noDevices}, Metrics: metrics.New(), Log: logrus.New(),
 		Plan:     func() plan.Plan { return plan.Plan{} },
 		Standing: func() check.Standing { return check.Standing{} },
 	}

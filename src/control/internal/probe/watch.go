@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/vishvananda/netlink"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/counters"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 )
 
@@ -21,6 +22,8 @@ type Link struct {
 	Up       bool
 	RateGbps float64
 	MTU      int
+	// CarrierChanges shows a flap that was over before the kernel announced it.
+	CarrierChanges uint64
 }
 
 // portInterval is how often RDMA ports are read: the kernel does not announce their changes.
@@ -40,7 +43,10 @@ func Watch(
 	}
 	noteInterface := func(link netlink.Link) {
 		i := describe(link)
-		note(Link{i.Name, string(i.State), i.State == host.LinkUp, float64(host.ReadSpeed(root, i.Name)) / 1000, i.MTU})
+		note(Link{
+			Name: i.Name, State: string(i.State), Up: i.State == host.LinkUp, MTU: i.MTU,
+			RateGbps: float64(host.ReadSpeed(root, i.Name)) / 1000, CarrierChanges: counters.CarrierChanges(root, i.Name),
+		})
 	}
 	logged := map[string]bool{}
 	logOnce := func(what string, err error) {

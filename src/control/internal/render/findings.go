@@ -17,10 +17,15 @@ type Findings struct {
 	List    finding.List
 	Errors  HostErrors
 	Summary string // the last line of the text
+	Ignored int
+	Quiet   bool // the text is the summary alone
 }
 
 // Text gives each finding's cause, with its fix below.
 func (f Findings) Text(p *Page) {
+	if f.Quiet {
+		f.List = nil
+	}
 	for _, item := range f.List {
 		parts := []string{string(item.Severity), item.Hosts, item.Position.String(), item.Message}
 		parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
@@ -43,7 +48,8 @@ func (f Findings) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Findings   finding.List      `json:"findings"`
 		HostErrors map[string]string `json:"host_errors,omitempty"`
-	}{append(finding.List{}, f.List...), f.Errors.Folded()})
+		Ignored    int               `json:"ignored,omitempty"`
+	}{append(finding.List{}, f.List...), f.Errors.Folded(), f.Ignored})
 }
 
 // Verdict is the result of `network check` on any number of hosts.
@@ -57,10 +63,19 @@ func Verdict(v answer.Verdict) Findings {
 	if len(hosts) == 1 { // that is easily not the one that was meant
 		checked += " (" + hostlist.FoldHosts(hosts) + ")"
 	}
-	summary := fmt.Sprintf("Checked %s: %s, %s.",
+	summary := fmt.Sprintf("Checked %s: %s, %s",
 		checked, text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
+	if v.Ignored > 0 {
+		summary += fmt.Sprintf(", %d ignored", v.Ignored)
+	}
+	summary += "."
+	// Who acknowledges warnings wants one line from a healthy host, as for a node health check.
+	quiet := v.Ignored > 0 && len(v.Findings) > 0 && counts[finding.Info] == len(v.Findings)
+	if quiet {
+		summary += fmt.Sprintf(" -j also lists %s.", text.Count(len(v.Findings), "info"))
+	}
 	if v.Assumed {
 		summary += " With no engines configured, those that `config generate` would choose were judged."
 	}
-	return Findings{List: v.Findings, Errors: HostErrors(v.Errors), Summary: summary}
+	return Findings{List: v.Findings, Errors: HostErrors(v.Errors), Summary: summary, Ignored: v.Ignored, Quiet: quiet}
 }

@@ -1,6 +1,8 @@
 package rpc
 
 import (
+	"time"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -17,6 +19,12 @@ func ReportToProto(r check.Report) *pb.CheckReply {
 	}
 	for _, t := range r.Traits {
 		m.Traits = append(m.Traits, &pb.Trait{Code: string(t.Code), Name: t.Name, Value: t.Value, Subject: t.Subject})
+	}
+	for _, code := range r.Ignore {
+		m.Ignore = append(m.Ignore, string(code))
+	}
+	if !r.Clock.IsZero() {
+		m.ClockMs = r.Clock.UnixMilli()
 	}
 	return m
 }
@@ -35,6 +43,12 @@ func ReportFromProto(m *pb.CheckReply) check.Report {
 			Code: finding.Code(t.GetCode()), Name: t.GetName(), Value: t.GetValue(), Subject: t.GetSubject(),
 		})
 	}
+	for _, code := range m.GetIgnore() {
+		r.Ignore = append(r.Ignore, finding.Code(code))
+	}
+	if m.GetClockMs() != 0 {
+		r.Clock = time.UnixMilli(m.GetClockMs())
+	}
 	return r
 }
 
@@ -43,12 +57,13 @@ func FindingsToProto(findings finding.List) []*pb.Finding {
 	var messages []*pb.Finding
 	for _, f := range findings {
 		messages = append(messages, &pb.Finding{
-			Code:     string(f.Code),
-			Severity: string(f.Severity),
-			Message:  f.Message,
-			Fix:      f.Fix,
-			Source:   f.Position.Source,
-			Line:     uint32(f.Position.Line),
+			Code:      string(f.Code),
+			Severity:  string(f.Severity),
+			Message:   f.Message,
+			Fix:       f.Fix,
+			Source:    f.Position.Source,
+			Line:      uint32(f.Position.Line),
+			Interface: f.Interface,
 		})
 	}
 	return messages
@@ -63,11 +78,12 @@ func FindingsFromProto(messages []*pb.Finding) finding.List {
 			severity = finding.Error
 		}
 		findings = append(findings, finding.Finding{
-			Code:     finding.Code(m.GetCode()),
-			Severity: severity,
-			Message:  m.GetMessage(),
-			Fix:      m.GetFix(),
-			Position: finding.Position{Source: m.GetSource(), Line: int(m.GetLine())},
+			Code:      finding.Code(m.GetCode()),
+			Severity:  severity,
+			Message:   m.GetMessage(),
+			Fix:       m.GetFix(),
+			Position:  finding.Position{Source: m.GetSource(), Line: int(m.GetLine())},
+			Interface: m.GetInterface(),
 		})
 	}
 	return findings

@@ -35,8 +35,8 @@ type Identity struct {
 	mu       sync.Mutex
 	inUse    *material
 	lastRead versions
-	settled  bool   // whether lastRead was old enough for any later change to show in it
-	reported string // the last fault that was logged, so that it is logged once
+	settled  bool  // whether lastRead was old enough for any later change to show in it
+	refused  error // why the files as they are cannot be used
 }
 
 // material is what the files held at one time. It never changes.
@@ -119,7 +119,7 @@ func (id *Identity) current() *material {
 	// Two writes within one tick of the file system's clock look like one, so new files are read every time.
 	// So are files that were refused: a certificate that is not valid yet will be.
 	now := versionsOf(id.files)
-	if now != id.lastRead || !id.settled || id.reported != "" {
+	if now != id.lastRead || !id.settled || id.refused != nil {
 		id.lastRead = now
 		id.settled = !now.changedWithin(settleTime)
 		id.reload()
@@ -133,12 +133,12 @@ func (id *Identity) reload() {
 		err = id.validate(loaded)
 	}
 	if err == nil {
-		id.reported = ""
+		id.refused = nil
 		id.use(loaded)
 		return
 	}
-	if err.Error() != id.reported {
-		id.reported = err.Error()
+	if id.refused == nil || err.Error() != id.refused.Error() {
+		id.refused = err
 		id.log.WithError(err).Warn("the certificate files cannot be used as they are; keeping the previous certificate")
 	}
 	// A fault in our own pair must not keep an authority trusted that has been taken out.

@@ -3,6 +3,9 @@ package server
 import (
 	"context"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
@@ -14,7 +17,9 @@ import (
 type network struct {
 	ctl.UnimplementedCtlSvcServer
 	pb.UnimplementedNetworkServer
-	*server
+	host  inspect.Host
+	plan  func(context.Context) (plan.Plan, error)
+	check func(context.Context) (check.Report, error)
 }
 
 func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
@@ -23,12 +28,13 @@ func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (
 }
 
 // Plan gives what the engines were started with. Check tells whether it still fits the host.
-func (n network) Plan(context.Context, *pb.PlanRequest) (*pb.PlanReply, error) {
-	return rpc.PlanToProto(answer.ShowPlan(n.runner.Plan())), nil
+func (n network) Plan(ctx context.Context, _ *pb.PlanRequest) (*pb.PlanReply, error) {
+	p, err := n.plan(ctx)
+	return rpc.PlanToProto(answer.ShowPlan(p)), err
 }
 
 func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply, error) {
-	report, err := n.monitor.Check(ctx)
+	report, err := n.check(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
+	"github.com/railyard-hpc/railyard/src/control/internal/monitor"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
@@ -64,6 +65,7 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 	s.log.Out, s.runner = io.Discard, runnertest.New(nil, 0, nil)
 	noFacts := func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }
 	s.host = inspect.Host{Config: cfg, Facts: noFacts}
+	s.monitor = &monitor.Monitor{Host: s.host, Log: s.log, Metrics: s.metrics}
 	s.system, err = member.Open(t.Context(), member.Config{
 		Engines: s.runner,
 		System:  cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),

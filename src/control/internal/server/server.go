@@ -61,23 +61,32 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	address, err := controlAddress(cfg)
 	notes.AddError(err)
 
-	linkWait := cfg.Fabric.LinkWait
-	if notes.Err() != nil {
-		linkWait = 0 // the start fails anyway, and the plan is made only to report its errors too
-	}
-	first, err := runner.AwaitPlan(ctx, s.host, linkWait, log)
+	first, err := s.host.Plan(ctx, false)
 	if err != nil {
 		return ignoreCancel(ctx, err)
 	}
-	if err := append(notes, first.Findings...).Err(); err != nil {
-		return err
+	mustWait := first.Waiting() && cfg.Fabric.LinkWait > 0
+	if notes.Err() != nil || first.Findings.Err() != nil && !mustWait {
+		return append(notes, first.Findings...).Err()
 	}
 	if err := logs.Configure(cfg); err != nil {
 		return err
 	}
-	findings := check.Run(cfg, first).Findings
-	logging.Findings(log, append(notes, findings...))
-	s.metrics.Findings(findings)
+	logging.Findings(log, notes.Without(cfg.Fabric.IgnoredCodes()))
+	stopMetrics, err := s.serveMetrics(address)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
+	s.monitor = &monitor.Monitor{Host: s.host, Identity: s.id, Log: log, Metrics: s.metrics}
+	if mustWait {
+		if first, err = s.awaitFabric(ctx, address, first); err != nil {
+			return ignoreCancel(ctx, err)
+		}
+		if err := first.Findings.Err(); err != nil {
+			return err
+		}
+	}
 
 	listener, err := listen(address, cfg.Port, "port")
 	if err != nil {
@@ -107,12 +116,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	if err := processes.TakeOver(log); err != nil {
 		return errors.Join(err, s.system.Close())
 	}
-	stopMetrics, err := s.serveMetrics(address)
-	if err == nil {
-		defer stopMetrics()
-		err = s.serve(ctx, listener)
-	}
-	return errors.Join(err, s.system.Close())
+	return errors.Join(s.serve(ctx, listener), s.system.Close())
 }
 
 // ignoreCancel makes a signal during start-up a clean stop.
@@ -132,18 +136,16 @@ func (s *server) serveMetrics(address netip.Addr) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.metrics.Raft(func() (metrics.RaftStatus, bool) {
-		raft, isReplica := s.system.Raft()
-		return metrics.RaftStatus{State: raft.State, Term: raft.Term, AppliedIndex: raft.AppliedIndex}, isReplica
-	})
+	if s.id != nil {
+		s.metrics.CertificateExpiry(s.id.Expiry)
+	}
 	return s.metrics.Serve(listener, s.log), nil
 }
 
 // serve keeps answering until the engines have stopped and the system knows of it.
 func (s *server) serve(ctx context.Context, listener net.Listener) error {
-	s.monitor = &monitor.Monitor{
-		Host: s.host, Plan: s.runner.Plan, Standing: s.standing, Log: s.log, Metrics: s.metrics,
-	}
+	s.exportSystem()
+	s.monitor.Plan, s.monitor.Standing = s.runner.Plan, s.standing
 	grpcServer := s.newGRPC()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
@@ -157,7 +159,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 		return s.system.Run(ctx)
 	})
 	tasks.Go(func() error {
-		s.monitor.WatchLinks(ctx)
+		s.monitor.Run(ctx)
 		return nil
 	})
 	s.log.WithFields(logrus.Fields{
@@ -175,7 +177,27 @@ func (s *server) standing() check.Standing {
 	return check.Standing{Keepers: standing.Holders, NoLink: standing.NoSession, Unjoined: standing.Unjoined}
 }
 
+// exportSystem adds the metrics of the server's place in its system.
+func (s *server) exportSystem() {
+	s.metrics.Raft(func() (metrics.RaftStatus, bool) {
+		raft, isReplica := s.system.Raft()
+		return metrics.RaftStatus{State: raft.State, Term: raft.Term, AppliedIndex: raft.AppliedIndex}, isReplica
+	})
+	s.metrics.Ranks(s.system.RankCounts)
+}
+
+// newGRPC makes the server with all its services.
 func (s *server) newGRPC() *grpc.Server {
+	inUse := func(context.Context) (plan.Plan, error) { return s.runner.Plan(), nil }
+	grpcServer := s.newHostGRPC(network{host: s.host, plan: inUse, check: s.monitor.Check}, unknownCalls(answerUnknown))
+	s.system.Register(grpcServer)
+	s.traffic = coordinator.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
+	s.traffic.Register(grpcServer)
+	return grpcServer
+}
+
+// newHostGRPC makes a server that answers only questions about this host.
+func (s *server) newHostGRPC(n network, options []grpc.ServerOption) *grpc.Server {
 	grpcServer := grpc.NewServer(slices.Concat([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(s.metrics.Intercept), // first, so that it counts denied calls too
 		grpc.MaxRecvMsgSize(rpc.MaxMessage), grpc.MaxConcurrentStreams(1024),
@@ -184,12 +206,9 @@ func (s *server) newGRPC() *grpc.Server {
 		grpc.ConnectionTimeout(20 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
-	}, s.id.ServerOptions(), unknownCalls())...)
+	}, s.id.ServerOptions(), options)...)
 	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
-	ctl.RegisterCtlSvcServer(grpcServer, network{server: s})
-	pb.RegisterNetworkServer(grpcServer, network{server: s})
-	s.system.Register(grpcServer)
-	s.traffic = coordinator.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
-	s.traffic.Register(grpcServer)
+	ctl.RegisterCtlSvcServer(grpcServer, n)
+	pb.RegisterNetworkServer(grpcServer, n)
 	return grpcServer
 }

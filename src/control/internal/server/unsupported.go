@@ -25,13 +25,13 @@ func answerUnknown(_ any, stream grpc.ServerStream) error {
 
 // unknownCalls make a server answer the calls that it does not have. That happens before roles are checked,
 // since no rule names such a call and it runs nothing.
-func unknownCalls() []grpc.ServerOption {
+func unknownCalls(answer grpc.StreamHandler) []grpc.ServerOption {
 	intercept := func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 		if service == nil {
-			return answerUnknown(nil, stream)
+			return answer(nil, stream)
 		}
 		return next(service, stream)
 	}
 	// gRPC runs the interceptor of this option before any that are chained.
-	return []grpc.ServerOption{grpc.UnknownServiceHandler(answerUnknown), grpc.StreamInterceptor(intercept)}
+	return []grpc.ServerOption{grpc.UnknownServiceHandler(answer), grpc.StreamInterceptor(intercept)}
 }

@@ -301,6 +301,7 @@ type Finding struct {
 	Fix           string                 `protobuf:"bytes,4,opt,name=fix,proto3" json:"fix,omitempty"`
 	Source        string                 `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"` // a file, flag or variable
 	Line          uint32                 `protobuf:"varint,6,opt,name=line,proto3" json:"line,omitempty"`
+	Interface     string                 `protobuf:"bytes,7,opt,name=interface,proto3" json:"interface,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +378,13 @@ func (x *Finding) GetLine() uint32 {
 	return 0
 }
 
+func (x *Finding) GetInterface() string {
+	if x != nil {
+		return x.Interface
+	}
+	return ""
+}
+
 type CheckRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -420,7 +428,9 @@ type CheckReply struct {
 	Machine       string                 `protobuf:"bytes,3,opt,name=machine,proto3" json:"machine,omitempty"`  // equal for servers that share a network stack, and so its addresses
 	Assumed       bool                   `protobuf:"varint,4,opt,name=assumed,proto3" json:"assumed,omitempty"` // no engines are configured, so those of `config generate` were judged
 	Ports         []*PlannedPort         `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty"`
-	Routing       *Routing               `protobuf:"bytes,6,opt,name=routing,proto3" json:"routing,omitempty"` // absent if unknown
+	Routing       *Routing               `protobuf:"bytes,6,opt,name=routing,proto3" json:"routing,omitempty"`                 // absent if unknown
+	Ignore        []string               `protobuf:"bytes,7,rep,name=ignore,proto3" json:"ignore,omitempty"`                   // the codes in the host's fabric.ignore_findings
+	ClockMs       int64                  `protobuf:"varint,8,opt,name=clock_ms,json=clockMs,proto3" json:"clock_ms,omitempty"` // the host's Unix time when it answered
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +505,20 @@ func (x *CheckReply) GetRouting() *Routing {
 		return x.Routing
 	}
 	return nil
+}
+
+func (x *CheckReply) GetIgnore() []string {
+	if x != nil {
+		return x.Ignore
+	}
+	return nil
+}
+
+func (x *CheckReply) GetClockMs() int64 {
+	if x != nil {
+		return x.ClockMs
+	}
+	return 0
 }
 
 type Trait struct {
@@ -677,15 +701,16 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
 	"\x06origin\x18\x03 \x01(\tR\x06origin\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1a\n" +
-	"\bposition\x18\x05 \x01(\tR\bposition\"\x91\x01\n" +
+	"\bposition\x18\x05 \x01(\tR\bposition\"\xaf\x01\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x1a\n" +
 	"\bseverity\x18\x02 \x01(\tR\bseverity\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x10\n" +
 	"\x03fix\x18\x04 \x01(\tR\x03fix\x12\x16\n" +
 	"\x06source\x18\x05 \x01(\tR\x06source\x12\x12\n" +
-	"\x04line\x18\x06 \x01(\rR\x04line\"\x0e\n" +
-	"\fCheckRequest\"\xfe\x01\n" +
+	"\x04line\x18\x06 \x01(\rR\x04line\x12\x1c\n" +
+	"\tinterface\x18\a \x01(\tR\tinterface\"\x0e\n" +
+	"\fCheckRequest\"\xb1\x02\n" +
 	"\n" +
 	"CheckReply\x120\n" +
 	"\bfindings\x18\x01 \x03(\v2\x14.railyard.v1.FindingR\bfindings\x12*\n" +
@@ -693,7 +718,9 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\amachine\x18\x03 \x01(\tR\amachine\x12\x18\n" +
 	"\aassumed\x18\x04 \x01(\bR\aassumed\x12.\n" +
 	"\x05ports\x18\x05 \x03(\v2\x18.railyard.v1.PlannedPortR\x05ports\x12.\n" +
-	"\arouting\x18\x06 \x01(\v2\x14.railyard.v1.RoutingR\arouting\"_\n" +
+	"\arouting\x18\x06 \x01(\v2\x14.railyard.v1.RoutingR\arouting\x12\x16\n" +
+	"\x06ignore\x18\a \x03(\tR\x06ignore\x12\x19\n" +
+	"\bclock_ms\x18\b \x01(\x03R\aclockMs\"_\n" +
 	"\x05Trait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

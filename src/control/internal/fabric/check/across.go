@@ -11,19 +11,41 @@ import (
 // Across gives each finding once with all its hosts, and adds what only a comparison of hosts can find.
 // The gravest come first.
 func Across(reports []Report) finding.List {
-	all := merger{byKey: map[finding.Finding]*merged{}}
-	for f, hosts := range hostFindings(reports) {
-		all.add(f, hosts)
+	findings, _ := Judge(reports)
+	return findings
+}
+
+// Judge is Across, and also counts the findings that were left out because their hosts ignore them.
+func Judge(reports []Report) (findings finding.List, ignored int) {
+	ignoredOn := map[string][]finding.Code{}
+	for _, r := range reports {
+		for _, name := range r.Hosts {
+			ignoredOn[name] = r.Ignore
+		}
 	}
-	findDifferences(reports, all.add)
-	findDuplicates(reports, all.add)
-	checkRoutes(reports, all.add)
-	findings := all.list()
+	all, left := merger{byKey: map[finding.Finding]*merged{}}, map[finding.Finding]bool{}
+	add := func(f finding.Finding, hosts []string) {
+		kept := slices.DeleteFunc(slices.Clone(hosts), func(name string) bool { return f.IgnoredBy(ignoredOn[name]) })
+		if len(kept) < len(hosts) {
+			left[causeOf(f)] = true
+		}
+		if len(kept) > 0 || len(hosts) == 0 {
+			all.add(f, kept)
+		}
+	}
+	for f, hosts := range hostFindings(reports) {
+		add(f, hosts)
+	}
+	findDifferences(reports, add)
+	findDuplicates(reports, add)
+	checkRoutes(reports, add)
+	compareClocks(reports, add)
+	findings = all.list()
 	order := []finding.Severity{finding.Error, finding.Warning, finding.Info}
 	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
 		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
 	})
-	return findings
+	return findings, len(left)
 }
 
 // maxFixes is how many hosts' own fixes for one cause are worth listing.

@@ -4,6 +4,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
@@ -21,6 +22,10 @@ type Report struct {
 	Traits   []Trait
 	Ports    []topology.Port
 	Routing  *host.Routing // nil if unknown
+
+	Ignore      []finding.Code // the host's fabric.ignore_findings
+	Clock       time.Time      // the host's time when it answered; zero for a capture
+	ClockOffset *ClockOffset   // which the caller makes of that
 }
 
 // subject is what a rule judges: one engine among its host's others. An engine

@@ -77,13 +77,16 @@ func traitsOf(p plan.Plan, ports []topology.Port) []Trait {
 		return traits
 	}
 	first := p.Engines[0]
-	for _, port := range ports {
+	for i, port := range ports {
 		link := first.Host.Interface(port.Interface)
 		switch {
 		case first.Fabric.Component == provider.IB && first.Fabric.LinkLayer() != host.Ethernet:
 			// Verbs on InfiniBand do not go by the MTU of IPoIB.
 		case link.Class == host.ClassInfiniBand:
 			add(CodeMTU, ipoibMTU, fmt.Sprint(link.MTU), link.Name)
+		case i >= len(p.Engines) && link.Kind != first.Fabric.Link.Kind:
+			// A rail of another kind, such as a bond, may be another network, so it is compared only with its like.
+			add(CodeMTU, fmt.Sprintf("MTU of rail %d", i+1), fmt.Sprint(link.MTU), link.Name)
 		default:
 			add(CodeMTU, "MTU", fmt.Sprint(link.MTU), link.Name)
 		}

@@ -89,6 +89,16 @@ type Fabric struct {
 	EFAUnsolicitedWriteRecv   Value[Switch]
 	NetOnlyAddresses          bool
 	LinkWait                  time.Duration
+	IgnoreFindings            []Value[string]
+}
+
+// IgnoredCodes are the codes of the warnings and infos that the site has acknowledged.
+func (f Fabric) IgnoredCodes() []finding.Code {
+	var codes []finding.Code
+	for _, word := range f.IgnoreFindings {
+		codes = append(codes, finding.ParseCode(word.V))
+	}
+	return codes
 }
 
 // Engine is one entry of engines.
@@ -143,6 +153,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"fabric.multithreaded_registration": placed(&f.MultithreadedRegistration, autoSwitch),
 		"fabric.efa_unsolicited_write_recv": placed(&f.EFAUnsolicitedWriteRecv, autoSwitch),
 		"fabric.net_only_addresses":         plain(&f.NetOnlyAddresses, Boolean),
+		"fabric.ignore_findings":            words(&f.IgnoreFindings, oneLine),
 		"fabric.link_wait":                  plain(&f.LinkWait, duration),
 	}))
 	s.Replicas = d.hosts(replicas, s.Port)

@@ -32,6 +32,12 @@ func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
 	return s
 }
 
+// CarrierChanges reads how often an interface has lost or gained its carrier, or gives 0.
+func CarrierChanges(root fs.FS, iface string) uint64 {
+	count, _ := readCount(root, interfaceDir(iface), "carrier_changes")
+	return count
+}
+
 // Change is how far the counters rose between two samples. Those that stood still are absent.
 type Change struct {
 	Elapsed time.Duration

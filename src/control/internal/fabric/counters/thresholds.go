@@ -50,6 +50,15 @@ var Thresholds = []Threshold{
 	{Counter: "rx_crc_errors", Limit: 10, Per: time.Second, folder: "statistics", ofInterface: true},
 }
 
+// allowed is how far the counter may rise in the given time.
+func (t Threshold) allowed(elapsed time.Duration) float64 {
+	if t.Per == 0 {
+		return float64(t.Limit)
+	}
+	// One event says nothing about a rate, however close together the samples are.
+	return max(1, float64(t.Limit)*elapsed.Seconds()/t.Per.Seconds())
+}
+
 // Excess is a counter that rose past its threshold.
 type Excess struct {
 	Threshold
@@ -65,12 +74,7 @@ func (c Change) Judge() []Excess {
 	}
 	var excesses []Excess
 	for _, t := range Thresholds {
-		allowed := float64(t.Limit)
-		if t.Per > 0 {
-			// One event says nothing about a rate, however close together the samples are.
-			allowed = max(1, allowed*c.Elapsed.Seconds()/t.Per.Seconds())
-		}
-		if rise := c.Rises[t.Counter]; float64(rise) > allowed {
+		if rise := c.Rises[t.Counter]; float64(rise) > t.allowed(c.Elapsed) {
 			excesses = append(excesses, Excess{t, rise})
 		}
 	}

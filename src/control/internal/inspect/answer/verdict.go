@@ -11,6 +11,7 @@ import (
 type Verdict struct {
 	Set[check.Report]
 	Findings finding.List // of all the hosts, and of the differences between them
+	Ignored  int          // findings that were acknowledged, and so are not among them
 	Assumed  bool         // some hosts have no engines, so those of `config generate` were judged
 }
 
@@ -24,8 +25,15 @@ func Judge(reports Set[check.Report]) Verdict {
 		named = append(named, report)
 		verdict.Assumed = verdict.Assumed || report.Assumed
 	}
-	verdict.Findings = check.Across(named)
+	verdict.Findings, verdict.Ignored = check.Judge(named)
 	return verdict
+}
+
+// Ignore acknowledges the warnings and infos with these codes, on all hosts.
+func (v *Verdict) Ignore(codes []finding.Code) {
+	kept := v.Findings.Without(codes)
+	v.Ignored += len(v.Findings) - len(kept)
+	v.Findings = kept
 }
 
 // Err is nil if every host answered and no finding is an error.

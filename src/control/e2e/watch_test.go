@@ -1,0 +1,166 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
+)
+
+// awaitMetric waits until the server on h has a line in its metrics, or until it no longer has it.
+func awaitMetric(t *testing.T, h *testbed.Host, line string, present bool) {
+	t.Helper()
+	testbed.WaitFor(t, fmt.Sprintf("%s to be present=%v", line, present), func() bool {
+		page := h.Run(t, testbed.NeedTool(t, "curl"), "-s", "--noproxy", "*", "127.0.0.1:9191/metrics")
+		return page.Status == 0 && strings.Contains(page.Stdout, line) == present
+	})
+}
+
+func flap(t *testing.T, network *testbed.Network, h *testbed.Host, times int) {
+	for range times {
+		network.SetCarrier(t, h, "eth0", false)
+		network.SetCarrier(t, h, "eth0", true)
+	}
+}
+
+func TestFindingsAppearAndClearUnasked(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
+	network.SetCarrier(t, h, "eth0", false)
+	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0"}.write(t)
+	server := h.With("RAILYARD_TELEMETRY_PORT=9191").Start(t, testbed.Server(t), "start", "-o", config)
+	dmg := func(args ...string) testbed.Result {
+		return h.Run(t, append([]string{testbed.Dmg(t), "-i", "-l", "127.0.0.1"}, args...)...)
+	}
+	const noCarrier = `railyard_findings{code="no-carrier",severity="error"} 1`
+
+	server.WaitForOutput(t, "waiting for the fabric")
+	awaitMetric(t, h, noCarrier, true)
+	expectOutput(t, dmg("system", "query"), 1, "the server is waiting for its fabric", "eth0 has no carrier")
+	expectOutput(t, dmg("network", "check"), 1, "[no-carrier]", "[server-waiting]")
+	expectOutput(t, dmg("network", "plan"), 1, "eth0 has no carrier")
+
+	network.SetCarrier(t, h, "eth0", true)
+	server.WaitForOutput(t, `msg="a finding has cleared" code=no-carrier`)
+	server.WaitForOutput(t, "engine ready")
+	awaitMetric(t, h, noCarrier, false)
+
+	network.SetCarrier(t, h, "eth0", false)
+	awaitMetric(t, h, noCarrier, true)
+	network.SetCarrier(t, h, "eth0", true)
+	awaitMetric(t, h, noCarrier, false)
+	if n := strings.Count(server.Stderr(), "eth0 has no carrier"); n != 5 { // the wait, and twice appeared and cleared
+		t.Errorf("the log tells of the carrier %d times:\n%s", n, server.Stderr())
+	}
+
+	flap(t, network, h, 3)
+	server.WaitForOutput(t, "code=link-flapping")
+	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 5`, true) // the first is the wait's end
+	expectOutput(t, dmg("network", "check"), 0, "eth0 has been losing its link: carrier_changes rose by")
+}
+
+func TestAcknowledgedWarningsLeaveOneLine(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch", "169.254.0.1/16")
+	check := func(fabric string, flags ...string) testbed.Result {
+		file := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: fabric}.write(t)
+		return h.Run(t, append([]string{testbed.Server(t), "network", "check", "-o", file}, flags...)...)
+	}
+	expectOutput(t, check(""), 0, "[address-self-assigned]")
+	for _, result := range []testbed.Result{
+		check("ignore_findings: [Address-Self-Assigned, socket-buffers, map-count]"),
+		check("ignore_findings: [map-count]", "--ignore", "address-self-assigned,socket-buffers"),
+	} {
+		expectOutput(t, result, 0, "0 errors, 0 warnings, ", " ignored.")
+		if strings.Count(result.Stdout, "\n") != 1 {
+			t.Error(result)
+		}
+	}
+	network.SetCarrier(t, h, "eth0", false)
+	expectOutput(t, check("ignore_findings: [no-carrier]", "--ignore", "no-carrier"), 1, "[no-carrier]")
+}
+
+// shortenCertificate signs the server's certificate in dir again, to end after the given time.
+func shortenCertificate(t *testing.T, dir string, left time.Duration) {
+	load := func(name string) tls.Certificate {
+		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return pair
+	}
+	authority, server := load("daosCA"), load("server").Leaf
+	server.NotBefore, server.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(left)
+	signed, err := x509.CreateCertificate(rand.Reader, server, authority.Leaf, server.PublicKey, authority.PrivateKey)
+	if err == nil {
+		text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
+		err = os.WriteFile(filepath.Join(dir, "server.crt"), text, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheShippedAlertsFireInPrometheus(t *testing.T) {
+	c := newCluster(t, "provider: builtin+tcp\ntelemetry_port: 9191")
+	t.Parallel() // it mostly waits
+	rules := filepath.Join(testbed.Root(t), "utils/packaging/alerts.yml")
+	testbed.Local(t).Must(t, testbed.NeedTool(t, "promtool"), "check", "rules", "--lint-fatal", rules)
+	nodes := c.nodes[:3]
+	for _, n := range nodes {
+		n.start(t)
+	}
+	c.await(t, "joined", nodes...)
+	config := testbed.WriteFile(t, "prometheus.yml", fmt.Sprintf(`
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [%s]
+scrape_configs: [{job_name: railyard, static_configs: [{targets: ["10.0.0.1:9191", "10.0.0.2:9191", "10.0.0.3:9191"]}]}]
+`, rules))
+	c.admin.Start(t, testbed.NeedTool(t, "prometheus"), "--config.file", config,
+		"--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:9090")
+	series := func(query string) int {
+		var reply struct {
+			Data struct{ Result []json.RawMessage }
+		}
+		page := c.admin.Run(t, testbed.NeedTool(t, "curl"), "-s", "--noproxy", "*", "127.0.0.1:9090/api/v1/query",
+			"--data-urlencode", "query="+query)
+		_ = json.Unmarshal([]byte(page.Stdout), &reply) // it is empty until Prometheus listens
+		return len(reply.Data.Result)
+	}
+	await := func(query string, count int) {
+		t.Helper()
+		testbed.WaitFor(t, query, func() bool {
+			time.Sleep(200 * time.Millisecond)
+			return series(query) == count
+		})
+	}
+	firing := func(name string) string { return `ALERTS{alertstate="firing",alertname="Railyard` + name + `"}` }
+	await("up == 1", 3)
+	await(`railyard_ranks{state="joined"} == 6`, 1)
+	await("ALERTS", 0)
+
+	flap(t, c.network, nodes[0].Host, 2)
+	await(firing("LinkFlapping"), 1)
+	shortenCertificate(t, regexp.MustCompile(`ca_cert: (\S+)/`).FindStringSubmatch(c.transport)[1], 10*24*time.Hour)
+	await(firing("CertificateExpiring"), 3)
+	expectOutput(t, c.dmg(t, "-l", "10.0.0.[1-3]", "network", "check"), 0, "10.0.0.[1-3]: ", "[certificate-expiring]")
+
+	nodes[2].stop(t, syscall.SIGKILL)
+	await(firing("RanksDown"), 1)
+	nodes[1].stop(t, syscall.SIGKILL)
+	await(firing("NoQuorum"), 1)
+	await(firing("ServerDown"), 2)
+}

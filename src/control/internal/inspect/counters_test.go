@@ -1,0 +1,46 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/fstest"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
+)
+
+func TestACheckJudgesTheCountersOfEveryRail(t *testing.T) {
+	cfg, _ := config.ParseServer(config.Source{Data: []byte("provider: ucx+all\nengines: [{fabric_iface: ib0}]")})
+	root := fstest.MapFS{"proc/uptime": {Data: []byte("86400.00 1.00\n")}}
+	set := func(file string, count int) {
+		root["sys/class/infiniband/"+file] = &fstest.MapFile{Data: fmt.Appendln(nil, count)}
+	}
+	h := Captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
+	h.counters = newLinkCounters(root)
+	expect := func(want string) {
+		t.Helper()
+		report, err := h.Check(context.Background(), false)
+		got := ""
+		for _, f := range report.Findings {
+			if f.Interface != "" || f.Code == "counter-saturated" {
+				got += fmt.Sprint(f.Severity, " ", f.Code, " ", f.Interface, "; ")
+			}
+		}
+		if err != nil || got != want {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
+	}
+	set("mlx5_0/ports/1/counters/symbol_error", 9000)
+	set("mlx5_0/ports/1/counters/port_rcv_errors", 65535)
+	set("mlx5_1/ports/1/counters/link_downed", 1)
+	set("mlx5_1/ports/1/counters/symbol_error", 500)
+	const old = "warning link-errors mlx5_0:1; info counter-saturated ; "
+	expect(old)
+	set("mlx5_1/ports/1/counters/link_downed", 2)
+	set("mlx5_1/ports/1/counters/symbol_error", 700)
+	expect(old + "error link-flapping mlx5_1:1; error link-errors mlx5_1:1; ")
+	if flaps := h.Flaps(); flaps["mlx5_1:1"] != 1 || flaps["mlx5_0:1"] != 0 {
+		t.Error(flaps)
+	}
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+)
+
+// codeWaiting is a server that has not joined its system, because a link of its fabric is not up yet.
+const codeWaiting finding.Code = "server-waiting"
+
+// awaitFabric waits for the links that hold up the plan. Meanwhile the server answers questions about its host, and
+// tells every other caller what it waits for.
+func (s *server) awaitFabric(ctx context.Context, address netip.Addr, first plan.Plan) (plan.Plan, error) {
+	listener, err := listen(address, s.cfg.Port, "port")
+	if err != nil {
+		return first, err
+	}
+	s.monitor.Plan = func() plan.Plan { return plan.Plan{} }
+	s.monitor.Standing = func() check.Standing { return check.Standing{} }
+	checkWaiting := func(ctx context.Context) (check.Report, error) {
+		report, err := s.monitor.Check(ctx)
+		report.Findings.Add(finding.New(finding.Warning, codeWaiting,
+			"the server waits up to %v for its fabric, and has started no engine", s.cfg.Fabric.LinkWait).
+			WithFix("bring up the link that the other findings name; the server then goes on by itself"))
+		return report, err
+	}
+	planNow := func(ctx context.Context) (plan.Plan, error) { return s.host.Plan(ctx, false) }
+	refuse := func(_ any, stream grpc.ServerStream) error {
+		p, err := planNow(stream.Context())
+		if err != nil {
+			return err
+		}
+		return rpc.Errorf(rpc.CodeUnavailable, "the server is waiting for its fabric: %v", p.Findings)
+	}
+	options := append(unknownCalls(refuse), grpc.WaitForHandlers(true)) // the monitor is theirs until they end
+	grpcServer := s.newHostGRPC(network{host: s.host, plan: planNow, check: checkWaiting}, options)
+
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer grpcServer.Stop()
+	tasks.Go(func() { _ = grpcServer.Serve(listener) }) // the start listens anew, and reports a failure then
+	tasks.Go(func() { _, _ = s.monitor.Check(ctx) })    // for the log and the metrics; the wait reports a failure
+	return runner.AwaitPlan(ctx, s.host, s.cfg.Fabric.LinkWait, s.log)
+}

@@ -26,7 +26,6 @@ const (
 var (
 	transportVariable = regexp.MustCompile(`^(UCX|FI|NA|NCCL|NVSHMEM|OMPI_MCA)_`)
 	deviceVariable    = regexp.MustCompile(`(?i)_(DEVICES?|DEVICE_NAME|IFACE|IFNAME|HCA|HCA_LIST|IF_INCLUDE|IF_EXCLUDE)$`)
-	secretVariable    = regexp.MustCompile(`(?i)AUTH|SECRET|TOKEN|PASSW|_KEY$`)
 )
 
 // envTraits are the transport variables of env_vars that the contract does not hold. Each has one value for the whole
@@ -46,7 +45,7 @@ func envTraits(p plan.Plan) []Trait {
 		var values []string
 		for _, e := range p.Engines {
 			value := e.Lookup(name)
-			if value != "" && secretVariable.MatchString(name) {
+			if value != "" && (plan.Variable{Name: name}).Secret() {
 				value = fmt.Sprintf("digest %.4s", contract.Digest(name, value))
 			}
 			values = append(values, cmp.Or(value, unset))

@@ -12,8 +12,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-// reserved variables tell an engine its rank and sockets.
-var reserved = []string{"RAILYARD_RANK", "RAILYARD_SOCKET", "NOTIFY_SOCKET"}
+// reserved variables tell an engine its rank, address, peers and sockets.
+var reserved = []string{"RAILYARD_RANK", "RAILYARD_IP", "RAILYARD_PEERS", "RAILYARD_SOCKET", "NOTIFY_SOCKET"}
 
 // oldNames are the variables of DAOS before 2.6, which no engine reads any more.
 var oldNames = map[string]string{
@@ -65,6 +65,9 @@ func (e *draft) admit(v Variable) {
 	value, err := s.canonical(v.Value)
 	if err != nil {
 		bad := finding.New(finding.Error, CodeBadValue, "%s cannot be %.60q", v.Name, v.Value)
+		if v.Secret() {
+			bad.Message = "the value of " + v.Name + " is not valid"
+		}
 		if v.Origin == FromUCXConf {
 			bad.Message += " (from a ucx.conf)"
 		}
@@ -73,7 +76,7 @@ func (e *draft) admit(v Variable) {
 	}
 	if key := s.keyValue(e); key.Written() && v.Origin != FromUCXConf && !s.agree(value, key.V) {
 		shown := v.Name + "=" + v.Value
-		if v.Name == AuthKeyVariable {
+		if v.Secret() {
 			shown = v.Name
 		}
 		e.fail(CodeContradiction, v.At, "%s in %s contradicts %s at %s", shown, v.Reason, s.key, key.At).fix("remove one of the two")
@@ -176,7 +179,8 @@ func libraryEnv(given map[string]Variable) []string {
 	prefixes := []string{"LD_", "UCX_", "FI_", "RDMAV_", "RDMACM_", "IBV_", "MLX4_", "MLX5_", "EFA_", "SYSFS_PATH"}
 	var env []string
 	for name, v := range given {
-		if name == "HOME" || slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(name, p) }) {
+		ofLibrary := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(name, p) })
+		if name == "HOME" || ofLibrary && !secretName.MatchString(name) {
 			env = append(env, name+"="+v.Value)
 		}
 	}

@@ -77,7 +77,7 @@ const AuthKeyVariable = "D_PROVIDER_AUTH_KEY"
 
 // Shown is the value as tables and replies may have it.
 func (v Variable) Shown() string {
-	if v.Name == AuthKeyVariable {
+	if v.Secret() {
 		return "<redacted>"
 	}
 	return v.Value

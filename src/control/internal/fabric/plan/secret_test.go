@@ -1,8 +1,12 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
 func TestWhichNamesLookLikeSecrets(t *testing.T) {
@@ -31,5 +35,18 @@ func TestSecretsOfAnEngine(t *testing.T) {
 	}}
 	if got := e.Secrets(); !slices.Equal(got, []string{"hunter2", "inherited", "DEBUG=1", "7"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestSecretsReachOnlyTheEngine(t *testing.T) {
+	text := file("ucx+tcp", "lo", "crt_timeout: 5", "UCX_X_TOKEN=hunter1") + "  env_pass_through: [SITE, CRT_TIMEOUT]\n"
+	environ := []string{"SITE=hunter2", "CRT_TIMEOUT=hunter3"}
+	p := build(t, current(synthetic.New()), text, environ...)
+	shown := fmt.Sprint(p.Findings, Questions(parse(t, text), environ))
+	for _, v := range p.Engines[0].Env {
+		shown += v.Shown()
+	}
+	if strings.Contains(shown, "hunter") || p.Engines[0].Lookup("SITE") != "hunter2" {
+		t.Errorf("the engine gets %q, and this is shown: %s", p.Engines[0].Environ(), shown)
 	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -81,4 +82,46 @@ func TestAWrongKeyTypeIsRefused(t *testing.T) {
 	testbed.Long(t)
 	result := testbed.Local(t).Run(t, testbed.Server(t), "certs", "generate", "--dir", "x", "--key-type", "dsa")
 	expectOutput(t, result, 2, `"dsa"`, "use ecdsa or rsa")
+}
+
+// Stock DAOS's real programs and ours each talk to the other's under a generated set, at step 1 of a renewal.
+func TestStockDAOSAcceptsAnRSASet(t *testing.T) {
+	h := stockHost(t)
+	certs, renewed := t.TempDir(), t.TempDir()
+	h.Must(t, testbed.Server(t), "certs", "generate", "--dir", certs, "--key-type", "rsa")
+	h.Must(t, testbed.Server(t), "certs", "generate", "--dir", renewed, "--renew", certs+"/daosCA.crt")
+	transport := func(dir, role string) string {
+		const format = "transport_config: {ca_cert: %s/daosCA-both.crt, cert: %s/%s.crt, key: %[2]s/%[3]s.key%s}\n"
+		clients := ""
+		if role == "server" {
+			clients = ", client_cert_dir: " + dir + "/clients"
+		}
+		return fmt.Sprintf(format, renewed, dir, role, clients)
+	}
+	control := testbed.WriteFile(t, "daos_control.yml", "hostlist: [127.0.0.1]\n"+transport(renewed, "admin"))
+	scanWithBoth := func(t *testing.T) {
+		for _, dmg := range []string{testbed.Dmg(t), stockProgram(t, "dmg")} {
+			expectOutput(t, h.Run(t, dmg, "-o", control, "network", "scan", "-p", "ucx+tcp"), 0, "v0")
+		}
+	}
+
+	t.Run("stock server", func(t *testing.T) {
+		config := strings.Replace(fmt.Sprintf(idleStockConfig, shortDir(t)),
+			"transport_config: {allow_insecure: true}\n", transport(certs, "server"), 1)
+		file := testbed.WriteFile(t, "daos_server.yml", config)
+		server := h.Start(t, ownProcesses(stockProgram(t, "daos_server"), "start", "-o", file)...)
+		server.WaitForOutput(t, "listening on")
+		scanWithBoth(t)
+	})
+	t.Run("our server", func(t *testing.T) {
+		config := fmt.Sprintf("port: 10002\nsocket_dir: %s\ncontrol_metadata: {path: %[1]s}\n", shortDir(t)) +
+			"provider: ucx+tcp\nengines: [{fabric_iface: v0}]\n" + transport(certs, "server")
+		h.Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml", config)).
+			WaitForOutput(t, "engine ready")
+		h.Must(t, "sed", "-i", "1i port: 10002", control)
+		scanWithBoth(t)
+		agent := testbed.WriteFile(t, "daos_agent.yml",
+			"access_points: ['127.0.0.1:10002']\nport: 10002\n"+transport(certs, "agent"))
+		expectOutput(t, h.Run(t, stockProgram(t, "daos_agent"), "-o", agent, "dump-attachinfo"), 0, "daos_server")
+	})
 }

@@ -61,8 +61,9 @@ func TestProbesFindLoopback(t *testing.T) {
 func TestUCXSettings(t *testing.T) {
 	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
 		long := strings.Repeat("mlx5_10:1,", 15) + "lo"
-		conf := testbed.WriteFile(t, "ucx.conf", "UCX_IB_PKEY=0x12\nUCX_UNIFIED_MODE=y\nUCX_IB_SL=1\nUCX_NET_DEVICES="+long+"\n")
-		got := probe(t, "ucx", append(libs.Env(), "UCX_CONFIG_DIR="+filepath.Dir(conf), "UCX_IB_SL=2", "UCX_RNDV_THRESH=banana")...)
+		lines := "UCX_IB_PKEY=0x12\nUCX_UNIFIED_MODE=y\nUCX_IB_SL=1\nUCX_NET_DEVICES=" + long + "\n"
+		dir := filepath.Dir(testbed.WriteFile(t, "ucx.conf", lines))
+		got := probe(t, "ucx", append(libs.Env(), "UCX_CONFIG_DIR="+dir, "UCX_IB_SL=2", "UCX_RNDV_THRESH=banana")...)
 
 		// The build's own ucx.conf adds what suits this processor.
 		for name := range probe(t, "ucx", libs.Env()...).Configured {
@@ -71,14 +72,20 @@ func TestUCXSettings(t *testing.T) {
 			}
 			delete(got.Configured, name)
 		}
-		want := map[string]string{"UCX_IB_PKEY": "0x12", "UCX_UNIFIED_MODE": "y", "UCX_IB_SL": "2", "UCX_NET_DEVICES": long, "UCX_RNDV_THRESH": "banana"}
+		want := map[string]string{
+			"UCX_IB_PKEY": "0x12", "UCX_UNIFIED_MODE": "y", "UCX_IB_SL": "2",
+			"UCX_NET_DEVICES": long, "UCX_RNDV_THRESH": "banana",
+		}
 		if diff := cmp.Diff(want, got.Configured); diff != "" {
 			t.Error(diff)
 		}
 		if len(got.Rejected) != 1 || !strings.Contains(got.Rejected[0], "banana") {
 			t.Errorf("rejected %q", got.Rejected)
 		}
-		for _, name := range []string{"UCX_TLS", "UCX_IB_TRAFFIC_CLASS", "UCX_IB_REG_MT_THRESH", "UCX_RDMA_CM_SOURCE_ADDRESS", "UCX_CMA_BW", "UCX_POSIX_DIR"} {
+		for _, name := range []string{
+			"UCX_TLS", "UCX_IB_TRAFFIC_CLASS", "UCX_IB_REG_MT_THRESH",
+			"UCX_RDMA_CM_SOURCE_ADDRESS", "UCX_CMA_BW", "UCX_POSIX_DIR",
+		} {
 			if !slices.Contains(got.Variables, name) {
 				t.Errorf("%s is not among the variables", name)
 			}
@@ -100,8 +107,11 @@ func TestUCXOpensOnlyNetworkComponents(t *testing.T) {
 			return real(component, name, config, md);
 		}
 		unsigned la_version(unsigned version) { return version; }
-		unsigned la_objopen(struct link_map *map, Lmid_t id, uintptr_t *cookie) { return LA_FLG_BINDTO | LA_FLG_BINDFROM; }
-		uintptr_t la_symbind64(Elf64_Sym *sym, unsigned i, uintptr_t *from, uintptr_t *to, unsigned *flags, const char *name) {
+		unsigned la_objopen(struct link_map *map, Lmid_t id, uintptr_t *cookie) {
+			return LA_FLG_BINDTO | LA_FLG_BINDFROM;
+		}
+		uintptr_t la_symbind64(Elf64_Sym *sym, unsigned i, uintptr_t *from, uintptr_t *to,
+		                       unsigned *flags, const char *name) {
 			if (strcmp(name, "uct_md_open")) return sym->st_value;
 			real = (void *)sym->st_value;
 			return (uintptr_t)watch;

@@ -23,7 +23,7 @@ type Config struct {
 type PortRange struct{ First, Last uint16 }
 
 // Transport carries messages to and from one peer, each way in order. Only one goroutine uses it, and all its work
-// happens on that goroutine. A buffer lies in the memory given to Open, and belongs to the transport until Wait returns.
+// happens on that goroutine. A buffer lies in the memory given to Open, and is the transport's until Wait returns.
 type Transport interface {
 	// Addresses returns what a peer on this host needs, and what one on another host needs.
 	Addresses() (full, netOnly []byte)

@@ -77,7 +77,7 @@ func TestTrafficCommand(t *testing.T) {
 	expectOutput(t, test("--ranks", "1-2", "--size", "4K", "-v", "--report", report), 0,
 		"1 full tcp/eth0", "1 (node1, eth0) 2 (node2, eth0) ok:", "Tested 1 pair of 2 ranks over builtin+tcp, with messages of 4096 bytes: 1 passed, 0 failed.")
 	expectOutput(t, test("--ranks", "0", "--report", report), 1, "needs two running built-in engines")
-	if page, _ := os.ReadFile(report); !strings.Contains(string(page), `"host":"node2"`) {
+	if page, _ := os.ReadFile(report); !strings.Contains(string(page), "<th>node2") {
 		t.Errorf("the report lacks the hosts, or a test that never ran spoilt it:\n%s", page)
 	}
 	expectOutput(t, test("--rank-hosts", "node1"), 0, "1 full tcp/lo")

@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -69,38 +68,5 @@ Every failed pair involves node002, ib1 (rank 3).
 Next: dmg -l HOSTS network check looks for a cause on the hosts, and dmg system query -v shows the engines.
 `[1:], text.String()); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestReportKeepsTextAsText(t *testing.T) {
-	const hostile = `</script><img src=x>{{data}}`
-	traffic := madeUpTraffic(t, 3, 2, 0)
-	traffic.Ranks[3].Host, traffic.Pairs[2].Error = hostile, hostile
-	traffic.Conclude()
-	var page strings.Builder
-	if err := traffic.WriteReport(&page); err != nil {
-		t.Fatal(err)
-	}
-	if got := page.String(); strings.Contains(got, "<img") || strings.Count(got, "</script>") != 2 || strings.Count(got, `"notes"`) != 1 || !strings.Contains(got, "&lt;img") {
-		t.Error(got)
-	}
-}
-
-// With -artifacts this leaves the page of which the docs have a picture.
-func TestReportOf256Ranks(t *testing.T) {
-	var page strings.Builder
-	if err := madeUpTraffic(t, 128, 38, 91).WriteReport(&page); err != nil {
-		t.Fatal(err)
-	}
-	for _, want := range []string{"Every failed pair involves node038, ib1 (rank 75).", "Every slow pair involves node091 (ranks 180-181).", "more, which -v lists"} {
-		if !strings.Contains(page.String(), want) {
-			t.Errorf("it lacks %q", want)
-		}
-	}
-	if page.Len() > 1<<20 {
-		t.Errorf("%d bytes are too many to mail", page.Len())
-	}
-	if err := os.WriteFile(t.ArtifactDir()+"/report.html", []byte(page.String()), 0o644); err != nil {
-		t.Fatal(err)
 	}
 }

@@ -76,7 +76,7 @@ func TestTheManual(t *testing.T) {
 			if strings.Contains(block, "hostlist") {
 				_, findings = config.ParseControl(source)
 			}
-			if findings != nil {
+			if findings != nil && !strings.Contains(block, "scrape_configs") { // which is Prometheus's
 				t.Errorf("%v in\n%s", findings, block)
 			}
 		}

@@ -4,8 +4,10 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -93,25 +95,25 @@ func TestAcknowledgedWarningsLeaveOneLine(t *testing.T) {
 	expectOutput(t, check("ignore_findings: [no-carrier]", "--ignore", "no-carrier"), 1, "[no-carrier]")
 }
 
-// shortenCertificate signs the server's certificate in dir again, to end after the given time.
+// shortenCertificate adds an authority to the set in dir, and has it sign the server's certificate for the given time.
 func shortenCertificate(t *testing.T, dir string, left time.Duration) {
-	load := func(name string) tls.Certificate {
-		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return pair
-	}
-	authority, server := load("daosCA"), load("server").Leaf
-	server.NotBefore, server.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(left)
-	signed, err := x509.CreateCertificate(rand.Reader, server, authority.Leaf, server.PublicKey, authority.PrivateKey)
-	if err == nil {
-		text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
-		err = os.WriteFile(filepath.Join(dir, "server.crt"), text, 0o600)
-	}
+	server, err := tls.LoadX509KeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
 	if err != nil {
 		t.Fatal(err)
 	}
+	sign := func(template, parent *x509.Certificate, file string, flag int) {
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(left)
+		signed, err := x509.CreateCertificate(rand.Reader, template, parent, server.Leaf.PublicKey, server.PrivateKey)
+		out, openErr := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY|flag, 0)
+		written := pem.Encode(out, &pem.Block{Type: "CERTIFICATE", Bytes: signed})
+		if err := errors.Join(err, openErr, written, out.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "short"}, IsCA: true, BasicConstraintsValid: true}
+	sign(authority, authority, "daosCA.crt", os.O_APPEND)
+	server.Leaf.AuthorityKeyId = nil
+	sign(server.Leaf, authority, "server.crt", os.O_TRUNC)
 }
 
 func TestTheShippedAlertsFireInPrometheus(t *testing.T) {

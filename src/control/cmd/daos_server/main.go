@@ -18,6 +18,7 @@ import (
 type app struct {
 	cli.App
 	configPath string
+	engineKind string
 }
 
 func main() {
@@ -48,6 +49,12 @@ func (a *app) load(useDefault bool, flags map[string]*pflag.Flag) (*config.Serve
 		return nil, nil, err
 	}
 	source.Flags = flags
+	if a.engineKind != "" {
+		source.EngineKind.At.Source = "--engine-kind"
+		if source.EngineKind.V, err = config.ParseKind(a.engineKind); err != nil {
+			return nil, nil, cli.Usagef("--engine-kind is %v, not %q", err, a.engineKind)
+		}
+	}
 	cfg, findings := config.ParseServer(source)
 	a.Log.WithField("path", cfg.Path).Debug("read the config")
 	return cfg, findings, nil
@@ -73,6 +80,12 @@ func (a *app) startCommand() *cobra.Command {
 	cmd.Flags().Uint16P("port", "p", config.DefaultPort, "the control port")
 	cmd.Flags().StringP("socket_dir", "d", config.DefaultSocketDir, "where the engines' sockets go")
 	cmd.Flags().BoolP("insecure", "i", false, "serve without TLS")
+	return a.withEngineKind(cmd)
+}
+
+func (a *app) withEngineKind(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&a.engineKind, "engine-kind", "",
+		"give every engine this `KIND`: daos runs stock daos_engine, on a scratch folder")
 	return cmd
 }
 

@@ -28,7 +28,7 @@ func (a *app) networkCommand() *cobra.Command {
 	cmd := cli.Group(&cobra.Command{
 		Use: "network", Aliases: []string{"net"}, Short: "Look at this host's fabric, or at a captured host's",
 		Example: "  daos_server network scan -v\n  daos_server network check --snapshot node7.json",
-	}, n.scanCommand(), n.planCommand(), n.checkCommand(), n.snapshotCommand())
+	}, n.scanCommand(), a.withEngineKind(n.planCommand()), a.withEngineKind(n.checkCommand()), n.snapshotCommand())
 	n.addFlags(cmd)
 	return cmd
 }

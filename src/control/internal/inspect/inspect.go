@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
@@ -70,13 +71,15 @@ func (h Host) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
 // missingCommands finds the programs that could never start, before any engine does.
 func missingCommands(engines []config.Engine) (findings finding.List) {
 	for _, e := range engines {
-		if len(e.Command.V) == 0 {
+		if len(e.Command.V) == 0 || strings.Contains(e.Command.V[0], "$(") { // that is known only at its launch
 			continue
 		}
 		_, err := exec.LookPath(e.Command.V[0])
 		bad := finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.Command.At)
 		if errors.Is(err, fs.ErrPermission) {
 			findings.Add(bad.WithFix("chmod +x %s", text.Shell(e.Command.V[0])))
+		} else if err != nil && e.Kind.V == config.DAOS {
+			findings.Add(bad.WithFix("put the folder of DAOS's programs on the server's PATH, or give its path in `command`"))
 		} else if err != nil {
 			findings.Add(bad.WithFix("give the full path of a program that this host has"))
 		}

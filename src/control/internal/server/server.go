@@ -102,7 +102,9 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 		return err
 	}
 	processes.OnBuiltin = s.traffic.AddEngine
-	s.runner = runner.New(runner.Config{Plan: first, Planner: s.host, Launcher: processes, Log: logrus.NewEntry(log)})
+	s.runner = runner.New(runner.Config{
+		Plan: first, Planner: s.host, Launcher: processes, PeersFile: processes.PeersFile(), Log: logrus.NewEntry(log),
+	})
 	hostname, _ := os.Hostname()
 	s.system, err = member.Open(ctx, member.Config{
 		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas,

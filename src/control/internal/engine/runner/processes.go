@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/daos"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
@@ -19,6 +20,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
+
+const logVariable = "D_LOG_FILE"
 
 // Processes is the Launcher of a real server: it runs each engine as a supervised process.
 type Processes struct {
@@ -48,10 +51,14 @@ func NewProcesses(cfg *config.Server, p plan.Plan, stateDir string, logs *loggin
 	// Servers may share a socket_dir, but never a state folder.
 	l.prefix = filepath.Join(dir, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(stateDir))))
 	for _, e := range p.Engines {
-		if len(l.path(e, "ready")) > supervisor.MaxSocketPath {
+		longest, logFile := l.path(e, "ready"), e.Lookup(logVariable)
+		if e.Config.Kind.V == config.DAOS {
+			longest, logFile = filepath.Join(l.path(e, "d"), daos.LongestSocket), "" // it writes its own log
+		}
+		if len(longest) > supervisor.MaxSocketPath {
 			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
 		}
-		log, err := logs.ForEngine(e.Index, e.Lookup("D_LOG_FILE"))
+		log, err := logs.ForEngine(e.Index, logFile)
 		if err != nil {
 			return nil, err
 		}
@@ -80,6 +87,14 @@ func (l *Processes) TakeOver(log logrus.FieldLogger) error {
 	return nil
 }
 
+// PeersFile is where the engines expect the list of ranks. It is empty without engines.
+func (l *Processes) PeersFile() string {
+	if l.prefix == "" {
+		return ""
+	}
+	return l.prefix + ".peers.json"
+}
+
 func (l *Processes) engineID(index int) string { return fmt.Sprint(l.id, ":", index) }
 
 func (l *Processes) path(e plan.Engine, ending string) string {
@@ -90,7 +105,17 @@ func (l *Processes) path(e plan.Engine, ending string) string {
 func (l *Processes) Run(ctx context.Context, launch Launch, report func(supervisor.Status)) error {
 	e := launch.Plan
 	program := l.program(launch)
+	var restarts int // the supervisor never reports while a handshake announces
+	if e.Config.Kind.V == config.DAOS {
+		announce := func(address supervisor.Address) {
+			report(supervisor.Status{State: supervisor.Starting, Address: address, Restarts: restarts})
+		}
+		if err := l.makeDAOS(&program, launch, announce); err != nil {
+			return err
+		}
+	}
 	return supervisor.Run(ctx, program, func(status supervisor.Status) {
+		restarts = status.Restarts
 		l.metrics.Engine(e.Index, string(status.State), status.State == supervisor.Restarting)
 		if status.Address.URI == "" {
 			status.Address.URI = plannedURI(e)
@@ -116,6 +141,7 @@ func (l *Processes) program(launch Launch) supervisor.Program {
 		ID: l.engineID(e.Index), CPUs: e.CPUs, NUMANode: e.NUMANode, Kill: launch.Kill,
 		Log: l.logs[e.Index].WithField("rank", launch.Rank), Secrets: e.Secrets(),
 	}
+	program.Env = append(program.Env, "RAILYARD_PEERS="+l.PeersFile())
 	if address := e.Fabric.Address; address.IsValid() {
 		program.Env = append(program.Env, "RAILYARD_IP="+address.Addr().String())
 	}

@@ -24,10 +24,11 @@ import (
 
 // Config is what a runner needs.
 type Config struct {
-	Plan     plan.Plan // just made, and without errors
-	Planner  Planner
-	Launcher Launcher
-	Log      *logrus.Entry
+	Plan      plan.Plan // just made, and without errors
+	Planner   Planner
+	Launcher  Launcher
+	PeersFile string // where engines read the list of ranks; empty for nowhere
+	Log       *logrus.Entry
 	// StopTimeout bounds the wait for the engines in ShutDown. Zero is a little more than a supervisor needs.
 	StopTimeout time.Duration
 }
@@ -44,6 +45,8 @@ type Launch struct {
 	Plan plan.Engine
 	Rank state.Rank
 	Kill <-chan struct{} // once closed, the engine gets no more time to stop by itself
+	// Peers gives the system's ranks, and a channel that is closed when they have changed.
+	Peers func() (version uint64, peers []state.EnginePeer, changed <-chan struct{})
 }
 
 // Runner runs the engines of one server.
@@ -54,6 +57,7 @@ type Runner struct {
 	stopTimeout time.Duration
 	created     time.Time
 	changed     chan struct{} // holds a value while there is something to report
+	peers       peerList
 
 	mu       sync.Mutex
 	plan     plan.Plan // each engine's latest plan, and the contract that the server joined with
@@ -77,6 +81,7 @@ func New(cfg Config) *Runner {
 	r := &Runner{
 		launcher: cfg.Launcher, planner: cfg.Planner, log: cfg.Log, created: time.Now(), changed: make(chan struct{}, 1),
 		stopTimeout: cmp.Or(cfg.StopTimeout, supervisor.StopTimeout+time.Second), plan: cfg.Plan, instance: rand.Text(),
+		peers: peerList{path: cfg.PeersFile, log: cfg.Log, changed: make(chan struct{})},
 	}
 	done := make(chan struct{})
 	close(done)
@@ -138,8 +143,8 @@ func (r *Runner) launch(index int, order state.Order, look look) {
 		defer close(done)
 		<-previous
 		unlink()
-		err := r.run(ctx, index, Launch{Rank: order.Rank, Kill: killed.Done()}, look, update)
-		if err != nil {
+		launch := Launch{Rank: order.Rank, Kill: killed.Done(), Peers: r.peers.current}
+		if err := r.run(ctx, index, launch, look, update); err != nil {
 			update(state.Engine{State: state.Errored, Reason: err.Error()})
 		} else {
 			update(state.Engine{State: state.Stopped})
@@ -233,6 +238,7 @@ func (r *Runner) ShutDown() {
 		case <-ctx.Done():
 		}
 	}
+	r.peers.removeFile()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

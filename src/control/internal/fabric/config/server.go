@@ -110,6 +110,7 @@ type Engine struct {
 	LogFile     Value[string]
 	Env         []EnvVar
 	PassThrough []Value[string]
+	Kind        Value[Kind]
 	Command     Value[[]string] // empty runs the built-in engine
 	Notify      bool            // ready: notify
 	// Threads is targets plus nr_xs_helpers: a stock engine listens on a port for each.
@@ -168,6 +169,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 	}
 	for i := range s.Engines {
 		s.Engines[i].inherit(d, s.Network)
+		s.Engines[i].applyKind(d, source.EngineKind)
 	}
 	s.validate(d)
 	return s, d.result()
@@ -211,6 +213,7 @@ func (s *Server) decodeEngines(d *decoder, e entry) {
 			"log_file":         placed(&engine.LogFile, oneLine),
 			"env_vars":         envList(&engine.Env),
 			"env_pass_through": words(&engine.PassThrough, variableName),
+			"kind":             placed(&engine.Kind, ParseKind),
 			"command":          command(&engine.Command),
 			"ready":            plain(&engine.Notify, oneOf([]choice[bool]{{"started", false}, {"notify", true}})),
 			"targets":          counted(&engine.Threads),

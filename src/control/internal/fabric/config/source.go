@@ -27,6 +27,8 @@ type Source struct {
 	Path  string
 	Data  []byte
 	Flags map[string]*pflag.Flag // by the key that each sets
+	// EngineKind, if written, is the kind of every engine.
+	EngineKind Value[Kind]
 	// FileOnly ignores RAILYARD_* variables, for a file that is not this process's own config.
 	FileOnly bool
 }

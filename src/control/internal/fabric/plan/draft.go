@@ -64,6 +64,7 @@ func (e *draft) decide() {
 			s.check(e, v)
 		}
 	}
+	e.planDAOSEngine()
 	e.Env = slices.SortedFunc(maps.Values(e.env), byName)
 	e.reportUCXConf()
 }

@@ -84,11 +84,12 @@ type managedHosts struct {
 	hosts   []*testbed.Host
 	engines int
 	config  string
+	stem    string // of the fabric interfaces' names
 }
 
 // newManagedHosts makes a host for each list of addresses, with an engine on fab0, fab1 and so on.
 func newManagedHosts(t *testing.T, addresses ...string) *managedHosts {
-	network, m := testbed.NewNetwork(t), &managedHosts{engines: len(strings.Fields(addresses[0]))}
+	network, m := testbed.NewNetwork(t), &managedHosts{stem: "fab", engines: len(strings.Fields(addresses[0]))}
 	for i, own := range addresses {
 		h := network.Host(t, fmt.Sprint("node", i+1))
 		network.Plug(t, h, "mgmt", "management", fmt.Sprintf("192.168.77.%d/24", i+1))
@@ -161,7 +162,7 @@ func (m *managedHosts) requireTrafficOnTheFabric(t *testing.T) {
 			return sum
 		}
 		for n := range m.engines {
-			if fabric, management := moved(fmt.Sprint("fab", n)), moved("mgmt"); fabric < 1<<20 || management > 1<<20 {
+			if fabric, management := moved(fmt.Sprint(m.stem, n)), moved("mgmt"); fabric < 1<<20 || management > 1<<20 {
 				t.Errorf("%s moved %d bytes on fab%d and %d on mgmt", h.Name, fabric, n, management)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -54,10 +55,18 @@ func AnswerIfAsked() {
 		ask = ucx.Probe
 	}
 	library := ask(os.Args[2] == "true")
+	library.NoRDMACM = lacksRDMACM(library)
 	if json.NewEncoder(os.NewFile(replyFD, "reply")).Encode(reply{library, native.LoadedFiles()}) != nil {
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// lacksRDMACM goes by UCX's variables, since it lists those of each module that it could load.
+func lacksRDMACM(library host.Library) bool {
+	ofModule := func(name string) bool { return strings.HasPrefix(name, "UCX_RDMA_CM_") }
+	hasIB := slices.Contains(library.Components, "ib")
+	return hasIB && len(library.Variables) > 0 && !slices.ContainsFunc(library.Variables, ofModule)
 }
 
 // ask runs a child to its end. One that crashes or hangs gives a Failure.

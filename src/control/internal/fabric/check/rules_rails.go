@@ -108,7 +108,7 @@ func railsWithoutEngine(s subject) (found finding.List) {
 	if unconfirmed != nil {
 		slices.SortFunc(unconfirmed, text.CompareNames)
 		found.Add(finding.New(finding.Info, CodeRailWithoutEngine,
-			"no engine is on %s, which engines still use as rails; if that is another fabric, name the rails",
+			"the rails include %s, which no engine names; if that is another fabric, leave it out",
 			list(unconfirmed)).
 			WithFix("%s", railsKey(rails)))
 	}

@@ -77,6 +77,9 @@ func (i Interface) Routable() []Address {
 	return slices.DeleteFunc(slices.Clone(i.Addresses), func(a Address) bool { return !Routable(a.Prefix.Addr()) })
 }
 
+// Enslaved reports a member of a bond, bridge or other master that has no address of its own.
+func (i Interface) Enslaved() bool { return i.Master != "" && len(i.Routable()) == 0 }
+
 // HasAddress reports whether addr is one of the interface's, whatever its zone.
 func (i Interface) HasAddress(addr netip.Addr) bool {
 	addr = addr.WithZone("").Unmap()

@@ -62,6 +62,8 @@ func (h *Host) hardwareProblem(f Fabric, port *host.Port) *finding.Finding {
 	var cause string
 	fix := pickFromScan
 	switch {
+	case f.Link.Enslaved():
+		return h.memberProblem(f.Link)
 	case port == nil && f.Link.Class == host.ClassInfiniBand:
 		cause = f.Link.Name + " is an IPoIB interface, but sysfs shows no RDMA port behind it"
 		fix = "expose the RDMA device to this host or container, or choose tcp with provider: ucx+tcp"
@@ -162,7 +164,7 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 	addressed := len(link.Routable()) > 0
 	switch {
 	case link.Kind == BarePort:
-	case link.Master != "" && !addressed:
+	case link.Enslaved():
 		return h.memberProblem(link)
 	case link.State == host.LinkDown:
 		return new(finding.New(finding.Error, CodeLinkDown, "%s is down", link.Name).WithFix("%s", h.bringUp(link)))

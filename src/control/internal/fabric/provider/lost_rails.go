@@ -21,10 +21,9 @@ func (h *Host) LostRails(f Fabric) []LostRail {
 	var lost []LostRail
 	h.JudgeRails(f, f.options, func(port *host.Port, misfit Misfit) {
 		link, hasInterface := h.InterfaceOf(port)
-		enslaved := link.Master != "" && len(link.Routable()) == 0
 		// A container sees the sysfs of ports that it was not given.
 		notOurs := !hasInterface && (f.RoCE() || port.NodeProblem != "")
-		if enslaved || notOurs || h.HasDefaultRoute(link) {
+		if link.Enslaved() || notOurs || h.HasDefaultRoute(link) {
 			return
 		}
 		if cause, fix := h.explainMisfit(f, port, link, misfit); cause != "" {
@@ -91,7 +90,8 @@ func (h *Host) explainRate(f Fabric, port *host.Port, link host.Interface) (caus
 }
 
 // configuredAlike reports whether link seems to be on f's RoCE fabric. It is if it shares f's subnet. Routed ports
-// each have their own subnet, so there it must have f's netmask and MTU, and the slow port must be alone at its rate.
+// each have their own subnet, so there it must have f's card, kind, netmask and MTU, and the slow port must be
+// alone at its rate.
 func (h *Host) configuredAlike(f Fabric, link host.Interface, slow *host.Port) bool {
 	address := ChooseAddress(link, f.Address.Addr().Is6())
 	if !address.IsValid() || !f.Address.IsValid() {
@@ -103,7 +103,8 @@ func (h *Host) configuredAlike(f Fabric, link host.Interface, slow *host.Port) b
 	hasEqual := slices.ContainsFunc(h.Ports, func(p host.Port) bool {
 		return p.ID != slow.ID && p.LinkLayer == slow.LinkLayer && p.State == host.PortActive && p.RateGbps == slow.RateGbps
 	})
-	return address.Bits() == f.Address.Bits() && link.MTU == f.Link.MTU && !hasEqual
+	alike := address.Bits() == f.Address.Bits() && link.MTU == f.Link.MTU && link.Kind == f.Link.Kind
+	return alike && slow.Hardware.Model != 0 && !hasEqual
 }
 
 func (h *Host) explainGID(f Fabric, port *host.Port, link host.Interface) (cause, fix string) {

@@ -33,10 +33,19 @@ type ABI struct {
 func (a ABI) Check(t *testing.T) {
 	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
 		include := filepath.Join(cmp.Or(libs.Prefix, "/usr"), "include")
-		if _, err := os.Stat(filepath.Join(include, a.Headers[0])); err != nil && libs.Current() {
-			t.Skipf("this pair ships no %s", a.Headers[0]) // as conda-forge's libfabric, so never a failure
-		} else if err != nil {
+		has := func(folder string) bool {
+			_, err := os.Stat(filepath.Join(folder, a.Headers[0]))
+			return err == nil
+		}
+		// conda-forge's libfabric comes without headers, so they may be taken from that release's source.
+		switch source := os.Getenv("RAILYARD_TEST_HEADERS"); {
+		case has(include):
+		case !libs.Current():
 			testbed.Skip(t, "needs the header %s", a.Headers[0])
+		case source != "" && has(source):
+			include = source
+		default:
+			t.Skipf("this pair ships no %s; name a folder that has it in RAILYARD_TEST_HEADERS", a.Headers[0])
 		}
 		cc := exec.CommandContext(t.Context(), testbed.NeedTool(t, "cc"), "-fsyntax-only", "-I", include, "-xc", "-")
 		cc.Stdin = strings.NewReader(a.program(libs.Current()))

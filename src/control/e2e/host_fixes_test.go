@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
+)
+
+// configLine finds the line of the config that a fix asks for: the whole fix, or the end of its comment.
+var configLine = regexp.MustCompile(`(?:^|then set )((\w+): [^#]*)`)
+
+// applyFix does what an admin would: it pastes the command, and replaces the key of the config that the fix names.
+func applyFix(t *testing.T, h *testbed.Host, config string, f finding.Finding) {
+	t.Helper()
+	line := configLine.FindStringSubmatch(f.Fix)
+	if line == nil || !strings.HasPrefix(f.Fix, line[1]) {
+		h.Sh(t, f.Fix)
+	}
+	if line == nil {
+		return
+	}
+	text, err := os.ReadFile(config)
+	key := regexp.MustCompile(`\b` + line[2] + `: .*`)
+	if err != nil || !key.Match(text) {
+		t.Fatalf("%s has no key for %q: %v", config, f.Fix, err)
+	}
+	if err := os.WriteFile(config, key.ReplaceAllLiteral(text, []byte(line[1])), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
+	testbed.Long(t)
+	const stacked = `a=$(ip -4 -br address show fab0 | awk '{print $3}')
+		ip address flush fab0
+		ip link set fab0 down name under
+		echo 1 >/proc/sys/net/ipv4/conf/under/arp_ignore
+		ip link add link under name fab0 type macvlan
+		ip address add $a dev fab0`
+	for name, test := range map[string]struct {
+		plant, iface, port string // on both hosts
+		want               finding.Code
+	}{
+		"switched off":        {"ip link set fab0 down", "fab0", "31416", "link-down"},
+		"off with its parent": {stacked, "fab0", "31416", "link-down"},
+		"no address":          {"ip address flush fab0", "fab0", "31416", "no-address"},
+		"a self-assigned address": {
+			"ip address flush fab0; ip address add 169.254.7.7/16 dev fab0", "fab0", "31416", "address-self-assigned",
+		},
+		"a comma":          {"ip link set fab0 down; ip link set fab0 name a,b up", "a,b", "31416", "interface-name"},
+		"the control port": {"", "fab0", "10000", "port-overlap"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24")
+			text := fmt.Sprintf("transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n"+
+				"provider: builtin+tcp\nengines:\n- fabric_iface: %q\n  fabric_iface_port: %s\n", test.iface, test.port)
+			for _, h := range m.hosts {
+				const management = "ip -4 address show dev mgmt; ip route show dev mgmt"
+				before := h.Sh(t, management)
+				m.config = testbed.WriteFile(t, "daos_server.yml", text)
+				check := func() finding.List { return faults(t, h, testbed.Server(t), "-o", m.config) }
+				h.Sh(t, test.plant)
+				var found finding.List
+				testbed.WaitFor(t, "the links to settle", func() bool {
+					found = check()
+					return len(found) != 1 || found[0].Code != "no-carrier"
+				})
+				applyFix(t, h, m.config, expectCodes(t, found, test.want)[0])
+				testbed.WaitFor(t, "the finding to clear", func() bool { return len(check()) == 0 })
+				if h.Sh(t, management) != before {
+					t.Errorf("%v changed the management interface", found)
+				}
+			}
+			if test.want == "interface-name" {
+				m.stem = "fabric"
+			}
+			m.requireTrafficOnTheFabric(t)
+		})
+	}
+}
+
+func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
+	testbed.Long(t)
+	libs := testbed.CurrentLibraries(t)
+	testbed.Server(t) // built before the guests compete for the processors
+	guests := testbed.Guests(t, 2)
+	g := cabledGuests{guests[0], guests[1]}
+
+	// A guest has no index of its modules, so its modprobe loads their files.
+	cache, _ := os.UserCacheDir()
+	script := "#!/bin/sh\nexec busybox insmod " + cache + "/railyard/kernel/modules/$1.ko\n"
+	modprobe := testbed.WriteFile(t, "modprobe", script)
+	if err := os.Chmod(modprobe, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	h := g.client.With("PATH=" + filepath.Dir(modprobe) + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin")
+	const awaitPort = "until rdma link show rxe1/1 | grep -q 'state %s'; do :; done"
+	config := testbed.WriteFile(t, "daos_server.yml",
+		"provider: ucx+all\nfabric: {}\nengines:\n- fabric_iface: eth0\n  pinned_numa_node: 1\n"+
+			"  env_vars: ["+strings.Join(libs.Env(), ", ")+"]\n")
+	check := func(t *testing.T) finding.List { return faults(t, h, testbed.Server(t), "-o", config) }
+	repair := func(t *testing.T, plant string, want ...finding.Code) {
+		t.Helper()
+		h.Sh(t, plant)
+		for _, f := range expectCodes(t, check(t), want...) {
+			applyFix(t, h, config, f)
+		}
+		h.Sh(t, fmt.Sprintf(awaitPort, "ACTIVE"))
+		expectCodes(t, check(t))
+	}
+	expectRails := func(t *testing.T, fabric string, second bool) {
+		t.Helper()
+		sent, _ := g.perftest(t, libs, engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: fabric})
+		if sent[0] < perftestPackets/4 || second && sent[1] < perftestPackets/4 || !second && sent[1] != 0 {
+			t.Errorf("the rails sent %v of about %d packets", sent, perftestPackets)
+		}
+	}
+
+	// Each step starts from the host as the one before left it.
+	step := func(name string, run func(*testing.T)) {
+		if !t.Run(name, run) {
+			t.FailNow()
+		}
+	}
+	step("a rail is off, RDMA-CM is missing and the engine is pinned away", func(t *testing.T) {
+		repair(t, "busybox rmmod rdma_ucm; ip link set eth1 down; "+fmt.Sprintf(awaitPort, "DOWN"),
+			"rdma-cm-missing", "rail-lost", "numa-mismatch")
+	})
+	step("a rail has no address", func(t *testing.T) {
+		repair(t, "ip link del eth1.100; ip -4 address flush eth1", "rail-lost")
+		// The peer joins the subnet of the trial address, as it would by its own fix.
+		g.server.Sh(t, "ip link del eth1.100; ip -4 address flush eth1; ip address add 198.18.255.254/16 dev eth1")
+		expectRails(t, "", true)
+	})
+	step("a rail is the management network", func(t *testing.T) {
+		repair(t, "ip route add default dev eth1", "rail-on-management")
+		text, _ := os.ReadFile(config)
+		expectRails(t, regexp.MustCompile(`fabric: \{(.*)\}`).FindStringSubmatch(string(text))[1], false)
+	})
+	step("the engine is on a bond's member, and the other is off", func(t *testing.T) {
+		config = engineConfig{Provider: "ucx+rc", Iface: "eth2", Env: libs.Env()}.write(t)
+		repair(t, "", "interface-is-member")
+		repair(t, "ip link set eth3 down", "bond-degraded")
+		before := g.client.SentPackets(t, "rxe2")
+		g.perftest(t, libs, engineConfig{Provider: "ucx+rc", Iface: "bond0"})
+		if sent := g.client.SentPackets(t, "rxe2") - before; sent < perftestPackets/2 {
+			t.Errorf("the bond sent %d of about %d packets", sent, perftestPackets)
+		}
+	})
+	step("UCX without rdmacm", func(t *testing.T) {
+		config = engineConfig{Provider: "ucx+all", Iface: "bond0", Env: append(libs.Env(), "UCX_MODULES=ib")}.write(t)
+		expectCodes(t, check(t), "rdma-cm-missing")
+	})
+}

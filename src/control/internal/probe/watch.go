@@ -29,6 +29,10 @@ type Link struct {
 // portInterval is how often RDMA ports are read: the kernel does not announce their changes.
 const portInterval = 2 * time.Second
 
+// interfaceInterval is how often interfaces are read although no change was announced.
+// None is for the old name of an interface that is renamed.
+const interfaceInterval = 30 * time.Second
+
 // Watch reports the state of each interface and port at once, and again whenever it changes, until ctx ends.
 // It asks for the ports each time that it reads them.
 func Watch(
@@ -63,15 +67,7 @@ func Watch(
 			}
 		}
 	}()
-	for tick := time.Tick(portInterval); ctx.Err() == nil; {
-		// A subscription ends when its socket overflows.
-		if updates == nil {
-			updates = make(chan netlink.LinkUpdate)
-			if err := netlink.LinkSubscribe(updates, ctx.Done()); err != nil {
-				logOnce("cannot subscribe to changes of interfaces, so a short outage may go unseen", err)
-				updates = nil
-			}
-		}
+	readInterfaces := func() {
 		for _, name := range interfaces {
 			link, err := netlink.LinkByName(name)
 			switch {
@@ -82,6 +78,18 @@ func Watch(
 			default:
 				logOnce("cannot read the state of "+name, err)
 			}
+		}
+	}
+	portTick, interfaceTick := time.Tick(portInterval), time.Tick(interfaceInterval)
+	for ctx.Err() == nil {
+		// A subscription ends when its socket overflows.
+		if updates == nil {
+			updates = make(chan netlink.LinkUpdate)
+			if err := netlink.LinkSubscribe(updates, ctx.Done()); err != nil {
+				logOnce("cannot subscribe to changes of interfaces, so a short outage may go unseen", err)
+				updates = nil
+			}
+			readInterfaces()
 		}
 		for _, id := range ports() {
 			state, rate := host.ReadPortLink(root, id)
@@ -95,7 +103,9 @@ func Watch(
 				} else if slices.Contains(interfaces, update.Attrs().Name) {
 					noteInterface(update.Link)
 				}
-			case <-tick:
+			case <-interfaceTick:
+				readInterfaces()
+			case <-portTick:
 				waiting = false
 			case <-ctx.Done():
 				waiting = false

@@ -22,17 +22,17 @@ func (h Host) Scan(ctx context.Context, request answer.ScanRequest) (answer.Scan
 	} else if bad != nil {
 		return answer.Scan{}, *bad
 	}
-	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ)}
+	question := provider.Question{Env: plan.ScanEnv(h.Config, h.Environ)}
 	for _, library := range bothLibraries {
 		if slices.ContainsFunc(providers, func(p provider.Provider) bool { return p.Library() == library }) {
 			question.Libraries = append(question.Libraries, library)
 		}
 	}
-	facts, err := h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Fresh: request.Rescan})
+	facts, err := h.Facts(ctx, probe.Request{Questions: []provider.Question{question}, Fresh: request.Rescan})
 	if err != nil {
 		return answer.Scan{}, err
 	}
-	seen := provider.On(facts, question.Env)
+	seen := provider.NewHost(facts, question.Env)
 	options := plan.Options(h.Config.Fabric)
 	fabrics := seen.Scan(providers, options)
 	// A scan never lists loopback, so a config whose engines run there rightly finds nothing.
@@ -80,7 +80,7 @@ var linkLayers = map[host.Class]host.LinkLayer{host.ClassEthernet: host.Ethernet
 
 func devices(seen *provider.Host) []answer.Device {
 	var devices []answer.Device
-	for _, link := range seen.Links {
+	for _, link := range seen.Candidates {
 		if link.Class == host.ClassLoopback {
 			continue
 		}

@@ -74,7 +74,7 @@ func Config(hosts []*host.Facts, options Options) (File, error) {
 	}
 	start := choice{Options: options, facts: hosts}
 	for _, facts := range hosts {
-		start.hosts = append(start.hosts, provider.On(facts, nil))
+		start.hosts = append(start.hosts, provider.NewHost(facts, nil))
 	}
 	start.omniPathGbps = start.fastestOmniPath()
 

@@ -13,7 +13,7 @@ func (c *choice) betterFabric(h *provider.Host) (causes finding.List) {
 	if chosen.Component == provider.TCP && c.Provider != "" {
 		return nil
 	}
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		port := h.Port(link.Port)
 		if port == nil || port.NVSwitchBridge || !c.allows(link) {
 			continue

@@ -49,7 +49,7 @@ func (c *choice) railName(h *provider.Host, port *host.Port) (name string, allow
 			return e.Link.Name, true
 		}
 	}
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		if link.Port == port.ID && c.selected() && c.allows(link) {
 			return link.Name, true
 		}

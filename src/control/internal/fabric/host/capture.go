@@ -44,10 +44,12 @@ func treeLinks(root dir) (links []Interface, addressesKnown bool, err error) {
 	for _, name := range class.names() {
 		if d := class.follow(name); d.exists() { // not bonding_masters, nor a dangling link
 			links = append(links, treeLink(d, text.Valid(name), ip[name]))
-			indexes, parents = append(indexes, d.count("ifindex")), append(parents, d.count("iflink"))
+			indexes = append(indexes, d.numberOrZero("ifindex"))
+			parents = append(parents, d.numberOrZero("iflink"))
 		}
 	}
-	// Before lower_* links, and for a pkey child still, only iflink names the parent. A veth's names its peer.
+	// A pkey child has no lower_* link, nor has a VLAN in old kernels, so iflink must name the parent.
+	// Other kinds are left out because a veth's iflink names its peer.
 	for i := range links {
 		stacked := links[i].Kind == "vlan" || links[i].Class == ClassInfiniBand
 		if stacked && links[i].Lower == nil && parents[i] != 0 && parents[i] != indexes[i] {
@@ -75,10 +77,10 @@ func readIPAddr(fsys fs.FS, links *[]ipLink) error {
 func treeLink(d dir, name string, ip ipLink) Interface {
 	link := Interface{
 		Name:  name,
-		Class: Class(d.count("type")),
+		Class: Class(d.numberOrZero("type")),
 		Kind:  cmp.Or(ip.Info.Kind, d.uevent("DEVTYPE")),
 		State: treeState(d),
-		MTU:   d.count("mtu"),
+		MTU:   d.numberOrZero("mtu"),
 	}
 	for _, entry := range d.names() {
 		if lower, ok := strings.CutPrefix(entry, "lower_"); ok {
@@ -102,7 +104,8 @@ func treeLink(d dir, name string, ip ipLink) Interface {
 
 // AddAddress adds an address under the kernel's label for it.
 func (i *Interface) AddAddress(prefix netip.Prefix, label string) {
-	if label = text.Valid(label); label == i.Name {
+	label = text.Valid(label)
+	if label == i.Name {
 		label = ""
 	}
 	i.Addresses = append(i.Addresses, Address{prefix, label})

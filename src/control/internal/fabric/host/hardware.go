@@ -23,8 +23,8 @@ func readHardware(entry dir) Hardware {
 	if hw.subfunction() {
 		function = device.sub("..")
 	}
-	hw.Vendor = uint16(function.count("vendor"))
-	hw.Model = uint16(function.count("device"))
+	hw.Vendor = uint16(function.numberOrZero("vendor"))
+	hw.Model = uint16(function.numberOrZero("device"))
 	if card := device.follow("physfn"); card.path != device.sub("physfn").path {
 		hw.PhysicalFunction = card.devicePath()
 	}

@@ -21,49 +21,49 @@ func (i Interface) Overlay() bool {
 // Physical reports whether a card carries the interface's packets.
 func (i Interface) Physical() bool { return i.Hardware != Hardware{} || i.Port != PortID{} }
 
-// tier finds the hardware and the RDMA port behind each interface, from kernel data alone.
-type tier struct {
-	class   dir
-	links   map[string]*Interface
-	done    map[string]bool
-	ports   map[PortID]*sysfsPort
-	byGID   map[string]*sysfsPort // by the interface that a RoCE GID or a software device names
-	byGUID  map[[8]byte]*sysfsPort
-	byBoard map[string][]*sysfsPort // by Hardware.Path
+// matcher finds the hardware and the RDMA port behind each interface, from kernel data alone.
+type matcher struct {
+	class    dir
+	links    map[string]*Interface
+	done     map[string]bool
+	ports    map[PortID]*sysfsPort
+	byGID    map[string]*sysfsPort // by the interface that a RoCE GID or a software device names
+	byGUID   map[[8]byte]*sysfsPort
+	byDevice map[string][]*sysfsPort // by Hardware.Path
 }
 
-func tie(class dir, links []Interface, ports []*sysfsPort) {
-	t := tier{
+func matchPorts(class dir, links []Interface, ports []*sysfsPort) {
+	m := matcher{
 		class: class, links: map[string]*Interface{}, done: map[string]bool{}, ports: map[PortID]*sysfsPort{},
-		byGID: map[string]*sysfsPort{}, byGUID: map[[8]byte]*sysfsPort{}, byBoard: map[string][]*sysfsPort{},
+		byGID: map[string]*sysfsPort{}, byGUID: map[[8]byte]*sysfsPort{}, byDevice: map[string][]*sysfsPort{},
 	}
 	for i := range links {
-		t.links[links[i].Name] = &links[i]
+		m.links[links[i].Name] = &links[i]
 	}
 	for _, p := range ports {
-		t.index(p)
+		m.index(p)
 	}
 	for i := range links {
-		t.complete(&links[i])
+		m.complete(&links[i])
 	}
 	for _, p := range ports {
-		if under := t.links[p.parent]; under != nil {
+		if under := m.links[p.parent]; under != nil {
 			p.Hardware.NUMANode = under.Hardware.NUMANode
 		}
 	}
 }
 
-func (t *tier) index(p *sysfsPort) {
-	t.ports[p.ID] = p
-	t.byBoard[p.Hardware.Path] = append(t.byBoard[p.Hardware.Path], p)
+func (m *matcher) index(p *sysfsPort) {
+	m.ports[p.ID] = p
+	m.byDevice[p.Hardware.Path] = append(m.byDevice[p.Hardware.Path], p)
 	if p.parent != "" {
-		t.byGID[p.parent] = better(t.byGID[p.parent], p)
+		m.byGID[p.parent] = better(m.byGID[p.parent], p)
 	}
 	for _, gid := range p.GIDs {
 		if p.LinkLayer == Ethernet {
-			t.byGID[gid.Interface] = better(t.byGID[gid.Interface], p)
+			m.byGID[gid.Interface] = better(m.byGID[gid.Interface], p)
 		} else {
-			t.byGUID[guid(gid.Addr)] = p
+			m.byGUID[guid(gid.Addr)] = p
 		}
 	}
 }
@@ -76,20 +76,20 @@ func better(first, other *sysfsPort) *sysfsPort {
 	return first
 }
 
-func (t *tier) complete(link *Interface) {
-	if t.done[link.Name] {
+func (m *matcher) complete(link *Interface) {
+	if m.done[link.Name] {
 		return
 	}
-	t.done[link.Name] = true
-	d := t.class.follow(link.Name)
+	m.done[link.Name] = true
+	d := m.class.follow(link.Name)
 	// A member of a VRF keeps its own addresses and its own traffic.
-	if master := t.links[d.linkName("master")]; master != nil && master.Kind != "vrf" {
+	if master := m.links[d.linkName("master")]; master != nil && master.Kind != "vrf" {
 		link.Master = master.Name
 	}
 	if link.Class == ClassLoopback || slices.Contains(detached, link.Kind) {
 		link.Lower = nil
 		// Soft-RoCE can sit on anything, and then says so itself.
-		if p := t.byGID[link.Name]; p != nil && p.parent == link.Name {
+		if p := m.byGID[link.Name]; p != nil && p.parent == link.Name {
 			link.Port = p.ID
 		}
 		return
@@ -98,14 +98,15 @@ func (t *tier) complete(link *Interface) {
 	if link.Hardware.Path != "" && link.Class == ClassEthernet {
 		link.SwitchPort = d.switchPort()
 	}
-	link.SpeedMbps, link.PKey = d.speed(), PKey(d.count("pkey"))
+	link.SpeedMbps = d.speed()
+	link.PKey = PKey(d.numberOrZero("pkey"))
 	var activeMember string
 	if link.Kind == "bond" {
 		link.BondMode, _, _ = strings.Cut(d.text("bonding/mode"), " ")
 		activeMember = d.text("bonding/active_slave")
 	}
-	inherited := t.inherit(link, activeMember)
-	port := t.ownPort(link, d)
+	inherited := m.inherit(link, activeMember)
+	port := m.ownPort(link, d)
 	if port == nil {
 		port = inherited
 	}
@@ -116,14 +117,14 @@ func (t *tier) complete(link *Interface) {
 }
 
 // inherit gives link what its lower interfaces have, and returns their port.
-func (t *tier) inherit(link *Interface, activeMember string) (port *sysfsPort) {
+func (m *matcher) inherit(link *Interface, activeMember string) (port *sysfsPort) {
 	own, seen := link.Hardware.Path != "", false
 	for _, name := range link.Lower {
-		lower := t.links[name]
+		lower := m.links[name]
 		if lower == nil || slices.Contains(detached, lower.Kind) && lower.Port == (PortID{}) {
 			continue
 		}
-		t.complete(lower)
+		m.complete(lower)
 		if !own && seen {
 			link.Hardware = link.Hardware.common(lower.Hardware)
 		} else if !own {
@@ -133,29 +134,30 @@ func (t *tier) inherit(link *Interface, activeMember string) (port *sysfsPort) {
 			link.PKey = lower.PKey
 		}
 		if name == activeMember {
-			port = better(t.ports[lower.Port], port)
+			port = better(m.ports[lower.Port], port)
 		} else {
-			port = better(port, t.ports[lower.Port])
+			port = better(port, m.ports[lower.Port])
 		}
 	}
 	return port
 }
 
-func (t *tier) ownPort(link *Interface, d dir) *sysfsPort {
-	if p := t.byGID[link.Name]; p != nil {
+func (m *matcher) ownPort(link *Interface, d dir) *sysfsPort {
+	if p := m.byGID[link.Name]; p != nil {
 		return p
 	}
 	// An IPoIB hardware address ends in its port's GUID. A bond's may be a former member's.
 	if mac, err := net.ParseMAC(d.text("address")); err == nil && len(mac) == 20 && link.Kind != "bond" {
-		if p := t.byGUID[[8]byte(mac[12:])]; p != nil {
+		if p := m.byGUID[[8]byte(mac[12:])]; p != nil {
 			return p
 		}
 	}
 	if link.Hardware.Path == "" || link.Lower != nil {
 		return nil
 	}
-	ports := t.byBoard[link.Hardware.Path]
-	number := 1 + max(d.count("dev_port"), d.count("dev_id")) // dev_id before Linux 3.15, and for IPoIB before 4.20
+	ports := m.byDevice[link.Hardware.Path]
+	// The port is in dev_id before Linux 3.15, and for IPoIB before 4.20.
+	number := 1 + max(d.numberOrZero("dev_port"), d.numberOrZero("dev_id"))
 	for _, p := range ports {
 		sameLayer := p.LinkLayer == "" || (p.LinkLayer == InfiniBand) == (link.Class == ClassInfiniBand)
 		if sameLayer && p.LinkLayer != EFA && (p.ID.Number == number || len(ports) == 1) {
@@ -184,7 +186,8 @@ func (d dir) switchPort() string {
 }
 
 func (d dir) speed() int {
-	if speed := d.count("speed"); speed < math.MaxInt32 && speed != math.MaxUint16 { // -1 in older kernels' widths
+	// Older kernels write the -1 for unknown as an unsigned number of 16 or 32 bits.
+	if speed := d.numberOrZero("speed"); speed < math.MaxInt32 && speed != math.MaxUint16 {
 		return speed
 	}
 	return 0

@@ -17,7 +17,7 @@ import (
 // kernel fills the lowest free slot, and a table has up to 1,024 of them.
 const gidGap = 16
 
-// sysfsPort is a Port with what only tie needs of it.
+// sysfsPort is a Port with what only matchPorts needs of it.
 type sysfsPort struct {
 	Port
 	dir        dir
@@ -96,9 +96,9 @@ func dropManagementTwins(ports []*sysfsPort, portless []string) ([]*sysfsPort, [
 		case first == nil:
 			carriers[p.GIDs[0].Addr] = p
 		case first.ID.Device == p.ID.Device || first.Hardware.Path != p.Hardware.Path:
-		case p.dir.count("cap_mask")&smDisabled != 0:
+		case p.dir.numberOrZero("cap_mask")&smDisabled != 0:
 			carriers[p.GIDs[0].Addr], twins[first.ID.Device] = p, true
-		case first.dir.count("cap_mask")&smDisabled != 0:
+		case first.dir.numberOrZero("cap_mask")&smDisabled != 0:
 			twins[p.ID.Device] = true
 		}
 	}
@@ -125,7 +125,7 @@ func (p *sysfsPort) read() {
 		p.readAllGIDs()
 	}
 	if p.LinkLayer == InfiniBand {
-		p.SubnetManager = uint32(p.dir.count("sm_lid"))
+		p.SubnetManager = uint32(p.dir.numberOrZero("sm_lid"))
 		p.readPKeys()
 	}
 }

@@ -32,7 +32,7 @@ func Read(fsys fs.FS, links []Interface) *Facts {
 	facts := &Facts{Interfaces: links, AddressesKnown: true}
 	facts.Nodes, facts.CoresPerNode = readNodes(root.sub("sys/devices/system"))
 	ports, portless := readPorts(root)
-	tie(root.sub("sys/class/net"), facts.Interfaces, ports)
+	matchPorts(root.sub("sys/class/net"), facts.Interfaces, ports)
 	for _, p := range ports {
 		facts.Ports = append(facts.Ports, p.Port)
 	}

@@ -37,7 +37,8 @@ func TestInterfacesAreTiedToPortsByKernelData(t *testing.T) {
 		want map[string]string
 	}{
 		"names that mislead": {
-			synthetic.New().IB("mlx5_1", "ib0", 1, addr).IB("mlx5_0", "ibP1s3", 0, addr).NIC("ib1", 0, addr).RoCE("rocep1s0", "hsn0", 1, addr),
+			synthetic.New().IB("mlx5_1", "ib0", 1, addr).IB("mlx5_0", "ibP1s3", 0, addr).NIC("ib1", 0, addr).
+				RoCE("rocep1s0", "hsn0", 1, addr),
 			map[string]string{"ib0": "mlx5_1:1@1", "ibP1s3": "mlx5_0:1@0", "ib1": "@0", "hsn0": "rocep1s0:1@1"},
 		},
 		"two InfiniBand ports on one card": {
@@ -59,23 +60,28 @@ func TestInterfacesAreTiedToPortsByKernelData(t *testing.T) {
 			map[string]string{"ib0": "mlx5_0:1@1", "storage": "mlx5_0:1@1"},
 		},
 		"a veth, whose iflink is its peer": {
-			synthetic.New().RoCE("mlx5_0", "eth0", 1, addr).Set("eth0", "ifindex=4", "iflink=4").Virtual("veth0", "", addr).Set("veth0", "ifindex=9", "iflink=4"),
+			synthetic.New().RoCE("mlx5_0", "eth0", 1, addr).Set("eth0", "ifindex=4", "iflink=4").Virtual("veth0", "", addr).
+				Set("veth0", "ifindex=9", "iflink=4"),
 			map[string]string{"eth0": "mlx5_0:1@1", "veth0": "@?"},
 		},
 		"a VLAN on a bond on one card": {
-			synthetic.New().RoCE("mlx5_bond_0", "eth0", 1, "").NIC("eth1", 1, "").Virtual("bond0", "bond", "", "eth0", "eth1").Virtual("bond0.7", "vlan", addr, "bond0"),
+			synthetic.New().RoCE("mlx5_bond_0", "eth0", 1, "").NIC("eth1", 1, "").Virtual("bond0", "bond", "", "eth0", "eth1").
+				Virtual("bond0.7", "vlan", addr, "bond0"),
 			map[string]string{"eth0": "mlx5_bond_0:1@1", "eth1": "@1", "bond0": "mlx5_bond_0:1@1", "bond0.7": "mlx5_bond_0:1@1"},
 		},
 		"an IPoIB bond follows its active member": {
-			synthetic.TwoRails().Virtual("bond0", "bond", addr, "ib0", "ib1").Set("bond0", "type=32", "bonding/active_slave=ib1"),
+			synthetic.TwoRails().Virtual("bond0", "bond", addr, "ib0", "ib1").
+				Set("bond0", "type=32", "bonding/active_slave=ib1"),
 			map[string]string{"eth0": "@0", "ib0": "mlx5_0:1@0", "ib1": "mlx5_1:1@1", "bond0": "mlx5_1:1@?"},
 		},
 		"a bond whose first member is down": {
-			synthetic.TwoRoCERails().Set("mlx5_0:1", "state=1: DOWN").Virtual("bond0", "bond", addr, "eth0", "eth1").GIDs("mlx5_0:1", "bond0").GIDs("mlx5_1:1", "bond0"),
+			synthetic.TwoRoCERails().Set("mlx5_0:1", "state=1: DOWN").Virtual("bond0", "bond", addr, "eth0", "eth1").
+				GIDs("mlx5_0:1", "bond0").GIDs("mlx5_1:1", "bond0"),
 			map[string]string{"eth0": "mlx5_0:1@0", "eth1": "mlx5_1:1@1", "bond0": "mlx5_1:1@?"},
 		},
 		"a macvlan and a bridge follow the card; a tunnel does not": {
-			synthetic.New().RoCE("mlx5_0", "eth0", 1, addr).Virtual("mv0", "", addr, "eth0").Virtual("vx0", "vxlan", addr, "eth0").GIDs("mlx5_0:1", "vx0").
+			synthetic.New().RoCE("mlx5_0", "eth0", 1, addr).Virtual("mv0", "", addr, "eth0").
+				Virtual("vx0", "vxlan", addr, "eth0").GIDs("mlx5_0:1", "vx0").
 				Virtual("br0", "bridge", addr, "eth0", "vx0").Virtual("br1", "bridge", addr, "vx0"),
 			map[string]string{"eth0": "mlx5_0:1@1", "mv0": "mlx5_0:1@1", "br0": "mlx5_0:1@1", "vx0": "@?", "br1": "@?"},
 		},
@@ -88,7 +94,8 @@ func TestInterfacesAreTiedToPortsByKernelData(t *testing.T) {
 			map[string]string{"ib0": "mlx5_0:1@252", "eth0": "@?"},
 		},
 		"one card's files are unreadable": {
-			synthetic.TwoRails().Unreadable("mlx5_0:1", "state", "rate", "link_layer", "gids/0", "sm_lid").Unreadable("ib0", "address", "speed", "mtu", "../../numa_node"),
+			synthetic.TwoRails().Unreadable("mlx5_0:1", "state", "rate", "link_layer", "gids/0", "sm_lid").
+				Unreadable("ib0", "address", "speed", "mtu", "../../numa_node"),
 			map[string]string{"eth0": "@0", "ib0": "mlx5_0:1@?", "ib1": "mlx5_1:1@1"},
 		},
 		"interfaces that lie under each other": {
@@ -111,7 +118,8 @@ func TestGlobalTrafficClass(t *testing.T) {
 		rule: "none", "": "none", "Global tclass=256": "none", "Global tclass=-1": "none",
 	} {
 		got := "none"
-		if class := synthetic.TwoRoCERails().Set("mlx5_0", "tc/1/traffic_class="+content).Facts().Ports[0].TrafficClass; class != nil {
+		facts := synthetic.TwoRoCERails().Set("mlx5_0", "tc/1/traffic_class="+content).Facts()
+		if class := facts.Ports[0].TrafficClass; class != nil {
 			got = fmt.Sprint(*class)
 		}
 		if got != want {
@@ -121,7 +129,8 @@ func TestGlobalTrafficClass(t *testing.T) {
 }
 
 func TestGIDsPastUnusedAndUnreadableSlots(t *testing.T) {
-	h := synthetic.New().RoCE("mlx5_0", "eth0", 0, "10.0.0.1/24").Unreadable("mlx5_0:1", "gids/0", "gids/1").Virtual("late", "vlan", "10.0.7.1/24", "eth0")
+	h := synthetic.New().RoCE("mlx5_0", "eth0", 0, "10.0.0.1/24").Unreadable("mlx5_0:1", "gids/0", "gids/1").
+		Virtual("late", "vlan", "10.0.7.1/24", "eth0")
 	for slot := 4; slot < 100; slot++ {
 		h.Set("mlx5_0:1", fmt.Sprint("gids/", slot, "=0000:0000:0000:0000:0000:0000:0000:0000"))
 	}
@@ -135,10 +144,12 @@ func TestGIDsPastUnusedAndUnreadableSlots(t *testing.T) {
 }
 
 func TestNUMANodes(t *testing.T) {
-	h := synthetic.New().Write("sys/devices/system", "node/node0/cpulist=", "node/node1/cpulist=0-1,4-5", "node/node8/cpulist=2", "node/online=0-1,8",
+	h := synthetic.New().Write("sys/devices/system", "node/node0/cpulist=", "node/node1/cpulist=0-1,4-5",
+		"node/node8/cpulist=2", "node/online=0-1,8",
 		"cpu/cpu0/topology/thread_siblings_list=0,4", "cpu/cpu1/topology/thread_siblings_list=1,5")
 	facts := h.Facts()
-	if diff := cmp.Diff([]host.Node{{ID: 0}, {ID: 1, CPUs: []int{0, 1, 4, 5}}, {ID: 8, CPUs: []int{2}}}, facts.Nodes); diff != "" || facts.CoresPerNode != 2 {
+	want := []host.Node{{ID: 0}, {ID: 1, CPUs: []int{0, 1, 4, 5}}, {ID: 8, CPUs: []int{2}}}
+	if diff := cmp.Diff(want, facts.Nodes); diff != "" || facts.CoresPerNode != 2 {
 		t.Errorf("%d cores a node\n%s", facts.CoresPerNode, diff)
 	}
 }
@@ -150,7 +161,8 @@ func TestWhatATreeLacksIsUnknown(t *testing.T) {
 	if err != nil || facts.AddressesKnown || facts.Interfaces[0].SpeedMbps != 0 || facts.Tuning.Memlock != nil {
 		t.Errorf("%v, %+v", err, facts)
 	}
-	if _, err := host.ReadTree(fstest.MapFS{"class/net/x": {}}); err == nil || !strings.Contains(err.Error(), "no sys folder") {
+	_, err = host.ReadTree(fstest.MapFS{"class/net/x": {}})
+	if err == nil || !strings.Contains(err.Error(), "no sys folder") {
 		t.Errorf("a folder without sys gives %v", err)
 	}
 }
@@ -158,10 +170,12 @@ func TestWhatATreeLacksIsUnknown(t *testing.T) {
 // FuzzSysfs puts one text in any one file, ip-addr.json among them.
 func FuzzSysfs(f *testing.F) {
 	build := func() fstest.MapFS {
-		return synthetic.New().IB("mlx5_0", "ib0", 0, "10.0.0.1/24").RoCE("mlx5_1", "eth0", 1, "10.0.1.1/24").Set("mlx5_1", "tc/1/traffic_class=").Tree()
+		return synthetic.New().IB("mlx5_0", "ib0", 0, "10.0.0.1/24").RoCE("mlx5_1", "eth0", 1, "10.0.1.1/24").
+			Set("mlx5_1", "tc/1/traffic_class=").Tree()
 	}
 	files := slices.Sorted(maps.Keys(build()))
-	for i, text := range []string{`[{"ifname":"ib0","addr_info":[{"local":"::1","prefixlen":999}]}]`, "0-99999999", "NaN Gb/sec", "Global tclass=7", "\xff"} {
+	const longPrefix = `[{"ifname":"ib0","addr_info":[{"local":"::1","prefixlen":999}]}]`
+	for i, text := range []string{longPrefix, "0-99999999", "NaN Gb/sec", "Global tclass=7", "\xff"} {
 		f.Add(uint8(i*37), text)
 	}
 	f.Fuzz(func(t *testing.T, file uint8, text string) {

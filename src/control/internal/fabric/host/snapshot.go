@@ -45,13 +45,15 @@ func ReadSnapshot(r io.Reader) (*Facts, error) {
 	const fix = "take it again with: daos_server network snapshot"
 	switch {
 	case doc.Format > snapshotFormat:
-		return nil, fmt.Errorf("it has format %d and this release reads up to %d; use a newer Railyard", doc.Format, snapshotFormat)
+		return nil, fmt.Errorf("it has format %d and this release reads up to %d; use a newer Railyard",
+			doc.Format, snapshotFormat)
 	case err != nil:
 		return nil, fmt.Errorf("it is not a whole snapshot (%w); %s", err, fix)
 	case doc.Format < 1:
 		return nil, errors.New("it is JSON but not a snapshot; " + fix)
 	case len(doc.Interfaces) > maxInterfaces || len(doc.Ports) > maxPorts:
-		return nil, fmt.Errorf("it holds more than the limit of %d interfaces or %d RDMA ports; check that this is the right file", maxInterfaces, maxPorts)
+		return nil, fmt.Errorf("it holds more than the limit of %d interfaces or %d RDMA ports; "+
+			"check that this is the right file", maxInterfaces, maxPorts)
 	}
 	return &doc.Facts, nil
 }
@@ -65,14 +67,14 @@ func readDocument(r io.Reader) ([]byte, error) {
 		return nil, errors.New("it is larger than the limit of 16 MiB; check that this is the right file")
 	}
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if CountEntries(data) > maxEntries {
+	if countEntries(data) > maxEntries {
 		return nil, fmt.Errorf("it holds more than the limit of %d entries; check that this is the right file", maxEntries)
 	}
 	return data, err
 }
 
-// CountEntries is about the number of objects and list items in a JSON document, without decoding it.
-func CountEntries(document []byte) (entries int) {
+// countEntries estimates the number of objects and list items in a JSON document, without decoding it.
+func countEntries(document []byte) (entries int) {
 	quoted := false
 	for i := 0; i < len(document); i++ {
 		switch c := document[i]; {

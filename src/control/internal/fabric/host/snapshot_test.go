@@ -55,7 +55,8 @@ func TestFormat1OpensWhole(t *testing.T) {
 func TestSnapshotsAsPeopleSaveThem(t *testing.T) {
 	clean := string(encode(t, synthetic.TwoRails().WithLibraries("1.13.1", "1.17")))
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00"
-	for _, text := range []string{"\ufeff" + clean + "\r\n", utf16, `{"response": ` + clean + `, "error": null, "status": 0}`} {
+	wrapped := `{"response": ` + clean + `, "error": null, "status": 0}`
+	for _, text := range []string{"\ufeff" + clean + "\r\n", utf16, wrapped} {
 		if facts, err := host.ReadSnapshot(strings.NewReader(text)); err != nil || string(encode(t, facts)) != clean {
 			t.Errorf("%.30q gives %v", text, err)
 		}
@@ -76,14 +77,15 @@ func TestSnapshotsAsPeopleSaveThem(t *testing.T) {
 
 func FuzzSnapshot(f *testing.F) {
 	f.Add(encode(f, synthetic.TwoRoCERails().WithLibraries("1.22.0", "2.6")))
-	f.Add([]byte(`{"railyard_snapshot":1,"interfaces":[{"name":"a","rdma_port":{"device":"d"}}],"rdma_ports":[{"id":{"device":"d"},"gids":[{}]},{}]}`))
+	f.Add([]byte(`{"railyard_snapshot":1,"interfaces":[{"name":"a","rdma_port":{"device":"d"}}],` +
+		`"rdma_ports":[{"id":{"device":"d"},"gids":[{}]},{}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		facts, err := host.ReadSnapshot(bytes.NewReader(data))
 		if err != nil {
 			return
 		}
 		roundTrip(t, facts)
-		seen := provider.On(facts, nil)
+		seen := provider.NewHost(facts, nil)
 		seen.Omissions(provider.All(), provider.Options{})
 		for _, fabric := range seen.Scan(provider.All(), provider.Options{}) {
 			if len(fabric.Devices) == 0 {

@@ -87,8 +87,8 @@ func (d dir) number(name string) (int, bool) {
 	return int(n), true
 }
 
-// count is number for the attributes where 0 can stand for unknown.
-func (d dir) count(name string) int {
+// numberOrZero is number for the attributes where 0 can stand for unknown.
+func (d dir) numberOrZero(name string) int {
 	n, _ := d.number(name)
 	return n
 }

@@ -103,7 +103,7 @@ func readPCIe(device dir) []PCIeHop {
 }
 
 func (d dir) pcieSpeed(which string) PCIeSpeed {
-	speed := PCIeSpeed{Lanes: d.count(which + "_link_width"), GTs: d.leadingNumber(which + "_link_speed")}
+	speed := PCIeSpeed{Lanes: d.numberOrZero(which + "_link_width"), GTs: d.leadingNumber(which + "_link_speed")}
 	if speed.Lanes > 32 { // 255 stands for unknown
 		return PCIeSpeed{}
 	}

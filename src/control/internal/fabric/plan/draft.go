@@ -126,7 +126,7 @@ func (e *draft) blame(bad *finding.Finding) {
 	if bad.Code == provider.CodeLibraryMissing || bad.Code == provider.CodeLibraryFailed {
 		at = e.Config.Provider.At
 	}
-	filters := slices.DeleteFunc(slices.Clone(e.Host.Env), func(v string) bool { return !strings.HasPrefix(v, variablePrefix[e.provider.Library()]) })
+	filters := slices.DeleteFunc(slices.Clone(e.Host.Answer.Env), func(v string) bool { return !strings.HasPrefix(v, variablePrefix[e.provider.Library()]) })
 	if bad.Code == provider.CodeLibraryBlind && len(filters) > 0 {
 		bad = new(bad.WithFix("see whether it is hidden by %.200s; if not, %s", strings.Join(filters, " or "), bad.Fix))
 	}

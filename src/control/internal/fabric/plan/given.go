@@ -117,7 +117,7 @@ func (e *draft) adoptUCXConf() {
 		return
 	}
 	// A snapshot's answer may be to another environment than this engine's.
-	configured, fromEnv := e.Host.Library(provider.UCX).Configured, parseEnviron(e.Host.Env)
+	configured, fromEnv := e.Host.Library(provider.UCX).Configured, parseEnviron(e.Host.Answer.Env)
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
 		if s := settingFor(name); s != nil && (s.shared != nil || s.name == gidIndex) && e.given[name].Name == "" && fromEnv[name].Name == "" {
 			e.admit(Variable{Name: name, Value: configured[name], Origin: FromUCXConf, Reason: "a ucx.conf on this host sets it"})
@@ -140,25 +140,22 @@ func (e *draft) reportUCXConf() {
 	}
 }
 
-// Question is what to ask the libraries under one environment.
-type Question struct {
-	Env       []string
-	Libraries []provider.Library
-}
+// Question is the former place of provider.Question.
+type Question = provider.Question
 
 // Questions lists what Build must know: of each engine's library, and of another if it is given variables.
-func Questions(cfg *config.Server, environ []string) []Question {
-	var questions []Question
+func Questions(cfg *config.Server, environ []string) []provider.Question {
+	var questions []provider.Question
 	for i := range cfg.Engines {
 		e := newDraft(cfg, i, environ, &finding.List{})
-		q := Question{Env: e.asked}
+		q := provider.Question{Env: e.asked}
 		for _, library := range []provider.Library{provider.UCX, provider.Libfabric} {
 			given := slices.ContainsFunc(e.asked, func(v string) bool { return strings.HasPrefix(v, variablePrefix[library]) })
 			if given || e.provider.Library() == library {
 				q.Libraries = append(q.Libraries, library)
 			}
 		}
-		if !slices.ContainsFunc(questions, func(other Question) bool { return slices.Equal(other.Env, q.Env) }) {
+		if !slices.ContainsFunc(questions, func(other provider.Question) bool { return slices.Equal(other.Env, q.Env) }) {
 			questions = append(questions, q)
 		}
 	}

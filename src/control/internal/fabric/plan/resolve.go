@@ -24,7 +24,7 @@ func Options(fabric config.Fabric) provider.Options {
 func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool {
 	key := strings.Join(e.asked, "\x00")
 	if hosts[key] == nil {
-		hosts[key] = provider.On(facts, e.asked)
+		hosts[key] = provider.NewHost(facts, e.asked)
 	}
 	e.Host = hosts[key]
 	e.checkNames()
@@ -34,7 +34,7 @@ func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool
 		e.blame(bad)
 		usable = false
 	}
-	link, bad := e.Host.Link(e.Config.Iface.V)
+	link, bad := e.Host.FindInterface(e.Config.Iface.V)
 	if bad == nil && usable {
 		e.Fabric, bad = e.Host.Resolve(e.provider, link, e.options())
 	}

@@ -96,7 +96,7 @@ func (e *draft) ucxValue(name string) Variable {
 	if v, given := e.given[name]; given {
 		return v
 	}
-	if _, fromEnv := parseEnviron(e.Host.Env)[name]; fromEnv { // of another engine, in a snapshot
+	if _, fromEnv := parseEnviron(e.Host.Answer.Env)[name]; fromEnv { // of another engine, in a snapshot
 		return Variable{}
 	}
 	return Variable{Name: name, Value: e.Host.Library(provider.UCX).Configured[name], Origin: FromUCXConf}

@@ -90,9 +90,11 @@ func (h *Host) Resolve(p Provider, link host.Interface, options Options) (Fabric
 		}
 	}
 	bad := cmp.Or(h.LibraryProblem(p.Library()), bridgeProblem(port), h.nameProblem(p, link))
-	if bad == nil && f.Component == TCP {
+	switch {
+	case bad != nil:
+	case f.Component == TCP:
 		bad = h.resolveTCP(&f, port)
-	} else if bad == nil {
+	default:
 		bad = h.resolveIB(&f, port)
 	}
 	if bad != nil {

@@ -13,14 +13,20 @@ import (
 // BarePort is the Kind of the stand-in interface of an RDMA port that has none, such as EFA's.
 const BarePort = "rdma"
 
+// Question is what to ask the libraries under one environment. The probe turns it into a host.Answer.
+type Question struct {
+	Env       []string
+	Libraries []Library
+}
+
 // Host joins the kernel's facts with one answer of the libraries.
 type Host struct {
 	*host.Facts
-	host.Answer
+	Answer host.Answer
 	// Inferred is set when no library was asked, and the drivers say what one would offer.
 	Inferred bool
-	// Links are the interfaces, then a stand-in for each RDMA port without one.
-	Links []host.Interface
+	// Candidates are what an engine could be put on: the interfaces, then a stand-in for each RDMA port without one.
+	Candidates []host.Interface
 
 	byName  map[string]*host.Interface
 	onPort  map[host.PortID][]*host.Interface // without the stand-ins
@@ -34,18 +40,18 @@ type offerKey struct {
 	device  string
 }
 
-// On prepares facts for questions about an engine whose libraries see env.
-func On(facts *host.Facts, env []string) *Host {
+// NewHost prepares facts for questions about an engine whose libraries see env.
+func NewHost(facts *host.Facts, env []string) *Host {
 	h := &Host{
-		Facts:    facts,
-		Answer:   facts.AnswerFor(env),
-		Inferred: len(facts.Answers) == 0,
-		Links:    slices.Clone(facts.Interfaces),
-		byName:   map[string]*host.Interface{},
-		onPort:   map[host.PortID][]*host.Interface{},
-		ports:    map[host.PortID]*host.Port{},
-		subnets:  map[netip.Prefix]bool{},
-		offered:  map[offerKey][]host.Offer{},
+		Facts:      facts,
+		Answer:     facts.AnswerFor(env),
+		Inferred:   len(facts.Answers) == 0,
+		Candidates: slices.Clone(facts.Interfaces),
+		byName:     map[string]*host.Interface{},
+		onPort:     map[host.PortID][]*host.Interface{},
+		ports:      map[host.PortID]*host.Port{},
+		subnets:    map[netip.Prefix]bool{},
+		offered:    map[offerKey][]host.Offer{},
 	}
 	if h.Inferred {
 		h.Answer = infer(facts)
@@ -53,13 +59,13 @@ func On(facts *host.Facts, env []string) *Host {
 	for i := range facts.Ports {
 		h.ports[facts.Ports[i].ID] = &facts.Ports[i]
 	}
-	for i := range h.Links {
-		h.byName[h.Links[i].Name] = &h.Links[i]
+	for i := range h.Candidates {
+		h.byName[h.Candidates[i].Name] = &h.Candidates[i]
 	}
 	h.findMasters()
 	h.detachAccelerators()
-	for i := range h.Links {
-		link := &h.Links[i]
+	for i := range h.Candidates {
+		link := &h.Candidates[i]
 		h.onPort[link.Port] = append(h.onPort[link.Port], link)
 		for _, a := range link.Addresses {
 			h.subnets[a.Prefix.Masked()] = true
@@ -99,7 +105,7 @@ func (h *Host) addBarePort(port *host.Port) {
 	h.byName[bare.Name] = bare
 	h.byName[port.ID.String()] = bare
 	if len(links) == 0 {
-		h.Links = append(h.Links, *bare)
+		h.Candidates = append(h.Candidates, *bare)
 	}
 }
 
@@ -146,8 +152,8 @@ func (h *Host) HasDefaultRoute(link host.Interface) bool {
 // maxListed is how many interfaces a message names.
 const maxListed = 12
 
-// Link finds the interface that a config names.
-func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
+// FindInterface is Interface for a name from a config, which may be wrong.
+func (h *Host) FindInterface(name string) (host.Interface, *finding.Finding) {
 	if link := h.byName[name]; link != nil {
 		return *link, nil
 	}
@@ -158,7 +164,7 @@ func (h *Host) Link(name string) (host.Interface, *finding.Finding) {
 			WithFix("fabric_iface: %s", text.YAML(link.Name)))
 	}
 	var usable []string
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		if link.Class != host.ClassLoopback && h.linkProblem(link) == nil {
 			usable = append(usable, link.Name)
 		}
@@ -204,3 +210,6 @@ func (h *Host) transports(library Library, device string) []string {
 func (h *Host) Offers(p Provider, device string) bool {
 	return p.pick(h.transports(p.Library(), device)) != nil
 }
+
+// On is the former name of NewHost.
+func On(facts *host.Facts, env []string) *Host { return NewHost(facts, env) }

@@ -10,7 +10,7 @@ import (
 
 // findMasters fills in Master from the master's side, for a capture that lacks the members' own links.
 func (h *Host) findMasters() {
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		for _, name := range link.Lower {
 			lower := h.byName[name]
 			if lower == nil || lower.Master != "" {
@@ -32,7 +32,7 @@ func separateDevices(a, b host.Interface) bool {
 // has no address to send from, so the NIC above it is a tcp interface.
 func (h *Host) detachAccelerators() {
 	accelerators := map[host.PortID]string{} // the member that keeps the port
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		port, master := h.ports[link.Port], h.byName[link.Master]
 		if port == nil || master == nil || port.LinkLayer != host.Ethernet || !separateDevices(*master, link) {
 			continue
@@ -41,9 +41,9 @@ func (h *Host) detachAccelerators() {
 			accelerators[port.ID] = link.Name
 		}
 	}
-	for i, link := range h.Links {
+	for i, link := range h.Candidates {
 		if member, ok := accelerators[link.Port]; ok && link.Name != member {
-			h.Links[i].Port = host.PortID{}
+			h.Candidates[i].Port = host.PortID{}
 		}
 	}
 }

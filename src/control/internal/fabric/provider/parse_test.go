@@ -81,17 +81,25 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestTransportsThatADeviceAllowsMayBeAllowed(t *testing.T) {
-	words := []string{"all", "ib", "rc", "rc_x", "rc_mlx5", "rc_verbs", "ud", "ud_v", "ud_mlx5:aux", "dc", "srd", "tcp", "sm", `\rc_verbs`}
+	words := []string{
+		"all", "ib", "rc", "rc_x", "rc_mlx5", "rc_verbs",
+		"ud", "ud_v", "ud_mlx5:aux", "dc", "srd", "tcp", "sm", `\rc_verbs`,
+	}
 	devices := []Fabric{
-		{Component: TCP, Transports: []string{"tcp"}}, {Component: IB, Transports: []string{"srd", "ud_verbs"}}, {Component: IB, Transports: []string{"rc_verbs", "ud_verbs"}},
+		{Component: TCP, Transports: []string{"tcp"}},
+		{Component: IB, Transports: []string{"srd", "ud_verbs"}},
+		{Component: IB, Transports: []string{"rc_verbs", "ud_verbs"}},
 		{Component: IB, Transports: []string{"dc_mlx5", "rc_mlx5", "rc_verbs", "ud_mlx5", "ud_verbs"}},
 	}
 	allowed := 0
 	rapid.Check(t, func(t *rapid.T) {
-		tls := rapid.SampledFrom([]string{"", "^"}).Draw(t, "negation") + strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 1, 3).Draw(t, "words"), ",")
+		tls := rapid.SampledFrom([]string{"", "^"}).Draw(t, "negation") +
+			strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 1, 3).Draw(t, "words"), ",")
 		for _, p := range table {
 			for _, f := range devices {
-				if f.Provider, f.Transports = p, p.pick(f.Transports); p.Library() != UCX || p.Component != "" && p.Component != f.Component || !f.Allows(tls) {
+				f.Provider = p
+				f.Transports = p.pick(f.Transports)
+				if p.Library() != UCX || p.Component != "" && p.Component != f.Component || !f.Allows(tls) {
 					continue
 				}
 				if allowed++; !p.MayAllow(tls) {

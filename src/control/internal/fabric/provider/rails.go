@@ -8,7 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-// Misfit is why a port is no rail of a fabric. It reads on from the port's name.
+// Misfit is the reason why a port is not a rail of a fabric. Messages put it after the port's name.
 type Misfit string
 
 // The misfits, in the order in which they are tested.
@@ -71,7 +71,7 @@ func (h *Host) JudgeRails(f Fabric, options Options, verdict func(*host.Port, Mi
 		named[h.NamedPort(name)] = true
 	}
 	taken := map[wire]bool{{own.Hardware.Card(), own.ID.Number}: true}
-	for _, virtual := range []bool{false, true} { // a card's own port wins its wire
+	for _, virtual := range []bool{false, true} { // physical functions first, so that they are preferred
 		for i := range h.Ports {
 			port := &h.Ports[i]
 			if port == own || port.Hardware.Virtual() != virtual {
@@ -96,8 +96,8 @@ func (h *Host) JudgeRails(f Fabric, options Options, verdict func(*host.Port, Mi
 	}
 }
 
-// misfit keeps a management or compute fabric from being drawn in. A port that
-// the site named may be on another plane, with its own rate, prefix and manager.
+// misfit compares a port with the fabric's own, so that a management or compute fabric is not used by accident.
+// A port that the site named may be on another plane, with its own rate, prefix and manager.
 func (h *Host) misfit(f Fabric, port *host.Port, named bool) Misfit {
 	own := f.Ports[0]
 	sameRate := named || port.RateGbps == own.RateGbps

@@ -18,7 +18,7 @@ func (h *Host) Scan(providers []Provider, options Options) []Fabric {
 		if h.LibraryProblem(p.Library()) != nil {
 			continue
 		}
-		for _, link := range h.Links {
+		for _, link := range h.Candidates {
 			if link.Class == host.ClassLoopback || p.Component == IB && link.Port.Device == "" {
 				continue
 			}
@@ -53,7 +53,7 @@ func (h *Host) Omissions(providers []Provider, options Options) []Omission {
 		return bad != nil
 	})
 	omissions = missing.appendTo(omissions, "")
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		if link.Class != host.ClassLoopback {
 			omissions = append(omissions, h.linkOmissions(link, providers, options)...)
 		}
@@ -124,7 +124,7 @@ func (h *Host) WhyNone(p Provider, options Options) *finding.Finding {
 			WithFix("%s", bad.Fix))
 	}
 	var causes finding.List
-	for _, link := range h.Links {
+	for _, link := range h.Candidates {
 		plainNIC := link.Port.Device == "" && link.Class != host.ClassInfiniBand
 		if link.Class == host.ClassLoopback || p.Component == IB && plainNIC {
 			continue

@@ -88,7 +88,7 @@ func BindingOf(e plan.Engine) Binding {
 		return NoRoute
 	case f.Component == provider.IB:
 		return ToInterface
-	case ucx && e.Host.UCX != nil && e.Host.UCX.Version != "" && !e.Host.UCX.AtLeast(1, 18): // which first binds its sockets
+	case ucx && e.Host.Answer.UCX != nil && e.Host.Answer.UCX.Version != "" && !e.Host.Answer.UCX.AtLeast(1, 18): // which first binds its sockets
 		return Unbound
 	}
 	return ToAddress

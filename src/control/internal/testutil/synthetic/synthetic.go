@@ -4,6 +4,7 @@ package synthetic
 
 import (
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
@@ -64,7 +65,8 @@ func (h *Host) symlink(name, target string) {
 
 func (h *Host) pcie(dirs ...string) {
 	for _, dir := range dirs {
-		h.Write(dir, "max_link_width=16", "current_link_width=16", "max_link_speed=16.0 GT/s PCIe", "current_link_speed=16.0 GT/s PCIe")
+		h.Write(dir, "max_link_width=16", "current_link_width=16",
+			"max_link_speed=16.0 GT/s PCIe", "current_link_speed=16.0 GT/s PCIe")
 	}
 }
 
@@ -127,20 +129,21 @@ func (h *Host) Port(device string, number int, layer host.LinkLayer, iface, addr
 	h.Set(port, "state=4: ACTIVE", "phys_state=5: LinkUp", "rate=200 Gb/sec (4X HDR)", "link_layer="+string(layer))
 	id := crc32.ChecksumIEEE([]byte(port))
 	if layer == host.InfiniBand {
-		h.Set(port, "sm_lid=0x1", "pkeys/0=0xffff", "pkeys/1=0x0000", fmt.Sprintf("gids/0=fe80:0000:0000:0000:0c42:a103:%04x:%04x", id>>16, id&0xffff))
+		gid := fmt.Sprintf("fe80:0000:0000:0000:0c42:a103:%04x:%04x", id>>16, id&0xffff)
+		h.Set(port, "sm_lid=0x1", "pkeys/0=0xffff", "pkeys/1=0x0000", "gids/0="+gid)
 	}
 	if iface == "" {
 		return h
 	}
 	h.link(iface, card, addresses, fmt.Sprint("dev_port=", number-1), "speed=200000")
 	if layer == host.InfiniBand {
-		mac := fmt.Sprintf("00 00 10 49 fe 80 00 00 00 00 00 00 0c 42 a1 03 % x", []byte{byte(id >> 24), byte(id >> 16), byte(id >> 8), byte(id)})
+		mac := fmt.Sprintf("00 00 10 49 fe 80 00 00 00 00 00 00 0c 42 a1 03 % x", binary.BigEndian.AppendUint32(nil, id))
 		return h.Set(iface, "type=32", "mtu=4092", "pkey=0xffff", "address="+strings.ReplaceAll(mac, " ", ":"))
 	}
 	return h.GIDs(port, iface)
 }
 
-// GIDs fills the next slots of a RoCE port as the kernel does: v1 and v2 for the link-local address, then for each other.
+// GIDs fills the next slots of a RoCE port as the kernel does: v1 and v2 for each address, link-local first.
 func (h *Host) GIDs(port, iface string) *Host {
 	slot := 0
 	for h.Files[fmt.Sprint(h.dirs[port], "/gids/", slot)] != nil {
@@ -149,7 +152,8 @@ func (h *Host) GIDs(port, iface string) *Host {
 	for _, address := range append([]netip.Prefix{netip.MustParsePrefix("fe80::1/64")}, h.addresses[iface]...) {
 		for _, kind := range []string{"IB/RoCE v1", "RoCE v2"} {
 			gid := netip.AddrFrom16(address.Addr().As16()).StringExpanded()
-			h.Set(port, fmt.Sprint("gids/", slot, "=", gid), fmt.Sprint("gid_attrs/types/", slot, "=", kind), fmt.Sprint("gid_attrs/ndevs/", slot, "=", iface))
+			h.Set(port, fmt.Sprint("gids/", slot, "=", gid), fmt.Sprint("gid_attrs/types/", slot, "=", kind),
+				fmt.Sprint("gid_attrs/ndevs/", slot, "=", iface))
 			slot++
 		}
 	}
@@ -168,7 +172,8 @@ func (h *Host) RoCE(device, iface string, node int, addresses string) *Host {
 
 // EFA adds an EFA device, which has no interface.
 func (h *Host) EFA(device string, node int) *Host {
-	return h.Card(device, "efa", node).Port(device, 1, "Unknown", "", "").Set(device, "node_type=7: unspecified", "../../vendor=0x1d0f", "../../device=0xefa1")
+	return h.Card(device, "efa", node).Port(device, 1, "Unknown", "", "").
+		Set(device, "node_type=7: unspecified", "../../vendor=0x1d0f", "../../device=0xefa1")
 }
 
 // Virtual adds an interface of a kind such as "vlan" or "bond" over others.
@@ -186,7 +191,8 @@ func (h *Host) ManagementTwin(name, of string) *Host {
 	h.symlink("sys/class/infiniband/"+name, h.dirs[name])
 	h.symlink(h.dirs[name]+"/device", path.Join(h.dirs[of], "../.."))
 	for plane := 1; plane <= 4; plane++ {
-		h.Port(name, plane, host.InfiniBand, "", "").Files[fmt.Sprint(h.dirs[name], "/ports/", plane, "/gids/0")] = h.Files[h.dirs[of+":1"]+"/gids/0"]
+		h.Port(name, plane, host.InfiniBand, "", "")
+		h.Files[fmt.Sprint(h.dirs[name], "/ports/", plane, "/gids/0")] = h.Files[h.dirs[of+":1"]+"/gids/0"]
 	}
 	return h.Set(of+":1", "cap_mask=0xa751ec48")
 }
@@ -223,7 +229,7 @@ func (h *Host) Facts() *host.Facts {
 // WithLibraries is Facts with the answers that complete libraries of these versions would give.
 func (h *Host) WithLibraries(ucx, libfabric string) *host.Facts {
 	facts := h.Facts()
-	answer := provider.On(facts, nil).Answer
+	answer := provider.NewHost(facts, nil).Answer
 	answer.UCX.Version, answer.Libfabric.Version = ucx, libfabric
 	facts.Answers = []host.Answer{answer}
 	return facts

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +13,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 )
 
 // Request says how much of the host a caller needs.
@@ -27,6 +29,7 @@ type Request struct {
 type Prober struct {
 	dir       string        // of the cache between processes; empty for none
 	headStart time.Duration // of a child over the next, unless it ends sooner
+	takeTurns bool          // with other processes that use dir, so that only one of them asks a library
 
 	turn    *semaphore.Weighted // guards the maps
 	answers map[string]entry    // by question
@@ -53,10 +56,21 @@ func ForCommand() *Prober {
 	return p
 }
 
+// InFolder returns a Prober for many processes that start at once. They keep answers in dir, if that is not empty,
+// which must be on this host.
+func InFolder(dir string) *Prober {
+	p := ForServer()
+	p.dir, p.headStart, p.takeTurns = dir, 0, dir != ""
+	return p
+}
+
 // ForServer returns a Prober that keeps answers in memory and runs one child at a time.
 // Only one that seems to hang gets company, so that two such end within dmg's default timeout.
 func ForServer() *Prober {
-	return &Prober{headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1), answers: map[string]entry{}, latest: map[string]gathered{}}
+	return &Prober{
+		headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1),
+		answers: map[string]entry{}, latest: map[string]gathered{},
+	}
 }
 
 // Facts returns the host as it is at some moment after the call. Concurrent
@@ -106,6 +120,14 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 			}
 		}
 	}
+	if unanswered != nil && p.takeTurns && !request.Fresh {
+		unlock := folder.Lock(ctx, filepath.Join(p.dir, digest(request)+".lock"), deadline)
+		defer unlock()
+		unanswered = slices.DeleteFunc(unanswered, func(j *job) bool {
+			j.entry = p.recall(j.question)
+			return j.entry.valid(world)
+		})
+	}
 	var children errgroup.Group
 	children.SetLimit(2)
 	for _, j := range unanswered {
@@ -125,7 +147,7 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 		return nil, err
 	}
 	// An answer from a host that was changing fits no state of it.
-	if unanswered != nil && !changes.seen() && portsSteady(facts, world) {
+	if len(unanswered) > 0 && !changes.seen() && portsSteady(facts, world) {
 		for _, j := range unanswered {
 			p.answers[digest(j.question)] = j.entry
 			save(p.dir, j.question, j.entry)

@@ -144,7 +144,10 @@ func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]e
 	var merged []entry
 	for pair := range slices.Chunk(e.node.Content, 2) {
 		name := strings.ToLower(strings.TrimSpace(resolve(pair[0]).Value))
-		child := entry{prefix + cmp.Or(renamed[name], name), resolve(pair[1]), d.position(pair[0])}
+		child := entry{prefix + name, resolve(pair[1]), d.position(pair[0])}
+		if today := prefix + renamed[name]; renamed[name] != "" && schema[today] != nil {
+			child.key = today
+		}
 		first, repeated := found[child.key]
 		switch {
 		case strings.Contains(pair[0].Value, noBreakSpace): // as indentation, it would move the key in silence
@@ -200,7 +203,9 @@ func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
 	}
 	slices.Sort(known)
 	bad := d.fail(e, CodeUnknownKey, "unknown key %.60q", e.key)
-	if home := homes[name]; home != "" {
+	if home := homes[name]; home == "transport_config" { // which every program's config has
+		bad.fix("indent it under %s", home)
+	} else if home != "" {
 		bad.fix("indent it under %s in daos_server.yml", home)
 	} else if guess, ok := text.Closest(name, slices.Concat(known, stockOnly, []string{"access_points", "servers"})); ok && guess != name {
 		d.meant[guess] = true

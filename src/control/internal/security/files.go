@@ -88,10 +88,10 @@ func readKeyPair(files config.Transport) (keyPair, error) {
 	return pair, nil
 }
 
-// checkPrivate follows stock DAOS: only an admin's key may be shared with a group.
+// checkPrivate lets a group read an admin's key, as stock DAOS does, and an agent's, since the agent runs as each user.
 func checkPrivate(path string, role Role) error {
 	forbidden := fs.FileMode(0o077)
-	if role == Admin {
+	if role == Admin || role == Agent {
 		forbidden = 0o037
 	}
 	info, err := os.Stat(path)

@@ -151,9 +151,9 @@ func TestLoadNamesTheCause(t *testing.T) {
 	}
 }
 
-func TestOnlyAnAdminsKeyMayBeShared(t *testing.T) {
+func TestAServersKeyMayNotBeShared(t *testing.T) {
 	dir := newSet(t, GenerateOptions{})
-	for role, accepted := range map[Role]bool{Admin: true, Agent: false, Server: false} {
+	for role, accepted := range map[Role]bool{Admin: true, Agent: true, Server: false} {
 		files := filesOf(dir, role)
 		check(t, os.Chmod(files.Key, 0o440))
 		if _, err := Load(files, role); (err == nil) != accepted {

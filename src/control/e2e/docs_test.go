@@ -40,7 +40,7 @@ func shell(t *testing.T, script string) []string {
 	return []string{"sh", "-ec", fmt.Sprintf("PATH=%s:$PATH; cd %s\n%s", filepath.Dir(testbed.Server(t)), testbed.Root(t), script)}
 }
 
-var commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|`)((?:daos_server|dmg) [^`#>|\n]*)")
+var commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|`)((?:daos_server|dmg|daos_agent) [^`#>|\n]*)")
 
 // expectParses has the program check a command line without running it: with --help it still refuses unknown flags and bad values.
 func expectParses(t *testing.T, where, line string) {
@@ -73,6 +73,9 @@ func TestTheManual(t *testing.T) {
 		for _, block := range blocks(text, "yaml") {
 			source := config.Source{Path: path, Data: []byte(block)}
 			_, findings := config.ParseServer(source)
+			if strings.HasPrefix(block, "# daos_agent.yml") {
+				_, findings = config.ParseAgent(source)
+			}
 			if strings.Contains(block, "hostlist") {
 				_, findings = config.ParseControl(source)
 			}
@@ -124,6 +127,7 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 	}
 	visit("daos_server")
 	visit("dmg")
+	visit("daos_agent")
 }
 
 func TestTheREADMEShowsRealOutput(t *testing.T) {

@@ -106,7 +106,9 @@ func TestEachLibraryHasOneUser(t *testing.T) {
 }
 
 func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
-	for program, forbidden := range map[string]string{"dmg": "raft|purego|/testutil", "daos_server": "/testutil"} {
+	for program, forbidden := range map[string]string{
+		"dmg": "raft|purego|/testutil", "daos_server": "/testutil", "daos_agent": "raft|/testutil",
+	} {
 		linked := goList(t, "-deps", "./src/control/cmd/"+program)
 		if found := regexp.MustCompile(forbidden).FindString(linked); found != "" {
 			t.Errorf("%s links %s", program, found)

@@ -13,7 +13,7 @@ import (
 
 // What a check of a client says of the system's answer.
 const (
-	CodeNoAnswer        finding.Code = "system-unreachable"
+	CodeNoAnswer        finding.Code = "system-no-answer"
 	CodeNoneJoined      finding.Code = "no-engine-joined"
 	CodeContractPartial finding.Code = "contract-partial"
 )

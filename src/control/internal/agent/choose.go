@@ -129,7 +129,8 @@ func (c chooser) candidates() ([]host.Interface, *finding.Finding) {
 				"list it in include_fabric_ifaces", surest[0].Name))
 	}
 	// An RDMA port without IP cannot be judged by routes, so it serves only where somebody has named it.
-	bare := slices.DeleteFunc(slices.Clone(links), func(link host.Interface) bool { return link.Kind != provider.BarePort })
+	hasIP := func(link host.Interface) bool { return link.Kind != provider.BarePort }
+	bare := slices.DeleteFunc(slices.Clone(links), hasIP)
 	if len(bare) > 0 && c.named() {
 		return bare, nil
 	}

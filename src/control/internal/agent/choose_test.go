@@ -220,7 +220,8 @@ engines: [{fabric_iface: ib0, env_vars: [UCX_UNIFIED_MODE=y, UCX_LOG_LEVEL=debug
 		{name: "other transports", system: ib, facts: node, env: "UCX_TLS=tcp", fails: "UCX_TLS=tcp breaks the contract"},
 		{name: "another provider", system: ib, facts: node, env: "D_PROVIDER=ofi+tcp", fails: "unset D_PROVIDER"},
 		{name: "a bad value", system: ib, facts: node, env: "CRT_TIMEOUT=soon", fails: "the environment: CRT_TIMEOUT"},
-		{name: "the class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=auto", want: "UCX_IB_TRAFFIC_CLASS=160"},
+		{name: "the class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=auto",
+			want: "UCX_IB_TRAFFIC_CLASS=160"},
 		{name: "another class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=0", fails: "has it 160"},
 		{name: "another link layer", system: roce, facts: node, fails: "link_layer is InfiniBand"},
 		{name: "no RDMA", system: roce, facts: current(synthetic.New().NIC("ens1", 0, "10.0.0.2/24")), fails: "RDMA"},
@@ -289,7 +290,7 @@ func TestRoutesOfAClient(t *testing.T) {
 
 // Each socket is two NUMA nodes, and only one of them has a card.
 func TestTheNearestNodeNeedNotBeTheCallersOwn(t *testing.T) {
-	nodes := []host.Node{{ID: 0, CPUs: []int{0}}, {ID: 1, CPUs: []int{1}}, {ID: 2, CPUs: []int{2}}, {ID: 3, CPUs: []int{3}}}
+	nodes := []host.Node{{ID: 0, CPUs: []int{0}}, {ID: 1}, {ID: 2, CPUs: []int{2}}, {ID: 3, CPUs: []int{3}}}
 	rows := []string{"10 12 32 32", "12 10 32 32", "32 32 10 12", "32 32 12 10\n"}
 	c := caller{distances: distances(nodes, func(cpu int) bool { return cpu == 3 }, func(n int) string { return rows[n] })}
 	if near, far := c.distanceTo(new(2)), c.distanceTo(new(0)); near != 12 || far != 32 || c.distanceTo(nil) <= far {

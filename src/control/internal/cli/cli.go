@@ -1,4 +1,4 @@
-// Package cli is what the two programs share: results on stdout, everything
+// Package cli is what the programs share: results on stdout, everything
 // else on stderr, one JSON document with -j, and the exit statuses.
 package cli
 
@@ -180,7 +180,7 @@ func writeJSON(result render.Result, err error, status int) error {
 func completeBuiltins(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
-	help.Example = "  " + root.Name() + " network scan --help"
+	help.Example = "  " + root.Name() + " version --help"
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	Group(completion).Example = "  source <(" + root.Name() + " completion bash)"

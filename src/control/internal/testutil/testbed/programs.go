@@ -14,7 +14,7 @@ import (
 // programsDir is made and removed by Main.
 var programsDir string
 
-// Main is the TestMain of a package that calls Server or Dmg.
+// Main is the TestMain of a package that calls Server, Dmg or Agent.
 func Main(m *testing.M) {
 	var err error
 	if programsDir, err = os.MkdirTemp("", "railyard-bin"); err != nil {
@@ -29,6 +29,9 @@ func Server(t testing.TB) string { return program(t, "daos_server") }
 
 // Dmg returns the path of dmg, built from this checkout.
 func Dmg(t testing.TB) string { return program(t, "dmg") }
+
+// Agent returns the path of daos_agent, built from this checkout.
+func Agent(t testing.TB) string { return program(t, "daos_agent") }
 
 // Root returns the top folder of the checkout.
 func Root(t testing.TB) string {

@@ -50,7 +50,7 @@ func Run(cfg *config.Server, p plan.Plan) Report {
 		}
 	}
 	report.Ports = topology.Ports(p)
-	report.Traits = traitsOf(p, report.Ports)
+	report.Traits = traitsOf(p, report.Ports, report.Findings)
 	if len(p.Engines) > 0 {
 		report.Routing = p.Engines[0].Host.Routing
 	}

@@ -250,3 +250,32 @@ func TestAnEqualPortIsARailOrIsNamed(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowPortsOfAGPUServer(t *testing.T) {
+	const engines = "provider: ucx+all\nengines: [{fabric_iface: rail0}, {fabric_iface: rail4}]"
+	slowFindings := func(ports ...string) finding.List {
+		h := synthetic.GPUServer().Set("mlx5_8:1", "rate=25 Gb/sec")
+		for _, port := range ports {
+			h.Set(port, "rate=100 Gb/sec")
+		}
+		return slices.DeleteFunc(report(t, "", current(h), engines).Findings, func(f finding.Finding) bool {
+			return f.Code != CodeRailSlow
+		})
+	}
+	expect(t, slowFindings("mlx5_2:1"), "warning rail-slow ethtool rail2")
+	expect(t, slowFindings("mlx5_0:1"), "warning rail-slow ethtool rail0")
+	expect(t, slowFindings("mlx5_2:1", "mlx5_3:1"), "info rail-slow ethtool rail2", "info rail-slow ethtool rail3")
+}
+
+func TestALostRailIsReportedOnceAcrossHosts(t *testing.T) {
+	withSecond := func(name, first, second string) Report {
+		h := synthetic.New().RoCE("mlx5_0", "eth0", 0, first).RoCE("mlx5_1", "eth1", 1, second)
+		r := report(t, name, current(h), onEth0)
+		r.Findings = slices.DeleteFunc(r.Findings, func(f finding.Finding) bool { return f.Severity == finding.Info })
+		return r
+	}
+	expect(t, Across([]Report{
+		withSecond("a", "10.0.0.1/24", "10.0.1.1/24"), withSecond("b", "10.0.0.2/24", "10.0.1.2/24"),
+		withSecond("c", "10.0.0.3/24", ""),
+	}), "warning rail-lost c: ")
+}

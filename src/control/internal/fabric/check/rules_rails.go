@@ -51,8 +51,11 @@ func lostRails(s subject) (found finding.List) {
 		if idle || s.hasEngine(rail.Port) && (!planned || code == CodeRailSlow) {
 			continue
 		}
-		found.Add(finding.New(finding.Warning, code, "%s is left out as a rail: %s", rail.Port.ID, rail.Cause).
-			WithFix("%s", rail.Fix))
+		severity := finding.Warning
+		if rail.Uncertain {
+			severity = finding.Info
+		}
+		found.Add(finding.New(severity, code, "%s", rail.Message).WithFix("%s", rail.Fix))
 	}
 	return found
 }

@@ -43,11 +43,14 @@ func ContractTraits(shown map[string]string) []Trait {
 // lacksAPort reports that the plan left out an engine or a rail, and has said why.
 func lacksAPort(findings finding.List) bool {
 	return slices.ContainsFunc(findings, func(f finding.Finding) bool {
-		return provider.Transient(f.Code) || f.Code == plan.CodeRailNotReady || f.Code == provider.CodeNoInterface
+		causes := []finding.Code{
+			plan.CodeRailNotReady, provider.CodeNoInterface, CodeRailLost, CodeRailSlow, CodeFunctionIdle,
+		}
+		return provider.Transient(f.Code) || slices.Contains(causes, f.Code) && f.Severity != finding.Info
 	})
 }
 
-func traitsOf(p plan.Plan, ports []topology.Port) []Trait {
+func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait {
 	traits := slices.Concat(ContractTraits(p.Contract.Shown()), envTraits(p), classTraits(p))
 	add := func(code finding.Code, name, value, subject string) {
 		trait := Trait{code, name, value, subject}
@@ -65,7 +68,7 @@ func traitsOf(p plan.Plan, ports []topology.Port) []Trait {
 		if library := f.Provider.Library(); library != provider.Builtin {
 			add(CodeLibrary, library.Title()+" version", e.Host.Library(library).Version, "")
 		}
-		if f.Multirail() && !lacksAPort(p.Findings) {
+		if f.Multirail() && !lacksAPort(findings) {
 			add(CodeRails, "number of rails", fmt.Sprint(len(f.Devices)), f.Link.Name)
 		}
 		for _, port := range f.Ports {

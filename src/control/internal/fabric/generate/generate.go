@@ -129,7 +129,11 @@ func (c *choice) whyNone() finding.Finding {
 	case c.refusal != nil && (c.Interfaces != nil || len(c.hosts) == 1):
 		return *c.refusal
 	case len(first.Scan([]provider.Provider{c.provider}, provider.Options{SingleRail: true})) == 0:
-		return *first.WhyNone(c.provider, provider.Options{})
+		bad := *first.WhyNone(c.provider, provider.Options{})
+		if c.Provider == "" { // then the user has not heard of it
+			bad.Message = strings.Replace(bad.Message, "offers "+c.provider.Name, "can be used", 1)
+		}
+		return bad
 	case c.Subnet.IsValid():
 		return finding.New(finding.Error, CodeNoFabric,
 			"no usable interface has one name, and its first address in %s, on every host", c.Subnet).

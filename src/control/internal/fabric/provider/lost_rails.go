@@ -11,9 +11,12 @@ import (
 
 // LostRail is a port that looks meant to be a rail, and is left out for a reason that an admin can fix.
 type LostRail struct {
-	Port       *host.Port
-	Misfit     Misfit
-	Cause, Fix string
+	Port   *host.Port
+	Misfit Misfit
+	// Message and Fix do not name the engine's own port, so that the engines of a host share one finding.
+	Message, Fix string
+	// Uncertain is set if the port may as well be on another fabric.
+	Uncertain bool
 }
 
 // LostRails lists them for f. A port of another fabric, a spare port and a management port are not among them.
@@ -26,8 +29,11 @@ func (h *Host) LostRails(f Fabric) []LostRail {
 		if link.Enslaved() || notOurs || h.HasDefaultRoute(link) {
 			return
 		}
-		if cause, fix := h.explainMisfit(f, port, link, misfit); cause != "" {
-			lost = append(lost, LostRail{port, misfit, cause, fix})
+		if misfit == MisfitRate {
+			lost = append(lost, h.explainRate(f, port, link)...)
+		} else if cause, fix := h.explainMisfit(f, port, link, misfit); cause != "" {
+			message := fmt.Sprintf("%s is left out as a rail: %s", port.ID, cause)
+			lost = append(lost, LostRail{Port: port, Misfit: misfit, Message: message, Fix: fix})
 		}
 	})
 	return lost
@@ -41,8 +47,6 @@ func (h *Host) explainMisfit(f Fabric, port *host.Port, link host.Interface, mis
 		if link.State == host.LinkDown && len(link.Routable()) > 0 && port.Hardware.Model == own.Hardware.Model {
 			return link.Name + " has an address, but is down", h.bringUp(link)
 		}
-	case MisfitRate:
-		return h.explainRate(f, port, link)
 	case MisfitPKey, MisfitLimited:
 		if port.Subnet() == own.Subnet() {
 			return fmt.Sprint("it is not a full member of partition ", f.PKey), fmt.Sprintf(joinPartition, port.ID, f.PKey)
@@ -57,7 +61,7 @@ func (h *Host) explainMisfit(f Fabric, port *host.Port, link host.Interface, mis
 			class = strconv.Itoa(int(*own.TrafficClass))
 		}
 		file := fmt.Sprintf("/sys/class/infiniband/%s/tc/%d/traffic_class", port.ID.Device, port.ID.Number)
-		return fmt.Sprint("its system traffic class differs from that of ", own.ID),
+		return "its system traffic class differs from that of the other rails",
 			fmt.Sprintf("echo %s > %s", class, text.Shell(file))
 	case MisfitProvider:
 		if h.transports(UCX, port.ID.String()) == nil && ucxSupports(port) { // an older kind of card is no fault
@@ -69,42 +73,43 @@ func (h *Host) explainMisfit(f Fabric, port *host.Port, link host.Interface, mis
 }
 
 // explainRate tells a link that trained at a lower rate from a port of a slower fabric.
-func (h *Host) explainRate(f Fabric, port *host.Port, link host.Interface) (cause, fix string) {
+func (h *Host) explainRate(f Fabric, port *host.Port, link host.Interface) []LostRail {
 	own := f.Ports[0]
 	if port.Hardware.Model != own.Hardware.Model || port.RateGbps == 0 || own.RateGbps == 0 {
-		return "", ""
+		return nil
 	}
 	slow, fast, slowLink := port, own, link
 	if own.RateGbps < port.RateGbps {
 		slow, fast, slowLink = own, port, f.Link
 	}
-	cause = fmt.Sprintf("%s runs at %g Gb/s and %s at %g; check the slower one's cable and switch port",
-		slow.ID, slow.RateGbps, fast.ID, fast.RateGbps)
+	rail := LostRail{Port: port, Misfit: MisfitRate, Fix: "ethtool " + text.Shell(slowLink.Name)}
+	address := ChooseAddress(link, f.Address.Addr().Is6())
 	switch {
 	case own.Subnet().Prefix.IsValid() && port.Subnet() == own.Subnet():
-		return cause, fmt.Sprint("ibstat ", text.Shell(slow.ID.Device), " ", slow.ID.Number)
-	case f.RoCE() && h.configuredAlike(f, link, slow):
-		return cause, "ethtool " + text.Shell(slowLink.Name)
+		rail.Fix = fmt.Sprint("ibstat ", text.Shell(slow.ID.Device), " ", slow.ID.Number)
+	case !f.RoCE() || !address.IsValid() || !f.Address.IsValid():
+		return nil
+	case address.Masked() == f.Address.Masked():
+	// Routed ports each have their own subnet, so there it is only a guess from how alike they are set up.
+	case own.Hardware.Model != 0 && address.Bits() == f.Address.Bits() &&
+		link.MTU == f.Link.MTU && link.Kind == f.Link.Kind:
+		rail.Uncertain = h.hasPortAtSameRate(slow)
+	default:
+		return nil
 	}
-	return "", ""
+	advice := "check its cable and switch port"
+	if rail.Uncertain {
+		advice = "unless it is on another fabric, " + advice
+	}
+	rail.Message = fmt.Sprintf("%s runs at %g Gb/s and ports like it at %g, so no engine uses both as rails: %s",
+		slow.ID, slow.RateGbps, fast.RateGbps, advice)
+	return []LostRail{rail}
 }
 
-// configuredAlike reports whether link seems to be on f's RoCE fabric. It is if it shares f's subnet. Routed ports
-// each have their own subnet, so there it must have f's card, kind, netmask and MTU, and the slow port must be
-// alone at its rate.
-func (h *Host) configuredAlike(f Fabric, link host.Interface, slow *host.Port) bool {
-	address := ChooseAddress(link, f.Address.Addr().Is6())
-	if !address.IsValid() || !f.Address.IsValid() {
-		return false
-	}
-	if address.Masked() == f.Address.Masked() {
-		return true
-	}
-	hasEqual := slices.ContainsFunc(h.Ports, func(p host.Port) bool {
-		return p.ID != slow.ID && p.LinkLayer == slow.LinkLayer && p.State == host.PortActive && p.RateGbps == slow.RateGbps
+func (h *Host) hasPortAtSameRate(port *host.Port) bool {
+	return slices.ContainsFunc(h.Ports, func(p host.Port) bool {
+		return p.ID != port.ID && p.LinkLayer == port.LinkLayer && p.State == host.PortActive && p.RateGbps == port.RateGbps
 	})
-	alike := address.Bits() == f.Address.Bits() && link.MTU == f.Link.MTU && link.Kind == f.Link.Kind
-	return alike && slow.Hardware.Model != 0 && !hasEqual
 }
 
 func (h *Host) explainGID(f Fabric, port *host.Port, link host.Interface) (cause, fix string) {
@@ -119,10 +124,10 @@ func (h *Host) explainGID(f Fabric, port *host.Port, link host.Interface) (cause
 	switch {
 	case fitting != nil:
 		return fmt.Sprintf("UCX takes one GID index for all rails, and the port has no fitting GID at index %d", f.GID.Index),
-			fmt.Sprintf("give %s the same VLANs and addresses as %s's interface, in the same order, or set fabric.rails",
-				link.Name, f.Ports[0].ID)
+			fmt.Sprintf("give %s the same VLANs and addresses as the other rails, in the same order, or set fabric.rails",
+				link.Name)
 	case address.IsValid() && address.Addr().Is4() != f.GID.Addr.Is4():
-		return fmt.Sprintf("%s has no address of the same family as %s", link.Name, f.GID.Addr),
+		return link.Name + " has no address of the same family as the other rails",
 			fmt.Sprintf("give %s such an address, or name the rails in fabric.rails", link.Name)
 	}
 	return "it has no routable GID for " + link.Name, h.refillGIDsFix(link)

@@ -81,6 +81,7 @@ func combine(name string) (Provider, *finding.Finding) {
 		if p.uses == nil { // ucx+ib holds all the others
 			return p, nil
 		}
+		combined.EFAOnly = combined.EFAOnly || p.EFAOnly
 		combined.uses = append(combined.uses, p.uses...)
 		combined.helpers = append(combined.helpers, p.helpers...)
 	}

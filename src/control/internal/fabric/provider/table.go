@@ -83,7 +83,7 @@ var table = []Provider{
 	{Name: "ucx+ud_verbs", Component: IB, uses: anyOf("ud_verbs")},
 	{Name: "ucx+ud_x", Component: IB, uses: anyOf("ud_mlx5")},
 	{Name: "ucx+ud_mlx5", Component: IB, uses: anyOf("ud_mlx5")},
-	{Name: "ucx+srd", Component: IB, uses: anyOf("srd")},
+	{Name: "ucx+srd", Component: IB, EFAOnly: true, uses: anyOf("srd")},
 	{Name: "ofi+verbs;ofi_rxm", Component: IB, Priority: 1, generated: forBoth, uses: anyOf("verbs;ofi_rxm")},
 	{Name: "ucx+tcp", Component: TCP, Priority: 25, generated: forBoth, uses: anyOf("tcp")},
 	{Name: "ofi+tcp", Component: TCP, Priority: 26, generated: forBoth, uses: anyOf("tcp")},

@@ -83,7 +83,7 @@ func knockLibfabric(ctx context.Context, c Config, listener netip.AddrPort) erro
 
 // hasListener is false on EFA, which has no RDMA-CM, and on InfiniBand without IPoIB.
 func (c Config) hasListener() bool {
-	return c.IP.IsValid() && c.Provider.Name != "ofi+efa" && c.Provider.Name != "ucx+srd"
+	return c.IP.IsValid() && !c.Provider.EFAOnly
 }
 
 func asListener(listener Listener, err error) (Listener, error) {

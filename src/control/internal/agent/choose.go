@@ -48,7 +48,7 @@ type chooser struct {
 }
 
 func newChooser(cfg *config.Agent, info attach.Info, planner *plan.Client, facts *host.Facts) chooser {
-	return chooser{cfg, info, planner, provider.On(facts, planner.Question().Env), info.Engines()}
+	return chooser{cfg, info, planner, provider.NewHost(facts, planner.Question().Env), info.Engines()}
 }
 
 // choose takes, of the interfaces on the engines' network that meet the contract, the one nearest the caller.
@@ -152,14 +152,14 @@ func (c chooser) named() bool {
 // allowed lists the interfaces that the config and D_INTERFACE leave.
 func (c chooser) allowed() ([]host.Interface, *finding.Finding) {
 	if wanted := c.planner.Interface(); wanted.Written() {
-		link, bad := c.host.Link(wanted.V)
+		link, bad := c.host.FindInterface(wanted.V)
 		if bad != nil {
 			return nil, new(bad.At(wanted.At).WithFix("unset D_INTERFACE, and the interface is chosen for each host"))
 		}
 		return []host.Interface{link}, nil
 	}
 	onLoopback := c.info.Hint.Class == host.ClassLoopback
-	all := slices.DeleteFunc(slices.Clone(c.host.Links), func(link host.Interface) bool {
+	all := slices.DeleteFunc(slices.Clone(c.host.Candidates), func(link host.Interface) bool {
 		return (link.Class == host.ClassLoopback) != onLoopback
 	})
 	links := slices.DeleteFunc(slices.Clone(all), func(link host.Interface) bool { return !c.cfg.Allows(link.Name) })

@@ -52,7 +52,8 @@ func expectParses(t *testing.T, where, line string) {
 		t.Errorf("%s: %s: %s", where, line, result.Stderr)
 	} else if usage != nil {
 		// A word that is no command leaves the help of the group before it.
-		words := strings.Fields(regexp.MustCompile(` (-[lo]|--timeout) \S+| -[ijdb]\b`).ReplaceAllString(line, ""))
+		leadingFlags := regexp.MustCompile(` (-[lo]|--timeout) \S+| (-[ijdb]|--ssh)\b`)
+		words := strings.Fields(leadingFlags.ReplaceAllString(line, ""))
 		if known := len(strings.Fields(strings.TrimSuffix(usage[1], " [flags]"))); len(words) > known && words[known][0] != '-' {
 			t.Errorf("%s: %s: there is no command %s", where, line, words[known])
 		}

@@ -38,6 +38,7 @@ func (n *network) config(needed bool) (*config.Server, finding.List, error) {
 	if n.ignoreConfig {
 		n.configPath = ""
 	}
+	n.StoredConfig = !n.ignoreConfig && n.configPath == ""
 	cfg, findings, err := n.load(!n.ignoreConfig && (n.Live() || needed), nil)
 	return cfg, slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == config.CodeUnused }), err
 }
@@ -93,20 +94,24 @@ func (n *network) planCommand() *cobra.Command {
 			return nil, cli.Usagef("--multirail goes with --format stock; for Railyard's engines, fabric.multirail decides")
 		}
 		cfg, findings, err := n.config(true)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case findings.Err() != nil:
-		case len(cfg.Engines) == 0:
-			return nil, errors.New("no engines are configured; name a config with -o, or write one with `daos_server config generate`")
-		case engine >= uint(len(cfg.Engines)):
-			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0", engine, text.Count(len(cfg.Engines), "engine"))
-		case format == "env" && !oneEngine && len(cfg.Engines) > 1:
-			return nil, cli.Usagef("--format env is one engine's environment; name it with --engine")
 		}
 		h, err := n.one(cfg)
 		if err != nil {
 			return nil, err
+		}
+		h, findings = n.Configure(h, findings)
+		switch engines := len(h.Config.Engines); {
+		case findings.Err() != nil:
+		case engines == 0:
+			return nil, errors.New(
+				"no engines are configured; name a config with -o, or write one with `daos_server config generate`")
+		case engine >= uint(engines):
+			return nil, cli.Usagef("there is no engine %d: the config has %s, counted from 0",
+				engine, text.Count(engines, "engine"))
+		case format == "env" && !oneEngine && engines > 1:
+			return nil, cli.Usagef("--format env is one engine's environment; name it with --engine")
 		}
 		p, err := h.Plan(cmd.Context(), n.rescan)
 		if err != nil {
@@ -200,7 +205,7 @@ func (n *network) snapshotCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		facts, err := h.Everything(cmd.Context(), n.rescan)
+		facts, err := h.Snapshot(cmd.Context(), n.rescan)
 		if err != nil {
 			return nil, err
 		}

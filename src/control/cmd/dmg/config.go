@@ -14,7 +14,7 @@ import (
 
 func (a *app) configCommand() *cobra.Command {
 	var flags cli.GenerateFlags
-	cmd := a.command(&cobra.Command{
+	cmd := a.anyHostCommand(&cobra.Command{
 		Use:     "generate",
 		Aliases: []string{"gen"},
 		Short:   "Write one daos_server.yml that works on all the hosts",
@@ -22,18 +22,20 @@ func (a *app) configCommand() *cobra.Command {
 			"Unless -r names them, the first three hosts keep the system record; of two, the first.",
 		Example: "  dmg -l 'node[01-16]' config generate > daos_server.yml",
 	}, func(ctx context.Context, c cluster) (render.Result, error) {
-		first, digits, _ := net.SplitHostPort(c.Hosts[0])
+		servers := c.serverAddresses()
+		first, digits, _ := net.SplitHostPort(servers[0])
 		port, _ := strconv.ParseUint(digits, 10, 16)
 		options, err := flags.Options(uint16(port))
 		if err != nil {
 			return nil, err
 		}
 		if options.Replicas == nil {
-			options.Replicas = answer.DefaultReplicas(c.Hosts)
+			options.Replicas = answer.DefaultReplicas(servers)
 		}
 		hosts := c.Survey(ctx, c.Hosts)
 		// An interface has one name on all hosts, so one host's address is enough to tell the control network.
-		if len(hosts.Errors) == 0 {
+		// A login tells its own address.
+		if len(hosts.Errors) == 0 && !c.overSSH {
 			options.ControlAddresses, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", first)
 		}
 		config, err := answer.Generate(hosts, options)

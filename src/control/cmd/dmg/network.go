@@ -17,12 +17,12 @@ func (a *app) networkCommand() *cobra.Command {
 		Aliases: []string{"net"},
 		Short:   "Look at the fabric of many hosts",
 		Example: "  dmg -l 'node[01-16]' network scan\n  dmg network check",
-	}, a.scanCommand(), a.planCommand(), a.checkCommand(), a.testCommand())
+	}, a.scanCommand(), a.planCommand(), a.checkCommand(), a.snapshotCommand(), a.testCommand())
 }
 
 func (a *app) scanCommand() *cobra.Command {
 	var request answer.ScanRequest
-	cmd := a.command(&cobra.Command{
+	cmd := a.anyHostCommand(&cobra.Command{
 		Use:     "scan",
 		Short:   "List each host's providers, interfaces and device names; stock DAOS servers answer too",
 		Example: "  dmg -l 'node[01-16]' network scan -p ucx+all",
@@ -44,8 +44,9 @@ func (a *app) planCommand() *cobra.Command {
 		Short:   "Show what each host's engines were given, and where hosts differ",
 		Example: "  dmg -l 'node[01-16]' network plan",
 	}
+	a.addEngineFlags(cmd)
 	index := cmd.Flags().Int("engine", 0, "show only engine `N`, counted from 0")
-	return a.command(cmd, func(ctx context.Context, c cluster) (render.Result, error) {
+	return a.anyHostCommand(cmd, func(ctx context.Context, c cluster) (render.Result, error) {
 		var engine *int
 		if cmd.Flags().Changed("engine") {
 			engine = index
@@ -57,7 +58,7 @@ func (a *app) planCommand() *cobra.Command {
 
 func (a *app) checkCommand() *cobra.Command {
 	var ignored func() []finding.Code
-	cmd := a.command(&cobra.Command{
+	cmd := a.anyHostCommand(&cobra.Command{
 		Use:     "check",
 		Short:   "Find what would hang or slow the engines, and the hosts that are the odd ones out",
 		Example: "  dmg -l 'node[01-16]' network check",
@@ -66,6 +67,31 @@ func (a *app) checkCommand() *cobra.Command {
 		verdict.Ignore(ignored())
 		return render.Verdict(verdict), verdict.Err()
 	})
+	a.addEngineFlags(cmd)
 	ignored = cli.IgnoreFlag(cmd)
 	return cmd
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "snapshot",
+		Short: "Write each host's facts and fabric settings to a file, for daos_server's --snapshot",
+		Example: "  dmg --ssh -l 'node[01-16]' network snapshot --dir snapshots\n" +
+			"  daos_server network check --snapshot snapshots",
+	}
+	a.addEngineFlags(cmd)
+	dir := cmd.Flags().String("dir", "", "the `DIR` to write them in")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *dir == "" {
+			return cli.Usagef("name the folder with --dir")
+		}
+		return nil
+	}
+	return a.anyHostCommand(cmd, func(ctx context.Context, c cluster) (render.Result, error) {
+		files, err := c.SaveSnapshots(ctx, c.Hosts, *dir, render.WriteSnapshot)
+		if err != nil {
+			return nil, err
+		}
+		return render.HostFiles(files), files.Err()
+	})
 }

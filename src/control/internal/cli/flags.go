@@ -19,7 +19,7 @@ func ScanFlags(cmd *cobra.Command, request *answer.ScanRequest) {
 	cmd.Flags().StringVarP(&request.Provider, "provider", "p", "",
 		"list only this provider; \"all\" lists every one (default: the config's)")
 	cmd.Flags().BoolVarP(&request.Verbose, "verbose", "v", false, "also show the devices, and why anything was left out")
-	_ = cmd.RegisterFlagCompletionFunc("provider", completeProvider)
+	_ = cmd.RegisterFlagCompletionFunc("provider", CompleteProvider)
 }
 
 // IgnoreFlag adds --ignore to both programs' `network check`. The result gives its codes once the flags are parsed.
@@ -33,7 +33,8 @@ func IgnoreFlag(cmd *cobra.Command) func() []finding.Code {
 	}
 }
 
-func completeProvider(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+// CompleteProvider offers the names of providers to a shell.
+func CompleteProvider(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
 	for _, p := range provider.All() {
 		names = append(names, p.Name)
 	}
@@ -59,7 +60,7 @@ func (g *GenerateFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&g.interfaces, "interfaces", nil,
 		"give an engine to each of these `NAMES`, and use no other interface")
 	cmd.Flags().StringVar(&g.subnet, "subnet", "", "use only interfaces with an address in this `CIDR`")
-	_ = cmd.RegisterFlagCompletionFunc("net-provider", completeProvider)
+	_ = cmd.RegisterFlagCompletionFunc("net-provider", CompleteProvider)
 }
 
 // Options gives what the flags say, for servers on the given port.
@@ -69,15 +70,10 @@ func (g *GenerateFlags) Options(port uint16) (options generate.Options, err erro
 	if options.Replicas, err = hostlist.Expand(g.replicas, port); err != nil {
 		return options, UsageError{err}
 	}
-	for _, name := range g.interfaces {
-		name = strings.TrimSpace(name)
-		if name != "" && !slices.Contains(options.Interfaces, name) {
-			options.Interfaces = append(options.Interfaces, name)
-		}
-	}
+	options.Interfaces, err = InterfaceNames(g.interfaces)
 	switch {
-	case g.interfaces != nil && options.Interfaces == nil:
-		return options, Usagef("--interfaces needs at least one name, as in --interfaces ib0,ib1")
+	case err != nil:
+		return options, err
 	case g.subnet == "":
 		return options, nil
 	case options.Interfaces != nil:
@@ -89,4 +85,19 @@ func (g *GenerateFlags) Options(port uint16) (options generate.Options, err erro
 	}
 	options.Subnet = subnet.Masked()
 	return options, nil
+}
+
+// InterfaceNames tidies the value of --interfaces, which is nil if the flag was not given.
+func InterfaceNames(given []string) ([]string, error) {
+	var names []string
+	for _, name := range given {
+		name = strings.TrimSpace(name)
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if given != nil && names == nil {
+		return nil, Usagef("--interfaces needs at least one name, as in --interfaces ib0,ib1")
+	}
+	return names, nil
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
@@ -35,12 +33,8 @@ func newCollector[T any](room int) *collector[T] {
 	return &collector[T]{room: room, groups: map[[sha256.Size]byte]*answer.Group[T]{}, errors: answer.Errors{}}
 }
 
-// add keeps a host's answer. Two answers are equal if their messages are.
-func (c *collector[T]) add(host string, value T, message proto.Message) error {
-	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	if err != nil {
-		return err
-	}
+// add keeps a host's answer. Two answers are equal if their data is.
+func (c *collector[T]) add(host string, value T, data []byte) error {
 	key := sha256.Sum256(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -27,7 +27,11 @@ func gather[T any](ctx context.Context, c *Client, hosts []string, ask question[
 			if err != nil {
 				return err
 			}
-			return all.add(host, value, message)
+			data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+			if err != nil {
+				return err
+			}
+			return all.add(host, value, data)
 		})
 		if err != nil {
 			all.fail(host, err)

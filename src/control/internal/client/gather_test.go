@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
@@ -140,12 +139,12 @@ func TestEqualScansFoldWhateverTheirOrderAndSize(t *testing.T) {
 }
 
 func TestOnlyDifferentRepliesCountTowardsTheLimit(t *testing.T) {
-	all := newCollector[string](2 * proto.Size(devices("a")))
+	all := newCollector[string](2)
 	for i, c := range []struct {
 		reply string
 		want  error
 	}{{"a", nil}, {"a", nil}, {"b", nil}, {"c", errTooManyReplies}, {"b", nil}} {
-		if err := all.add(strconv.Itoa(i), c.reply, devices(c.reply)); !errors.Is(err, c.want) {
+		if err := all.add(strconv.Itoa(i), c.reply, []byte(c.reply)); !errors.Is(err, c.want) {
 			t.Errorf("reply %d gives %v", i, err)
 		}
 	}

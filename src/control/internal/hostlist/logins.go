@@ -32,7 +32,7 @@ func ExpandLogins(lists []string, controlPort uint16) ([]string, error) {
 
 func expandLogin(entry string, controlPort uint16, room int) ([]string, *Error) {
 	user := entry[:strings.LastIndexByte(entry, '@')+1] // a directory service's user may hold an @ too
-	if user == "@" || strings.HasPrefix(user, "-") || strings.Trim(user, nameLetters+"@") != "" || len(user) > maxName {
+	if strings.IndexAny(user, "@-") == 0 || strings.Trim(user, nameLetters+"@") != "" || len(user) > maxName {
 		return nil, &Error{Cause: fmt.Sprintf("%.40q is not a user's name", user), Fix: "write admin@node[1-4]"}
 	}
 	names, bad := expandEntry(entry[len(user):], room)
@@ -57,3 +57,12 @@ func expandLogin(entry string, controlPort uint16, room int) ([]string, *Error) 
 
 // LoginHost is a login's name without its user.
 func LoginHost(login string) string { return login[strings.LastIndexByte(login, '@')+1:] }
+
+// WithoutPorts gives the host of each host:port address.
+func WithoutPorts(addresses []string) []string {
+	hosts := make([]string, len(addresses))
+	for i, address := range addresses {
+		hosts[i], _, _ = net.SplitHostPort(address)
+	}
+	return hosts
+}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -62,25 +63,40 @@ func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error
 	if err != nil {
 		return check.Report{}, err
 	}
-	options := generate.Options{Provider: h.Config.Provider.V, ControlInterface: h.Config.ControlIface.V}
-	file, err := generate.Config([]*host.Facts{facts}, options)
-	if cause, ok := errors.AsType[finding.Finding](err); ok {
-		return check.Report{Assumed: true, Findings: finding.List{cause}}, nil
+	assumed, causes, err := h.assume(facts, generate.Options{})
+	if assumed == nil {
+		return check.Report{Assumed: true, Findings: causes}, err
 	}
-	if err != nil {
-		return check.Report{}, err
-	}
-	if causes := file.PassedOver[0]; causes != nil { // what was chosen instead is not worth judging
-		return check.Report{Assumed: true, Findings: causes}, nil
-	}
-	assumed, _ := config.ParseServer(config.Source{Data: []byte(file.Text), FileOnly: true})
 	report := h.judge(assumed, plan.Build(assumed, facts, nil))
 	report.Assumed = true
 	return report, nil
 }
 
+// assume gives the config that `config generate` would write for this host. Without one, the findings say why.
+func (h Host) assume(facts *host.Facts, options generate.Options) (*config.Server, finding.List, error) {
+	options.Provider = cmp.Or(options.Provider, h.Config.Provider.V)
+	options.ControlInterface = h.Config.ControlIface.V
+	options.ControlAddresses = facts.LoginAddresses()
+	file, err := generate.Config([]*host.Facts{facts}, options)
+	if cause, ok := errors.AsType[finding.Finding](err); ok {
+		return nil, finding.List{cause}, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if causes := file.PassedOver[0]; causes != nil { // what was chosen instead is not worth judging
+		return nil, causes, nil
+	}
+	assumed, _ := parseConfig(config.Source{Data: []byte(file.Text)})
+	return assumed, nil, nil
+}
+
 // Survey gathers what `config generate` needs: both libraries' offers, and the routes.
 func (h Host) Survey(ctx context.Context, fresh bool) (*host.Facts, error) {
 	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ), Libraries: bothLibraries}
-	return h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Tuning: true, Fresh: fresh})
+	facts, err := h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Tuning: true, Fresh: fresh})
+	if err != nil {
+		return nil, err
+	}
+	return withoutSecrets(facts), nil
 }

@@ -27,8 +27,9 @@ type Host struct {
 	Environ []string // for env_pass_through, and for the libraries if there are no engines
 	Facts   func(context.Context, probe.Request) (*host.Facts, error)
 
-	live     bool
-	counters *linkCounters // nil for a snapshot
+	live         bool
+	storedConfig string        // the fabric settings in its snapshot
+	counters     *linkCounters // nil for a snapshot
 }
 
 // Live is this machine.

@@ -15,12 +15,16 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Target is what a local command looks at: this host, unless it names a capture.
 type Target struct {
 	Snapshot string // a file, or a folder of them
 	Sysroot  string // a copy of a host's sys and proc/sys
+
+	// StoredConfig lets a snapshot that holds its host's fabric settings be judged by those.
+	StoredConfig bool
 }
 
 // Live reports whether the target is this host.
@@ -47,9 +51,19 @@ func (t Target) Open(cfg *config.Server) (Host, error) {
 	return Live(cfg, probe.ForCommand()), nil
 }
 
+// Configure gives a host the config that its snapshot holds, with the findings of reading that.
+// If there is none or it is not wanted, the host and the notes stay as they are.
+func (t Target) Configure(h Host, notes finding.List) (Host, finding.List) {
+	if t.StoredConfig && h.storedConfig != "" {
+		h.Config, notes = parseConfig(config.Source{Path: "the snapshot's config", Data: []byte(h.storedConfig)})
+	}
+	return h, notes
+}
+
 // Check judges every host of the target. Each is given the notes, which are the findings of reading the config.
 func (t Target) Check(ctx context.Context, cfg *config.Server, notes finding.List, fresh bool) (answer.Verdict, error) {
 	reports, err := askEach(t, cfg, func(h Host) (check.Report, error) {
+		h, notes := t.Configure(h, notes)
 		report, err := h.Check(ctx, fresh)
 		report.Machine = h.Name
 		report.Findings = slices.Concat(notes, report.Findings)
@@ -109,7 +123,7 @@ func snapshotFiles(dir string) ([]string, error) {
 	}
 	if files == nil {
 		return nil, fmt.Errorf(
-			"%s holds no snapshot; write one for each host with: daos_server network snapshot > HOST.json", dir)
+			"%s holds no snapshot; write one for each host with: dmg network snapshot --dir %s", dir, text.Shell(dir))
 	}
 	return files, nil
 }
@@ -122,6 +136,8 @@ func Captured(cfg *config.Server, facts *host.Facts) Host {
 		Config:  cfg,
 		Environ: facts.AnswerFor(nil).Env,
 		Facts:   func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil },
+
+		storedConfig: facts.Config,
 	}
 }
 

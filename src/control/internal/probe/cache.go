@@ -106,7 +106,11 @@ func digest[T any](value T) string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-func cacheFile(dir string, q question) string { return filepath.Join(dir, digest(q)+".json") }
+// cacheFile differs from host to host, since many may share one home.
+func cacheFile(dir string, q question) string {
+	hostname, _ := os.Hostname()
+	return filepath.Join(dir, digest([]string{hostname, digest(q)})+".json")
+}
 
 // load reads a cached entry. A file that another user could have written is not believed.
 func load(dir string, q question) (e entry) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
@@ -20,6 +21,8 @@ type network struct {
 	host  inspect.Host
 	plan  func(context.Context) (plan.Plan, error)
 	check func(context.Context) (check.Report, error)
+	// snapshot may be nil, for that of host.
+	snapshot func(context.Context) (*host.Facts, error)
 }
 
 func (n network) NetworkScan(ctx context.Context, request *ctl.NetworkScanReq) (*ctl.NetworkScanResp, error) {
@@ -42,8 +45,17 @@ func (n network) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckReply,
 	return rpc.ReportToProto(report), nil
 }
 
-func (n network) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.SnapshotReply, error) {
-	facts, err := n.host.Survey(ctx, false)
+func (n network) Snapshot(ctx context.Context, request *pb.SnapshotRequest) (*pb.SnapshotReply, error) {
+	var facts *host.Facts
+	var err error
+	switch {
+	case !request.GetWhole():
+		facts, err = n.host.Survey(ctx, false)
+	case n.snapshot != nil:
+		facts, err = n.snapshot(ctx)
+	default:
+		facts, err = n.host.Snapshot(ctx, false)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -591,6 +591,7 @@ func (x *Trait) GetSubject() string {
 
 type SnapshotRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Whole         bool                   `protobuf:"varint,1,opt,name=whole,proto3" json:"whole,omitempty"` // false: only what `config generate` needs
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,9 +626,16 @@ func (*SnapshotRequest) Descriptor() ([]byte, []int) {
 	return file_railyard_v1_network_proto_rawDescGZIP(), []int{8}
 }
 
+func (x *SnapshotRequest) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
 type SnapshotReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Document      []byte                 `protobuf:"bytes,1,opt,name=document,proto3" json:"document,omitempty"` // as `daos_server network snapshot` writes it, less what only checks need
+	Document      []byte                 `protobuf:"bytes,1,opt,name=document,proto3" json:"document,omitempty"` // as `daos_server network snapshot` writes it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -725,8 +733,9 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x12\x18\n" +
-	"\asubject\x18\x04 \x01(\tR\asubject\"\x11\n" +
-	"\x0fSnapshotRequest\"+\n" +
+	"\asubject\x18\x04 \x01(\tR\asubject\"'\n" +
+	"\x0fSnapshotRequest\x12\x14\n" +
+	"\x05whole\x18\x01 \x01(\bR\x05whole\"+\n" +
 	"\rSnapshotReply\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\fR\bdocument2\xc6\x01\n" +
 	"\aNetwork\x128\n" +

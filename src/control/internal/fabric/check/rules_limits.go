@@ -30,8 +30,14 @@ func memlock(s subject) finding.List {
 		severity, effect = finding.Info, "tcp needs none, but RDMA and stock DAOS do"
 	case s.Host.Tuning.MemlockExempt:
 		effect = "the kernel spares root, but RDMA would fail for another user or in a container"
-	case *limit <= 8<<20: // the usual defaults, which hardly hold the queues
+	case *limit <= 8<<20 && s.Host.Login == nil: // the usual defaults, which hardly hold the queues
 		severity = finding.Error
+	}
+	if s.Host.Login != nil {
+		return finding.List{finding.New(severity, CodeMemlock,
+			"this login may lock only %d KiB of memory (memlock), and the service may have another limit: %s",
+			*limit>>10, effect).
+			WithFix("for a test over ssh, add \"USER - memlock unlimited\" to /etc/security/limits.conf")}
 	}
 	return finding.List{finding.New(severity, CodeMemlock,
 		"engines may lock only %d KiB of memory (memlock): %s", *limit>>10, effect).

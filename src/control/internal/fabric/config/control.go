@@ -29,10 +29,11 @@ func (t *Transport) keys() keys {
 
 // Control is daos_control.yml, which dmg reads.
 type Control struct {
-	Name      string
-	Port      uint16   // of the hosts that name none
-	Hosts     []string // host:port
-	Transport Transport
+	Name       string
+	Port       uint16   // of the hosts that name none
+	Hosts      []string // host:port
+	HostsGiven bool     // by the file or a variable; otherwise Hosts is this host
+	Transport  Transport
 }
 
 // ParseControl reads dmg's config. It is usable unless a finding is an error.
@@ -46,5 +47,6 @@ func ParseControl(source Source) (*Control, finding.List) {
 		"hostlist": list(&hosts, oneLine),
 	}))
 	c.Hosts = d.hosts(hosts, c.Port)
+	c.HostsGiven = len(hosts) == 0 || hosts[0].Written()
 	return c, d.result()
 }

@@ -24,6 +24,9 @@ type Facts struct {
 	// RDMACMProblem says why this user cannot open /dev/infiniband/rdma_cm. It is empty if that works or is unknown.
 	RDMACMProblem string   `json:"rdma_cm_problem,omitempty"`
 	Answers       []Answer `json:"libraries,omitempty"`
+
+	Login  *Login `json:"login,omitempty"`  // set if `dmg --ssh` gathered the facts
+	Config string `json:"config,omitempty"` // in a snapshot: the fabric settings of daos_server.yml, without secrets
 }
 
 // Node is a NUMA node: /sys/devices/system/node/nodeN.

@@ -21,6 +21,7 @@ func Generate(hosts Set[*host.Facts], options generate.Options) (Config, error) 
 	var facts []*host.Facts
 	for _, group := range hosts.Groups {
 		facts = append(facts, group.Answer)
+		options.ControlAddresses = append(options.ControlAddresses, group.Answer.LoginAddresses()...)
 	}
 	file, err := generate.Config(facts, options)
 	if err != nil {

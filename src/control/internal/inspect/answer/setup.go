@@ -9,3 +9,6 @@ type Setup struct {
 	Provider   string
 	Interfaces []string
 }
+
+// ChoosesEngines reports whether no config is to be read.
+func (s Setup) ChoosesEngines() bool { return s.Provider != "" || len(s.Interfaces) > 0 }

@@ -1,0 +1,158 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+)
+
+// CodeChosen names the engines of a host that was given no config.
+const CodeChosen finding.Code = "engines-chosen"
+
+// Login is this machine as `dmg --ssh` asks it: with no server, and with the engines that a Setup says.
+type Login struct {
+	Host // with an empty config, unless it has a sound one
+
+	setup answer.Setup
+	notes finding.List // of reading the config
+}
+
+// NewLogin reads the config that setup calls for.
+func NewLogin(setup answer.Setup, prober *probe.Prober) Login {
+	cfg, notes := loginConfig(setup)
+	if notes.Err() != nil {
+		cfg, _ = parseConfig(config.Source{})
+	}
+	l := Login{Host: Live(cfg, prober), setup: setup, notes: notes}
+	l.Facts = func(ctx context.Context, request probe.Request) (*host.Facts, error) {
+		shared, err := prober.Facts(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		facts := *shared
+		facts.Login = &host.Login{Address: loginAddress()}
+		return &facts, nil
+	}
+	return l
+}
+
+func loginConfig(setup answer.Setup) (*config.Server, finding.List) {
+	switch {
+	case setup.ChoosesEngines():
+		return parseConfig(config.Source{})
+	case setup.ConfigPath != "":
+		return parseConfig(config.Source{Path: setup.ConfigPath, Data: setup.Config})
+	}
+	source, err := config.Open("", config.ServerPath)
+	// Going on without it would judge other engines than the host has.
+	if unreadable, ok := errors.AsType[finding.Finding](err); ok {
+		return nil, finding.List{unreadable.WithFix(
+			"log in as a user who may read it, give a copy with --server-config, or use -p and --interfaces")}
+	}
+	return parseConfig(source)
+}
+
+// loginAddress is this host's end of the ssh connection, if there is one.
+func loginAddress() netip.Addr {
+	const serverField = 2 // after the client's address and port
+	fields := strings.Fields(os.Getenv("SSH_CONNECTION"))
+	if len(fields) <= serverField {
+		return netip.Addr{}
+	}
+	address, _ := netip.ParseAddr(fields[serverField])
+	return address.Unmap().WithZone("")
+}
+
+// Plan plans the engines of the config or, without any, those that `config generate` would choose.
+func (l Login) Plan(ctx context.Context) (plan.Plan, error) {
+	h, notes, err := l.withEngines(ctx)
+	if err != nil || len(h.Config.Engines) == 0 {
+		return plan.Plan{Findings: notes}, err
+	}
+	p, err := h.Plan(ctx, false)
+	p.Findings = slices.Concat(notes, p.Findings)
+	return p, err
+}
+
+// Check judges the engines that Plan plans.
+func (l Login) Check(ctx context.Context) (check.Report, error) {
+	h, notes, err := l.withEngines(ctx)
+	if err != nil || len(h.Config.Engines) == 0 {
+		return check.Report{Findings: notes}, err
+	}
+	report, err := h.Check(ctx, false)
+	report.Findings = slices.Concat(notes, report.Findings)
+	return report, err
+}
+
+// Snapshot stores the config that was read or asked for, and none that was only assumed.
+func (l Login) Snapshot(ctx context.Context) (*host.Facts, error) {
+	h, notes := l.Host, l.notes
+	var err error
+	if l.setup.ChoosesEngines() {
+		h, notes, err = l.withEngines(ctx)
+	}
+	if err := cmp.Or(err, notes.Err()); err != nil {
+		return nil, err
+	}
+	return h.Snapshot(ctx, false)
+}
+
+// withEngines gives the host with the engines to judge. If it has none, the findings say why.
+func (l Login) withEngines(ctx context.Context) (Host, finding.List, error) {
+	h := l.Host
+	if len(h.Config.Engines) > 0 || l.notes.Err() != nil {
+		return h, l.notes, nil
+	}
+	facts, err := h.Everything(ctx, false)
+	if err != nil {
+		return h, nil, err
+	}
+	cfg, causes, err := h.assume(facts, generate.Options{Provider: l.setup.Provider, Interfaces: l.setup.Interfaces})
+	if cfg == nil {
+		return h, slices.Concat(l.notes, causes), err
+	}
+	h.Config = cfg
+	h.Facts = func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }
+	return h, slices.Concat(l.notes, finding.List{chosen(cfg, facts)}), nil
+}
+
+// chosen also names the interfaces that no engine uses, so that a verdict is not taken to cover them.
+func chosen(cfg *config.Server, facts *host.Facts) finding.Finding {
+	var used, unused []string
+	for _, e := range cfg.Engines {
+		used = append(used, e.Iface.V)
+	}
+	message := fmt.Sprintf("no config gave the engines, so they use %s on %s", cfg.Provider.V, strings.Join(used, " and "))
+	for _, port := range topology.Ports(plan.Build(cfg, facts, nil)) {
+		used = append(used, port.Interface)
+	}
+	isLogin := func(a host.Address) bool { return slices.Contains(facts.LoginAddresses(), a.Prefix.Addr()) }
+	for _, link := range facts.Interfaces {
+		addresses := link.Routable()
+		usable := len(addresses) > 0 && link.Class != host.ClassLoopback && !link.Overlay()
+		if usable && !slices.Contains(used, link.Name) && !slices.ContainsFunc(addresses, isLogin) {
+			unused = append(unused, link.Name)
+		}
+	}
+	if unused != nil {
+		message += fmt.Sprintf("; not judged: %.200s", strings.Join(unused, ", "))
+	}
+	return finding.New(finding.Info, CodeChosen, "%s", message).
+		WithFix("to judge others, use --interfaces and -p, or --server-config")
+}

@@ -112,7 +112,6 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 			applyFix(t, h, config, f)
 		}
 		h.Sh(t, fmt.Sprintf(awaitPort, "ACTIVE"))
-		expectCodes(t, check(t))
 	}
 	expectRails := func(t *testing.T, fabric string, second bool) {
 		t.Helper()
@@ -122,7 +121,7 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 		}
 	}
 
-	// Each step starts from the host as the one before left it.
+	// Each step starts where the one before ended, so its check also shows that the earlier findings are gone.
 	step := func(name string, run func(*testing.T)) {
 		if !t.Run(name, run) {
 			t.FailNow()
@@ -140,6 +139,7 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 	})
 	step("a rail is the management network", func(t *testing.T) {
 		repair(t, "ip route add default dev eth1", "rail-on-management")
+		expectCodes(t, check(t))
 		text, _ := os.ReadFile(config)
 		expectRails(t, regexp.MustCompile(`fabric: \{(.*)\}`).FindStringSubmatch(string(text))[1], false)
 	})

@@ -67,7 +67,7 @@ func TestImportsBetweenGroups(t *testing.T) {
 		"/engine":  {"/system/leader", "/system/member", "/system/store", "/nettest/coordinator", "/client"},
 		"/system":  {"/engine", "/nettest", "/probe", "/native", "/client"},
 		"/nettest": {"/system/leader", "/system/member", "/system/store", "/engine/runner"},
-		"/probe":   {"/engine", "/system", "/nettest", "/rpc", "/inspect", wire},
+		"/probe":   {"/fabric/plan", "/engine", "/system", "/nettest", "/rpc", "/inspect", wire},
 		"/inspect": {"/engine", "/system/leader", "/system/member", "/rpc", "/client", wire},
 		"/render":  {"/client", "/rpc", wire},
 		"/cli":     {"/client", "/rpc", wire},

@@ -49,7 +49,7 @@ func AnswerIfAsked() {
 		return
 	}
 	syscall.CloseOnExec(replyFD)
-	time.AfterFunc(deadline+time.Second, func() { os.Exit(1) }) // should the parent be gone
+	time.AfterFunc(deadline+time.Second, func() { os.Exit(1) }) // in case the parent is gone
 	ask := ofi.Probe
 	if provider.Library(os.Args[1]) == provider.UCX {
 		ask = ucx.Probe

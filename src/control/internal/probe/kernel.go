@@ -51,7 +51,7 @@ func nodeProblem(name string) string {
 	return ""
 }
 
-// dump repeats a netlink listing that a change interrupted. On a host that never holds still, the last one must do.
+// dump repeats a netlink listing that a change interrupted. After ten tries it takes what it got.
 func dump[T any](list func() ([]T, error)) ([]T, error) {
 	for attempt := 1; ; attempt++ {
 		items, err := list()
@@ -102,9 +102,13 @@ func Links() ([]host.Interface, error) {
 	return interfaces, nil
 }
 
+// classes are by netlink's names for them.
+var classes = map[string]host.Class{
+	"ether": host.ClassEthernet, "infiniband": host.ClassInfiniBand, "loopback": host.ClassLoopback,
+}
+
 func describe(link netlink.Link) host.Interface {
 	attrs := link.Attrs()
-	classes := map[string]host.Class{"ether": host.ClassEthernet, "infiniband": host.ClassInfiniBand, "loopback": host.ClassLoopback}
 	i := host.Interface{Name: text.Valid(attrs.Name), Class: classes[attrs.EncapType], State: host.LinkUp, MTU: attrs.MTU}
 	if kind := link.Type(); kind == "tuntap" {
 		i.Kind = "tun"

@@ -11,14 +11,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 )
 
 // Request says how much of the host a caller needs.
 type Request struct {
-	Questions []plan.Question
+	Questions []provider.Question
 	Settings  bool // also the libraries' variables, for a plan
 	Tuning    bool // also what only the checks judge
 	Fresh     bool // ask the libraries even if nothing has changed
@@ -28,7 +27,7 @@ type Request struct {
 // asked again when anything that could change its answer has changed.
 type Prober struct {
 	dir       string        // of the cache between processes; empty for none
-	headStart time.Duration // of a child over the next, unless it ends sooner
+	headStart time.Duration // how long a child runs alone before the next one starts
 	takeTurns bool          // with other processes that use dir, so that only one of them asks a library
 
 	turn    *semaphore.Weighted // guards the maps
@@ -65,7 +64,8 @@ func InFolder(dir string) *Prober {
 }
 
 // ForServer returns a Prober that keeps answers in memory and runs one child at a time.
-// Only one that seems to hang gets company, so that two such end within dmg's default timeout.
+// It starts a second child once the first has run for 1.5 s. If both libraries hang, their deadlines then overlap,
+// and the scan still ends within dmg's default timeout.
 func ForServer() *Prober {
 	return &Prober{
 		headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1),
@@ -110,7 +110,8 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 		answers[i].Env = asked.Env
 		for _, library := range asked.Libraries {
 			j := &job{question: question{library, asked.Env, request.Settings}}
-			if j.entry = p.recall(j.question); request.Fresh || !j.entry.valid(world) {
+			j.entry = p.recall(j.question)
+			if request.Fresh || !j.entry.valid(world) {
 				unanswered = append(unanswered, j)
 			}
 			if library == provider.UCX {
@@ -146,7 +147,7 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 	if err := children.Wait(); err != nil {
 		return nil, err
 	}
-	// An answer from a host that was changing fits no state of it.
+	// Answers are not kept if the host changed while they were gathered.
 	if len(unanswered) > 0 && !changes.seen() && portsSteady(facts, world) {
 		for _, j := range unanswered {
 			p.answers[digest(j.question)] = j.entry

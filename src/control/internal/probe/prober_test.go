@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
@@ -19,7 +18,7 @@ func TestMain(m *testing.M) {
 }
 
 func askUCX(env ...string) Request {
-	return Request{Questions: []plan.Question{{Env: env, Libraries: []provider.Library{provider.UCX}}}}
+	return Request{Questions: []provider.Question{{Env: env, Libraries: []provider.Library{provider.UCX}}}}
 }
 
 func TestEachEnvironmentGetsItsOwnAnswer(t *testing.T) {
@@ -29,7 +28,8 @@ func TestEachEnvironmentGetsItsOwnAnswer(t *testing.T) {
 	request.Questions = append(request.Questions, askUCX("LD_LIBRARY_PATH="+broken).Questions...)
 	facts, err := prober.Facts(t.Context(), request)
 	must(t, err)
-	if sound := facts.Answers[0].UCX; sound.Failure != "" || !sound.Absent && sound.Version == "" || facts.Answers[0].Libfabric != nil {
+	sound := facts.Answers[0].UCX
+	if sound.Failure != "" || !sound.Absent && sound.Version == "" || facts.Answers[0].Libfabric != nil {
 		t.Errorf("want UCX alone, absent or with a version; got %+v", facts.Answers[0])
 	}
 	if facts.Answers[1].UCX.Failure == "" {
@@ -55,8 +55,10 @@ func TestACallerThatGivesUpLeavesNoFailureBehind(t *testing.T) {
 
 func TestStrangerIsAnUnusedHostAddress(t *testing.T) {
 	own := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
-	for subnet, want := range map[string]string{"10.0.0.0/24": "10.0.0.3", "10.0.0.0/30": "invalid IP", "10.0.0.1/32": "invalid IP"} {
-		if got := stranger(netip.MustParsePrefix(subnet), own).String(); got != want {
+	for subnet, want := range map[string]string{
+		"10.0.0.0/24": "10.0.0.3", "10.0.0.0/30": "invalid IP", "10.0.0.1/32": "invalid IP",
+	} {
+		if got := unusedAddress(netip.MustParsePrefix(subnet), own).String(); got != want {
 			t.Errorf("in %s: got %s, want %s", subnet, got, want)
 		}
 	}

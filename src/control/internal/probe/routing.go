@@ -116,18 +116,20 @@ func convertRule(r netlink.Rule) host.Rule {
 func readRoutes(names map[int]string) ([]host.Route, error) {
 	var routes []host.Route
 	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-	err := netlink.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+	collect := func(r netlink.Route) bool {
 		if route, ok := convertRoute(r, names); ok {
 			routes = append(routes, route)
 		}
 		return len(routes) <= maxRoutes
-	})
+	}
+	err := netlink.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, collect)
 	return routes, err
 }
 
 // convertRoute reports false for a route that no packet to a peer can take.
 func convertRoute(r netlink.Route, names map[int]string) (host.Route, bool) {
-	route := host.Route{Table: r.Table, To: prefixOf(r.Dst), Metric: r.Priority, Connected: r.Protocol == unix.RTPROT_KERNEL}
+	route := host.Route{Table: r.Table, To: prefixOf(r.Dst), Metric: r.Priority}
+	route.Connected = r.Protocol == unix.RTPROT_KERNEL
 	isIP := r.Family == netlink.FAMILY_V4 || r.Family == netlink.FAMILY_V6
 	if !isIP || r.Table == unix.RT_TABLE_LOCAL || r.Tos != 0 || !host.Routable(route.To.Addr()) {
 		return route, false

@@ -38,7 +38,7 @@ func egress(links []host.Interface) map[netip.Addr]string {
 	}
 	leaves, names := map[netip.Addr]string{}, map[int]string{}
 	for subnet, own := range sharers {
-		peer := stranger(subnet, own)
+		peer := unusedAddress(subnet, own)
 		if len(own) < 2 || !peer.IsValid() {
 			continue
 		}
@@ -59,8 +59,8 @@ func egress(links []host.Interface) map[netip.Addr]string {
 	return leaves
 }
 
-// stranger is an address of subnet that is not ours. Nothing is sent to it.
-func stranger(subnet netip.Prefix, own []netip.Addr) netip.Addr {
+// unusedAddress is an address of subnet that is not ours. Nothing is sent to it.
+func unusedAddress(subnet netip.Prefix, own []netip.Addr) netip.Addr {
 	taken := map[netip.Addr]bool{}
 	for _, addr := range own {
 		taken[addr] = true

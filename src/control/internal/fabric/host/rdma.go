@@ -66,18 +66,22 @@ func readPorts(root dir) (ports []*sysfsPort, portless []string) {
 // markNVSwitchBridges finds the ConnectX cards through which a GPU board manages its NVSwitches. Only some functions
 // of such a card say so in their vital product data, so the mark spreads to the others.
 func markNVSwitchBridges(devices dir, ports []*sysfsPort) {
-	bridges := map[string]bool{} // by slot
+	slots, cards := map[string]bool{}, map[GUID]bool{}
 	for _, p := range ports {
 		hw := p.Hardware
-		if p.LinkLayer != InfiniBand || hw.Vendor != VendorMellanox || hw.Virtual() || bridges[hw.Slot()] {
+		if p.LinkLayer != InfiniBand || hw.Vendor != VendorMellanox || hw.Virtual() || slots[hw.Slot()] {
 			continue
 		}
 		vpd, err := devices.sub(hw.Path).read("vpd")
-		bridges[hw.Slot()] = strings.Contains(vpd, "SMDL=SW_MNG")
 		p.VPDUnreadable = err != nil && !errors.Is(err, fs.ErrNotExist)
+		if strings.Contains(vpd, "SMDL=SW_MNG") {
+			slots[hw.Slot()] = true
+			cards[p.SystemGUID] = p.SystemGUID != "" && p.SystemGUID != ZeroGUID
+		}
 	}
 	for _, p := range ports {
-		p.NVSwitchBridge = bridges[p.Hardware.Slot()]
+		// In a virtual machine, each function may have a slot of its own.
+		p.NVSwitchBridge = slots[p.Hardware.Slot()] || cards[p.SystemGUID]
 	}
 }
 

@@ -191,3 +191,13 @@ func FuzzSysfs(f *testing.F) {
 		roundTrip(t, facts)
 	})
 }
+
+func TestEveryFunctionOfAnNVSwitchBridgeIsMarked(t *testing.T) {
+	const guid = "sys_image_guid=0c42:a103:0000:0009"
+	h := synthetic.TwoRails().NVSwitchBridge("z0", "z1").IB("z2", "", 0, "").Set("z1", guid).Set("z2", guid)
+	for _, port := range h.Facts().Ports {
+		if port.NVSwitchBridge != strings.HasPrefix(port.ID.Device, "z") {
+			t.Errorf("%s has NVSwitchBridge %v", port.ID, port.NVSwitchBridge)
+		}
+	}
+}

@@ -29,6 +29,8 @@ func TestSoftRoCE(t *testing.T) {
 	}{
 		{"scan", g.testScan},
 		{"rails", g.testRails},
+		{"puts and gets", g.testPutsAndGets},
+		{"CaRT", g.testCaRT},
 		{"libfabric", g.testLibfabric},
 		{"registration", g.testRegistration},
 		{"binding", g.testBinding},
@@ -153,7 +155,7 @@ func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {
 		vlan   int
 	}{
 		{"both with a class", engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: "traffic_class: 160"}, [2]bool{true, true}, 160, 0},
-		{"one", engineConfig{Provider: "ucx+all", Iface: "eth1", Fabric: "multirail: false"}, [2]bool{false, true}, ucxDefaultClass, 0},
+		{"one", engineConfig{Provider: "ucx+all", Iface: "eth1", Fabric: "multirail: false, traffic_class: none"}, [2]bool{false, true}, 0, 0},
 		{"both on a VLAN", engineConfig{Provider: "ucx+rc_verbs", Iface: "eth0.100"}, [2]bool{true, true}, ucxDefaultClass, 100},
 		{"both with datagrams", engineConfig{Provider: "ucx+ud", Iface: "eth0"}, [2]bool{true, true}, ucxDefaultClass, 0},
 	} {

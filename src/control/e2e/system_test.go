@@ -41,7 +41,7 @@ func TestHostsMustAgree(t *testing.T) {
 	for _, other := range [][2]string{
 		{settings("30", key, size), "CRT_TIMEOUT is 30 here and 60 in the system"},
 		{settings("60", otherKey, size), "auth_key is digest"},
-		{settings("60", key, size+", UCX_IB_TRAFFIC_CLASS=106"), "UCX_IB_TRAFFIC_CLASS is 106 here and unset in the system"},
+		{settings("60", key, size+", FI_OFI_RXM_USE_RNDV_WRITE=1"), "FI_OFI_RXM_USE_RNDV_WRITE is 1 here and unset"},
 		{larger, "FI_OFI_RXM_BUFFER_SIZE is 32768"},
 	} {
 		odd.restart(t, other[0])

@@ -79,7 +79,8 @@ func (g cabledGuests) testScan(t *testing.T, libs testbed.Libraries) {
 
 func (g cabledGuests) testPortDown(t *testing.T, libs testbed.Libraries) {
 	setPort := func(state, portState string) {
-		g.client.Sh(t, fmt.Sprintf("ip link set eth1 %s; until rdma link show rxe1/1 | grep -q 'state %s'; do :; done", state, portState))
+		const script = "ip link set eth1 %s; until rdma link show rxe1/1 | grep -q 'state %s'; do :; done"
+		g.client.Sh(t, fmt.Sprintf(script, state, portState))
 	}
 	setPort("down", "DOWN")
 	defer setPort("up", "ACTIVE")
@@ -89,9 +90,12 @@ func (g cabledGuests) testPortDown(t *testing.T, libs testbed.Libraries) {
 	}
 }
 
+// captures are the packets on each of the two rails.
+type captures [2][]testbed.Packet
+
 // exchange runs a tool on both guests with nothing but each one's plan, and
 // returns the client's packet counts and the captures of the two rails.
-func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool ...string) (sent [2]int, wire [2][]testbed.Packet) {
+func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool ...string) (sent [2]int, wire captures) {
 	t.Helper()
 	server := g.server.Start(t, only(config.plan(t, g.server.Host), tool...)...)
 	clientEnv := config.plan(t, g.client.Host)
@@ -118,7 +122,7 @@ func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool
 }
 
 // expectMarks fails unless each packet, other than the connection manager's, has the class and VLAN.
-func expectMarks(t *testing.T, wire [2][]testbed.Packet, class uint8, vlan int) {
+func expectMarks(t *testing.T, wire captures, class uint8, vlan int) {
 	t.Helper()
 	packets := slices.DeleteFunc(slices.Concat(wire[:]...), func(p testbed.Packet) bool { return p.QueuePair == 1 })
 	if len(packets) == 0 {
@@ -139,10 +143,11 @@ func expectMarks(t *testing.T, wire [2][]testbed.Packet, class uint8, vlan int) 
 // perftestPackets is what perftest sends: 4 MiB, in Soft-RoCE's packets of 1 KiB.
 const perftestPackets = 4096
 
-func (g cabledGuests) perftest(t *testing.T, libs testbed.Libraries, config engineConfig) (sent [2]int, wire [2][]testbed.Packet) {
+func (g cabledGuests) perftest(t *testing.T, libs testbed.Libraries, config engineConfig) ([2]int, captures) {
 	t.Helper()
 	config.Env = libs.Env()
-	return g.exchange(t, config, perftestPort, libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1")
+	tool := []string{libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1"}
+	return g.exchange(t, config, perftestPort, tool...)
 }
 
 func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {
@@ -154,10 +159,16 @@ func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {
 		class  uint8
 		vlan   int
 	}{
-		{"both with a class", engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: "traffic_class: 160"}, [2]bool{true, true}, 160, 0},
-		{"one", engineConfig{Provider: "ucx+all", Iface: "eth1", Fabric: "multirail: false, traffic_class: none"}, [2]bool{false, true}, 0, 0},
-		{"both on a VLAN", engineConfig{Provider: "ucx+rc_verbs", Iface: "eth0.100"}, [2]bool{true, true}, ucxDefaultClass, 100},
-		{"both with datagrams", engineConfig{Provider: "ucx+ud", Iface: "eth0"}, [2]bool{true, true}, ucxDefaultClass, 0},
+		{
+			"both with a class",
+			engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: "traffic_class: 160"}, bothRails, 160, 0,
+		},
+		{
+			"one without a class",
+			engineConfig{Provider: "ucx+all", Iface: "eth1", Fabric: "multirail: false, traffic_class: none"}, ownRail, 0, 0,
+		},
+		{"both on a VLAN", engineConfig{Provider: "ucx+rc_verbs", Iface: "eth0.100"}, bothRails, ucxDefaultClass, 100},
+		{"both with datagrams", engineConfig{Provider: "ucx+ud", Iface: "eth0"}, bothRails, ucxDefaultClass, 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			sent, wire := g.perftest(t, libs, tc.config)
@@ -200,7 +211,8 @@ func (g cabledGuests) testLibfabric(t *testing.T, libs testbed.Libraries) {
 	}
 
 	const pingpongPort = 47592
-	sent, wire := g.exchange(t, config, pingpongPort, libs.Tool(t, "fi_pingpong"), "-e", "rdm", "-c", "-S", "65536", "-I", "8")
+	tool := []string{libs.Tool(t, "fi_pingpong"), "-e", "rdm", "-c", "-S", "65536", "-I", "8"}
+	sent, wire := g.exchange(t, config, pingpongPort, tool...)
 	if sent[0] != 0 || sent[1] < 8*64 {
 		t.Errorf("the rails sent %v packets, want at least 512, all on the second", sent)
 	}
@@ -213,7 +225,8 @@ func (g cabledGuests) testRegistration(t *testing.T, libs testbed.Libraries) {
 		auto = "4G"
 	}
 	for setting, want := range map[string]string{"auto": auto, "on": "4G", "off": "inf"} {
-		env := engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: "multithreaded_registration: " + setting, Env: libs.Env()}.plan(t, g.client.Host)
+		key := "multithreaded_registration: " + setting
+		env := engineConfig{Provider: "ucx+all", Iface: "eth0", Fabric: key, Env: libs.Env()}.plan(t, g.client.Host)
 		settings := g.client.Must(t, only(env, libs.Tool(t, "ucx_info"), "-c")...)
 		if got := regexp.MustCompile(`UCX_IB_REG_MT_THRESH=.*`).FindString(settings); got != "UCX_IB_REG_MT_THRESH="+want {
 			t.Errorf("with %s, UCX reports %q, want %s", setting, got, want)
@@ -229,8 +242,10 @@ func (g cabledGuests) testBinding(t *testing.T, libs testbed.Libraries) {
 	if libs.Current() {
 		node = 1
 	}
-	report := []string{"sh", "-c", `echo bound $(grep Cpus_allowed_list /proc/self/status) $(grep -om1 'prefer:[0-9]*' /proc/self/numa_maps); exec sleep 1000`}
-	server := engineConfig{Provider: "ucx+all", Iface: "eth" + strconv.Itoa(node), Env: libs.Env(), Command: report}.start(t, g.client.Host)
+	report := []string{"sh", "-c", `echo bound $(grep Cpus_allowed_list /proc/self/status) \
+		$(grep -om1 'prefer:[0-9]*' /proc/self/numa_maps); exec sleep 1000`}
+	config := engineConfig{Provider: "ucx+all", Iface: "eth" + strconv.Itoa(node), Env: libs.Env(), Command: report}
+	server := config.start(t, g.client.Host)
 	server.WaitForOutput(t, fmt.Sprintf("bound Cpus_allowed_list: %d prefer:%[1]d", node))
 }
 
@@ -243,7 +258,7 @@ func TestLibfabricKnowsTheEFASettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	config := engineConfig{Provider: "ofi+efa", Iface: "rdmap0s6"}.write(t)
-	env := node.Must(t, testbed.Server(t), "network", "plan", "--sysroot", sysroot, "-o", config, "--engine", "0", "--format", "env")
+	env := node.Must(t, testbed.Server(t), "network", "plan", "--sysroot", sysroot, "-o", config, "--format", "env")
 	planned := regexp.MustCompile(`(?m)^FI_\w+`).FindAllString(env, -1)
 	if !slices.Contains(planned, "FI_EFA_USE_UNSOLICITED_WRITE_RECV") {
 		t.Errorf("the plan is:\n%s", env)

@@ -12,7 +12,8 @@ import (
 
 func TestTrafficClass(t *testing.T) {
 	roce := func(first, second string) *host.Facts {
-		return current(synthetic.TwoRoCERails().Set("mlx5_0", "tc/1/traffic_class="+first).Set("mlx5_1", "tc/1/traffic_class="+second))
+		const file = "tc/1/traffic_class="
+		return current(synthetic.TwoRoCERails().Set("mlx5_0", file+first).Set("mlx5_1", file+second))
 	}
 	const g160, g0, rules = "Global tclass=160", "Global tclass=0", "dst_ip=1.1.1.0/24,tclass=16"
 	class := func(provider, value string, env ...string) string {
@@ -130,21 +131,21 @@ func TestTrafficClass(t *testing.T) {
 		},
 		{
 			name: "a number with tcp", facts: noFile, config: class("ucx+tcp", "160"),
-			findings: []expected{{finding.Error, CodeUnhonoured, "needs UCX on RoCE"}},
+			findings: []expected{{finding.Error, CodeUnsupported, "needs UCX on RoCE"}},
 		},
 		{
 			name: "libfabric without the rdma_cm folder", facts: noFile, config: class("ofi+verbs", "160"),
 			findings: []expected{
-				{finding.Warning, CodeUnhonoured, "echo 160 > /sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos"},
+				{finding.Warning, CodeUnsupported, "echo 160 > /sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos"},
 			},
 		},
 		{
 			name: "libfabric on a capture", facts: synthetic.TwoRoCERails().Facts(), config: class("ofi+verbs", "160"),
-			findings: []expected{{finding.Warning, CodeUnhonoured, "unknown"}},
+			findings: []expected{{finding.Warning, CodeUnsupported, "unknown"}},
 		},
 		{
 			name: "libfabric under another class", facts: roce(g0, g0), config: class("ofi+verbs", "160"),
-			findings: []expected{{finding.Error, CodeUnhonoured, "class 0, not 160"}},
+			findings: []expected{{finding.Error, CodeUnsupported, "class 0, not 160"}},
 		},
 		{
 			name: "libfabric under rdma_cm's class", facts: viaCM, config: class("ofi+verbs", "160"),

@@ -16,7 +16,8 @@ func ClientEnv(cfg *config.Server) (env []string) {
 	return env
 }
 
-// sharedWithClients reports whether clients must have the engines' value. A client may have its own timeout, as in DAOS.
+// sharedWithClients reports whether clients must have the engines' value.
+// A client may have its own timeout, as in DAOS.
 func sharedWithClients(name string) bool {
 	s := settingFor(name)
 	return s != nil && s.shared != nil && name != timeoutVariable
@@ -32,8 +33,7 @@ func (p *Plan) checkClients(env []config.EnvVar) {
 		value, err := s.canonical(v.Value)
 		switch {
 		case err != nil:
-			p.Findings.Add(finding.New(finding.Error, CodeBadValue, "%s cannot be %.60q", v.Name, v.Value).
-				At(v.At).WithFix("write %v", err))
+			p.Findings.Add(invalidValue(Variable{Name: v.Name, Value: v.Value, At: v.At}, err))
 		case !sharedWithClients(v.Name), s.shared(value) == p.Contract[field], value == p.Engines[0].Lookup(v.Name):
 		case v.Name == ucxClass && value == "auto": // which leaves the choice to the system
 		default:

@@ -49,36 +49,42 @@ func (e *draft) planDAOSEngine() {
 }
 
 func (e *draft) checkDAOSEngine() {
-	refuse := func(at finding.Position, fix, format string, args ...any) {
-		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses, format, args...).At(at).WithFix("%s", fix))
-	}
 	if e.provider.NotInStock {
-		refuse(e.Config.Provider.At, "write the provider that `daos_server config generate --stock` chooses",
-			"daos_engine does not have the provider %s", e.provider.Name)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine does not have the provider %s", e.provider.Name).
+			At(e.Config.Provider.At).WithFix("write the provider that `daos_server config generate --stock` chooses"))
 	}
 	if e.Fabric.Link.Kind == provider.BarePort {
-		refuse(e.Config.Iface.At, "name an interface with an IP address in fabric_iface",
-			"daos_engine needs an IP interface, and %s is an RDMA port without one", e.Fabric.Link.Name)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine needs an IP interface, and %s is an RDMA port without one", e.Fabric.Link.Name).
+			At(e.Config.Iface.At).WithFix("name an interface with an IP address in fabric_iface"))
 	}
 	if v := e.env[AuthKeyVariable]; usesLibfabric(e) && (v.Value != "" || e.Config.AuthKey.Written()) {
-		refuse(cmp.Or(v.At, e.Config.AuthKey.At), "remove it",
-			"daos_engine does not start with fabric_auth_key and %s", e.provider.Name)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine does not start with fabric_auth_key and %s", e.provider.Name).
+			At(cmp.Or(v.At, e.Config.AuthKey.At)).WithFix("remove it"))
 	}
 	name := e.cfg.Name
 	unprintable := strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' })
 	if len(name) > maxDAOSName || unprintable || strings.ContainsAny(name, ";\"'`\\") {
-		refuse(e.Config.Kind.At, "use up to 15 ASCII characters in `name`, without quotes, semicolons or backslashes",
-			"daos_engine does not take the system name %.60q", name)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses, "daos_engine does not take the system name %.60q", name).
+			At(e.Config.Kind.At).WithFix("use up to 15 ASCII characters in `name`, without quotes, semicolons or backslashes"))
 	}
 	v := e.env["D_PORT"]
 	if port, _ := strconv.Atoi(v.Value); port+config.DAOSEnginePorts-1 > math.MaxUint16 {
-		refuse(v.At, "set a lower fabric_iface_port", "daos_engine listens on %d ports in a row", config.DAOSEnginePorts)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine listens on %d ports in a row", config.DAOSEnginePorts).
+			At(v.At).WithFix("set a lower fabric_iface_port"))
 	}
 	if v := e.env[pmemVariable]; !strings.Contains(v.Value, noShutdownState) {
-		refuse(v.At, "remove sds.at_create from it", "daos_engine aborts unless %s has %s", v.Name, noShutdownState)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine aborts unless %s has %s", v.Name, noShutdownState).
+			At(v.At).WithFix("remove sds.at_create from it"))
 	}
 	v = e.env[stackVariable]
 	if size, _ := strconv.Atoi(v.Value); usesUCX(e) && size < ucxStackSize {
-		refuse(v.At, "remove it", "daos_engine crashes with UCX unless %s is at least %d", v.Name, ucxStackSize)
+		e.findings.Add(finding.New(finding.Error, CodeDAOSRefuses,
+			"daos_engine crashes with UCX unless %s is at least %d", v.Name, ucxStackSize).
+			At(v.At).WithFix("remove it"))
 	}
 }

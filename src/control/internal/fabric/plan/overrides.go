@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,13 +16,16 @@ var reserved = []string{"RAILYARD_RANK", "RAILYARD_IP", "RAILYARD_PEERS", "RAILY
 
 // oldNames are the variables of DAOS before 2.6, which no engine reads any more.
 var oldNames = map[string]string{
-	"CRT_PHY_ADDR_STR": "use D_PROVIDER, which the provider key sets", "OFI_INTERFACE": "use D_INTERFACE, which fabric_iface sets",
-	"OFI_PORT": "use D_PORT, which fabric_iface_port sets", "OFI_DOMAIN": "use D_DOMAIN, which the plan derives",
+	"CRT_PHY_ADDR_STR":   "use D_PROVIDER, which the provider key sets",
+	"OFI_INTERFACE":      "use D_INTERFACE, which fabric_iface sets",
+	"OFI_PORT":           "use D_PORT, which fabric_iface_port sets",
+	"OFI_DOMAIN":         "use D_DOMAIN, which the plan derives",
 	"CRT_CTX_SHARE_ADDR": "remove it: the feature is gone",
 }
 
 var variablePrefix = map[provider.Library]string{provider.UCX: "UCX_", provider.Libfabric: "FI_"}
 
+// givenVariables are the engine's env_vars, over what env_pass_through takes from environ.
 func givenVariables(engine config.Engine, environ []string) map[string]Variable {
 	given, inherited := map[string]Variable{}, parseEnviron(environ)
 	for _, name := range engine.PassThrough {
@@ -46,85 +48,128 @@ func parseEnviron(environ []string) map[string]Variable {
 	return variables
 }
 
-// admit puts a given value in its canonical form, and drops one that is wrong on any host.
-func (e *draft) admit(v Variable) {
-	if fix, old := oldNames[v.Name]; old {
-		e.warn(CodeOldName, v.At, "%s is a variable of DAOS before 2.6, and has no effect", v.Name).fix("%s", fix)
-	}
-	if upper := strings.ToUpper(v.Name); upper != v.Name && (settingFor(upper) != nil || strings.HasPrefix(upper, "UCX_") || strings.HasPrefix(upper, "FI_")) {
-		e.warn(CodeUnknownName, v.At, "%s has no effect: the names of variables are in upper case", v.Name).fix("write %s", upper)
-	}
-	if slices.Contains(reserved, v.Name) {
-		e.fail(CodeBadValue, v.At, "%s is set by the server for each engine", v.Name).fix("remove it")
-	}
-	s := settingFor(v.Name)
-	if s == nil {
-		return
-	}
-	delete(e.given, v.Name)
-	value, err := s.canonical(v.Value)
-	if err != nil {
-		bad := finding.New(finding.Error, CodeBadValue, "%s cannot be %.60q", v.Name, v.Value)
-		if v.Secret() {
-			bad.Message = "the value of " + v.Name + " is not valid"
+// give records a value of the user's in its canonical form. It reports and drops one that is wrong on any host.
+func (e *draft) give(v Variable) (accepted bool) {
+	e.checkName(v)
+	if s := settingFor(v.Name); s != nil {
+		value, err := s.canonical(v.Value)
+		if err != nil {
+			e.findings.Add(invalidValue(v, err))
+			return false
 		}
-		if v.Origin == FromUCXConf {
-			bad.Message += " (from a ucx.conf)"
+		if e.contradictsKey(s, v, value) {
+			return false
 		}
-		e.findings.Add(bad.At(v.At).WithFix("write %v", err))
-		return
-	}
-	if key := s.keyValue(e); key.Written() && v.Origin != FromUCXConf && !s.agree(value, key.V) {
-		shown := v.Name + "=" + v.Value
-		if v.Secret() {
-			shown = v.Name
+		v.Value = value
+		if v.Origin != FromUCXConf && s.refuses != nil && s.refuses(e, v) {
+			return false
 		}
-		e.fail(CodeContradiction, v.At, "%s in %s contradicts %s at %s", shown, v.Reason, s.key, key.At).fix("remove one of the two")
-		return
 	}
-	if v.Value = value; v.Origin == FromUCXConf || s.refuses == nil || !s.refuses(e, v) {
-		e.given[v.Name] = v
+	e.given[v.Name] = v
+	return true
+}
+
+// invalidValue reports a value that its setting's syntax refused with err.
+func invalidValue(v Variable, err error) finding.Finding {
+	bad := finding.New(finding.Error, CodeBadValue, "%s cannot be %.60q", v.Name, v.Value)
+	if v.Secret() {
+		bad.Message = "the value of " + v.Name + " is not valid"
+	}
+	if v.Origin == FromUCXConf {
+		bad.Message += " (from a ucx.conf)"
+	}
+	return bad.At(v.At).WithFix("write %v", err)
+}
+
+// contradictsKey reports a variable whose canonical value disagrees with its config key.
+// A ucx.conf never does: the key simply wins over it.
+func (e *draft) contradictsKey(s *setting, v Variable, canonical string) bool {
+	key := s.keyValue(e)
+	if !key.Written() || v.Origin == FromUCXConf || s.agree(canonical, key.V) {
+		return false
+	}
+	shown := v.Name + "=" + v.Value
+	if v.Secret() {
+		shown = v.Name
+	}
+	e.findings.Add(finding.New(finding.Error, CodeContradiction,
+		"%s in %s contradicts %s at %s", shown, v.Reason, s.key, key.At).
+		At(v.At).WithFix("remove one of the two"))
+	return true
+}
+
+// checkName reports a name that is wrong on any host.
+func (e *draft) checkName(v Variable) {
+	upper := strings.ToUpper(v.Name)
+	ofTransport := settingFor(upper) != nil || strings.HasPrefix(upper, "UCX_") || strings.HasPrefix(upper, "FI_")
+	switch {
+	case oldNames[v.Name] != "":
+		e.findings.Add(finding.New(finding.Warning, CodeOldName,
+			"%s is a variable of DAOS before 2.6, and has no effect", v.Name).
+			At(v.At).WithFix("%s", oldNames[v.Name]))
+	case upper != v.Name && ofTransport:
+		e.findings.Add(finding.New(finding.Warning, CodeUnknownName,
+			"%s has no effect: the names of variables are in upper case", v.Name).
+			At(v.At).WithFix("write %s", upper))
+	case slices.Contains(reserved, v.Name):
+		e.findings.Add(finding.New(finding.Error, CodeBadValue, "%s is set by the server for each engine", v.Name).
+			At(v.At).WithFix("remove it"))
 	}
 }
 
-// checkNames asks the installed libraries, since each release and build reads other variables.
-func (e *draft) checkNames() {
+// checkWithLibraries reports the values that the installed libraries reject, and the names that they do not read.
+// Only they can tell, since each release and build reads other variables.
+func (e *draft) checkWithLibraries() {
+	own := e.provider.Library()
+	for _, complaint := range e.Host.Library(own).Rejected {
+		e.findings.Add(finding.New(finding.Error, CodeBadValue, "%s would not start: %s", own.Title(), complaint).
+			At(e.Config.At).WithFix("correct the value in env_vars, or in the ucx.conf that sets it"))
+	}
 	for _, library := range []provider.Library{provider.UCX, provider.Libfabric} {
 		answer := e.Host.Library(library)
-		for _, complaint := range answer.Rejected {
-			if library == e.provider.Library() {
-				e.fail(CodeBadValue, e.Config.At, "%s would not start: %s", library.Title(), complaint).fix("correct the value in env_vars, or in the ucx.conf that sets it")
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(e.given)) {
-			if !strings.HasPrefix(name, variablePrefix[library]) || answer.Reads(name) || name == "UCX_CONFIG_DIR" {
+		for _, name := range variablesOf(library, slices.Sorted(maps.Keys(e.given))) {
+			if answer.Reads(name) || name == "UCX_CONFIG_DIR" {
 				continue
 			}
-			unknown := e.warn(CodeUnknownName, e.given[name].At, "%s %s does not know %s", library.Title(), answer.Version, name)
+			unknown := finding.New(finding.Warning, CodeUnknownName,
+				"%s %s does not know %s", library.Title(), answer.Version, name).
+				At(e.given[name].At).WithFix("remove it, unless it is meant for another release or build")
 			if guess, ok := text.Closest(name, answer.Variables); ok && settingFor(name) == nil {
-				unknown.fix("did you mean %s?", guess)
-			} else {
-				unknown.fix("remove it, unless it is meant for another release or build")
+				unknown = unknown.WithFix("did you mean %s?", guess)
 			}
+			e.findings.Add(unknown)
 		}
 	}
 }
 
-// adoptUCXConf makes explicit what a ucx.conf says of a setting that the plan
-// knows. Equal environments would otherwise hide a difference between hosts.
+// ucxValue is a variable of UCX as the user or a ucx.conf sets it. Its value is empty if neither does.
+func (e *draft) ucxValue(name string) Variable {
+	if v, given := e.given[name]; given {
+		return v
+	}
+	// UCX lists what its environment sets too. In a snapshot, that may be another engine's.
+	if _, fromEnv := parseEnviron(e.Host.Answer.Env)[name]; fromEnv {
+		return Variable{}
+	}
+	value := e.Host.Library(provider.UCX).Configured[name]
+	return Variable{Name: name, Value: value, Origin: FromUCXConf, Reason: "a ucx.conf on this host sets it"}
+}
+
+// adoptUCXConf copies into the environment what a ucx.conf says of a shared setting or of the GID.
+// Otherwise two hosts could have equal environments and still differ.
 func (e *draft) adoptUCXConf() {
-	if e.provider.Library() != provider.UCX {
+	if !usesUCX(e) {
 		return
 	}
-	// A snapshot's answer may be to another environment than this engine's.
-	configured, fromEnv := e.Host.Library(provider.UCX).Configured, parseEnviron(e.Host.Answer.Env)
-	for _, name := range slices.Sorted(maps.Keys(configured)) {
-		if s := settingFor(name); s != nil && (s.shared != nil || s.name == gidIndex) && e.given[name].Name == "" && fromEnv[name].Name == "" {
-			e.admit(Variable{Name: name, Value: configured[name], Origin: FromUCXConf, Reason: "a ucx.conf on this host sets it"})
+	for _, name := range slices.Sorted(maps.Keys(e.Host.Library(provider.UCX).Configured)) {
+		s, v := settingFor(name), e.ucxValue(name)
+		if s != nil && (s.shared != nil || s.name == gidIndex) && v.Origin == FromUCXConf {
+			e.give(v)
 		}
 	}
 }
 
+// reportUCXConf warns of each value that adoptUCXConf found, and says what became of it.
 func (e *draft) reportUCXConf() {
 	for _, name := range slices.Sorted(maps.Keys(e.given)) {
 		given := e.given[name]
@@ -135,52 +180,9 @@ func (e *draft) reportUCXConf() {
 		if e.env[name].Origin != FromUCXConf {
 			outcome = "but the plan's " + e.env[name].Value + " wins"
 		}
-		e.warn(CodeUCXConf, finding.Position{}, "a ucx.conf on this host sets %s=%s, %s", name, given.Value, outcome).
-			fix("remove it from that file (in UCX's etc/ucx, $HOME or $UCX_CONFIG_DIR), and put it in env_vars if engines need it")
+		e.findings.Add(finding.New(finding.Warning, CodeUCXConf,
+			"a ucx.conf on this host sets %s=%s, %s", name, given.Value, outcome).
+			WithFix("remove it from that file (in UCX's etc/ucx, $HOME or $UCX_CONFIG_DIR), " +
+				"and put it in env_vars if engines need it"))
 	}
-}
-
-// Question is the former place of provider.Question.
-type Question = provider.Question
-
-// Questions lists what Build must know: of each engine's library, and of another if it is given variables.
-func Questions(cfg *config.Server, environ []string) []provider.Question {
-	var questions []provider.Question
-	for i := range cfg.Engines {
-		e := newDraft(cfg, i, environ, &finding.List{})
-		q := provider.Question{Env: e.asked}
-		for _, library := range []provider.Library{provider.UCX, provider.Libfabric} {
-			given := slices.ContainsFunc(e.asked, func(v string) bool { return strings.HasPrefix(v, variablePrefix[library]) })
-			if given || e.provider.Library() == library {
-				q.Libraries = append(q.Libraries, library)
-			}
-		}
-		if !slices.ContainsFunc(questions, func(other provider.Question) bool { return slices.Equal(other.Env, q.Env) }) {
-			questions = append(questions, q)
-		}
-	}
-	return questions
-}
-
-// ScanEnv is the environment of a scan: the first engine's, or without engines the caller's own.
-func ScanEnv(cfg *config.Server, environ []string) []string {
-	if len(cfg.Engines) == 0 {
-		return libraryEnv(parseEnviron(environ))
-	}
-	return newDraft(cfg, 0, environ, &finding.List{}).asked
-}
-
-// libraryEnv keeps what can change a library's answer. Engines that differ in
-// nothing else then share one probe, and no secret gets into a snapshot.
-func libraryEnv(given map[string]Variable) []string {
-	prefixes := []string{"LD_", "UCX_", "FI_", "RDMAV_", "RDMACM_", "IBV_", "MLX4_", "MLX5_", "EFA_", "SYSFS_PATH"}
-	var env []string
-	for name, v := range given {
-		ofLibrary := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(name, p) })
-		if name == "HOME" || ofLibrary && !secretName.MatchString(name) {
-			env = append(env, name+"="+v.Value)
-		}
-	}
-	slices.SortFunc(env, cmp.Compare)
-	return env
 }

@@ -238,7 +238,8 @@ func TestWhatTheLibrariesSay(t *testing.T) {
 			findings: []expected{{finding.Warning, CodeUCXConf, "UCX_IB_GID_INDEX=2"}},
 		},
 		{
-			name: "a value that UCX rejects", facts: with(func(ucx *host.Library) { ucx.Rejected = []string{"Invalid value for RNDV_THRESH"} }),
+			name:     "a value that UCX rejects",
+			facts:    with(func(ucx *host.Library) { ucx.Rejected = []string{"Invalid value for RNDV_THRESH"} }),
 			config:   plain,
 			findings: []expected{{finding.Error, CodeBadValue, "would not start"}},
 		},

@@ -19,7 +19,7 @@ const (
 	CodeUnknownName   finding.Code = "env-unknown-name"
 	CodeOldName       finding.Code = "env-old-name"
 	CodeNoEffect      finding.Code = "setting-has-no-effect"
-	CodeUnhonoured    finding.Code = "setting-unsupported"
+	CodeUnsupported   finding.Code = "setting-unsupported"
 	CodeUCXConf       finding.Code = "ucx-conf"
 	CodeEnginesDiffer finding.Code = "engines-differ"
 	CodeClientsDiffer finding.Code = "clients-differ"
@@ -56,8 +56,8 @@ type Origin string
 
 // The origins, weakest first. A key and an override cannot disagree.
 const (
-	FromUCXConf     Origin = "ucx.conf"
 	FromDefault     Origin = "default"
+	FromUCXConf     Origin = "ucx.conf"
 	FromHost        Origin = "derived"
 	FromPassThrough Origin = "pass-through"
 	FromOverride    Origin = "override"
@@ -122,7 +122,7 @@ func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
 		if p.Contract == nil {
 			p.Contract = shared
 		}
-		e.mustShare(shared, p.Contract, p.Engines[0].Index)
+		e.checkSameContract(shared, p.Contract, p.Engines[0].Index)
 	}
 	p.checkClients(cfg.ClientEnv)
 	return p
@@ -139,7 +139,7 @@ func Lint(cfg *config.Server) finding.List {
 		}
 		// What comes from the server's environment is not known here.
 		if e.Config.PassThrough == nil && cfg.Engines[0].PassThrough == nil && findings.Err() == nil {
-			e.mustShare(e.writtenContract(), first, 0)
+			e.checkSameContract(e.writtenContract(), first, 0)
 		}
 	}
 	for i, f := range findings {

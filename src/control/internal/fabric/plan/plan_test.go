@@ -38,16 +38,18 @@ func TestAVariableAppearsOnlyWhereItActs(t *testing.T) {
 }
 
 func TestPrecedence(t *testing.T) {
-	p := build(t, current(synthetic.TwoRails()), file("ucx+all", "ib0", "", "A=file", "CRT_TIMEOUT=120")+"  env_pass_through: [A, B, UNSET, UCX_TLS]\n  log_mask: ERR\n",
-		"A=shell", "B=shell", "C=shell", "UCX_TLS=rc_x,sm")
+	text := file("ucx+all", "ib0", "", "A=file", "CRT_TIMEOUT=120") +
+		"  env_pass_through: [A, B, UNSET, UCX_TLS]\n  log_mask: ERR\n"
+	p := build(t, current(synthetic.TwoRails()), text, "A=shell", "B=shell", "C=shell", "UCX_TLS=rc_x,sm")
 	got := map[string]string{}
 	for _, v := range p.Engines[0].Env {
 		got[v.Name] = fmt.Sprint(v.Value, " ", v.Origin, " ", v.At)
 	}
 	maps.DeleteFunc(got, func(_, text string) bool { return strings.Contains(text, string(FromHost)) })
 	if diff := cmp.Diff(map[string]string{
-		"A": "file override f:5", "B": "shell pass-through f:6", "UCX_TLS": "rc_x,sm pass-through f:6", "CRT_TIMEOUT": "120 override f:5",
-		"D_LOG_MASK": "ERR config f:7", "D_INTERFACE": "ib0 config f:4", "D_PROVIDER": "ucx+all config f:1",
+		"A": "file override f:5", "B": "shell pass-through f:6", "UCX_TLS": "rc_x,sm pass-through f:6",
+		"CRT_TIMEOUT": "120 override f:5", "D_LOG_MASK": "ERR config f:7",
+		"D_INTERFACE": "ib0 config f:4", "D_PROVIDER": "ucx+all config f:1",
 	}, got); diff != "" || p.Findings != nil {
 		t.Error(p.Findings, diff)
 	}
@@ -75,7 +77,8 @@ func TestRailsAndNodes(t *testing.T) {
 			findings: []expected{{finding.Warning, CodeRailNotReady, "cable"}},
 		},
 		{
-			name: "a spare port that is down", facts: current(ib().IB("mlx5_2", "spare", 0, "").Set("mlx5_2:1", "state=1: DOWN")),
+			name:   "a spare port that is down",
+			facts:  current(ib().IB("mlx5_2", "spare", 0, "").Set("mlx5_2:1", "state=1: DOWN")),
 			config: file("ucx+all", "ib0", ""),
 		},
 		{
@@ -90,7 +93,7 @@ func TestRailsAndNodes(t *testing.T) {
 		},
 		{
 			name: "named rails with tcp", facts: current(ib()), config: file("ucx+tcp", "ib0", "fabric: {rails: [ib0, ib1]}"),
-			findings: []expected{{finding.Error, CodeUnhonoured, "one device"}},
+			findings: []expected{{finding.Error, CodeUnsupported, "one device"}},
 		},
 		{
 			name: "a NUMA node that does not exist", facts: current(ib()),
@@ -121,28 +124,44 @@ func TestRailsAndNodes(t *testing.T) {
 }
 
 func TestLintNeedsNoHost(t *testing.T) {
-	cfg, _ := config.ParseServer(config.Source{Data: []byte(file("ofi+verbs", "ib0", "", "CRT_TIMEOUT=60", "FI_OFI_RXM_USE_SRX=0") + "- fabric_iface: ib1")})
-	if findings := Lint(cfg); len(findings) != 1 || !strings.Contains(findings.Error(), "must share FI_OFI_RXM_USE_SRX, but have 0 and 1") {
+	text := file("ofi+verbs", "ib0", "", "CRT_TIMEOUT=60", "FI_OFI_RXM_USE_SRX=0") + "- fabric_iface: ib1"
+	findings := Lint(parse(t, text))
+	if len(findings) != 1 || !strings.Contains(findings.Error(), "must share FI_OFI_RXM_USE_SRX, but have 0 and 1") {
 		t.Error(findings)
 	}
 }
 
 func TestWhatContradictsTheProviderNeedsNoHost(t *testing.T) {
-	for _, test := range []struct{ provider, variable, want string }{
-		{"ucx+tcp", "UCX_TLS=rc", "leaves none"}, {"ucx+tcp", "UCX_TLS=^tcp", "leaves none"}, {"ucx+dc_x", "UCX_TLS=ud", "leaves none"},
-		{"ucx+ib", "UCX_TLS=tcp,sm", "leaves none"}, {"ucx+all", "UCX_TLS=sm,self", "leaves none"}, {"ucx+all", "UCX_TLS=rc_mlx5", "add ud"},
+	for _, test := range []struct{ provider, variable, refusal string }{
+		{"ucx+tcp", "UCX_TLS=rc", "leaves none"},
+		{"ucx+tcp", "UCX_TLS=^tcp", "leaves none"},
+		{"ucx+dc_x", "UCX_TLS=ud", "leaves none"},
+		{"ucx+ib", "UCX_TLS=tcp,sm", "leaves none"},
+		{"ucx+all", "UCX_TLS=sm,self", "leaves none"},
+		{"ucx+all", "UCX_TLS=rc_mlx5", "add ud"},
 		{"ofi+tcp", "FI_PROVIDER=verbs", "contradicts provider at f:1"},
-		{"ucx+all", "UCX_TLS=tcp", ""}, {"ucx+all", "UCX_TLS=^ib", ""}, {"ucx+rc,ud", "UCX_TLS=ud_v", ""}, {"ucx+tcp", "UCX_TLS=all", ""},
-		{"ucx+rc_x", "UCX_TLS=all", ""}, {"ucx+rc", "UCX_TLS=ib", ""}, {"ofi+tcp", "UCX_TLS=sm", ""},
+		{"ucx+all", "UCX_TLS=tcp", ""},
+		{"ucx+all", "UCX_TLS=^ib", ""},
+		{"ucx+rc,ud", "UCX_TLS=ud_v", ""},
+		{"ucx+tcp", "UCX_TLS=all", ""},
+		{"ucx+rc_x", "UCX_TLS=all", ""},
+		{"ucx+rc", "UCX_TLS=ib", ""},
+		{"ofi+tcp", "UCX_TLS=sm", ""},
 	} {
-		cfg := parse(t, file(test.provider, "ib0", "", test.variable))
-		findings, refused := Lint(cfg), test.want != ""
-		if asked := slices.Contains(Questions(cfg, nil)[0].Env, test.variable); asked == refused || asked != slices.Contains(ScanEnv(cfg, nil), test.variable) {
-			t.Errorf("%+v: the library is asked under it: %v", test, asked)
-		}
-		if !refused && findings != nil || refused && (len(findings) != 1 || findings[0].Code != CodeContradiction || !strings.Contains(findings.Error(), test.want)) {
-			t.Errorf("%+v: %v", test, findings)
-		}
+		t.Run(test.provider+" with "+test.variable, func(t *testing.T) {
+			cfg := parse(t, file(test.provider, "ib0", "", test.variable))
+			findings, accepted := Lint(cfg), test.refusal == ""
+			for _, env := range [][]string{Questions(cfg, nil)[0].Env, ScanEnv(cfg, nil)} {
+				if slices.Contains(env, test.variable) != accepted {
+					t.Errorf("the library is probed under %q", env)
+				}
+			}
+			refused := len(findings) == 1 && findings[0].Code == CodeContradiction &&
+				strings.Contains(findings.Error(), test.refusal)
+			if accepted && findings != nil || !accepted && !refused {
+				t.Error(findings)
+			}
+		})
 	}
 }
 
@@ -158,27 +177,35 @@ func TestAVariableThatMayHideADeviceIsNamed(t *testing.T) {
 func TestAHostWithoutNUMAIsOneNode(t *testing.T) {
 	facts := current(synthetic.New().NIC("eth0", -1, "10.0.0.1/24"))
 	facts.Nodes = nil
-	if p := build(t, facts, file("ucx+all", "eth0", "")+"  pinned_numa_node: 0"); p.Findings != nil || p.Engines[0].NUMANode != nil {
+	p := build(t, facts, file("ucx+all", "eth0", "")+"  pinned_numa_node: 0")
+	if p.Findings != nil || p.Engines[0].NUMANode != nil {
 		t.Error(p.Findings, p.Engines[0].NUMANode)
 	}
 }
 
 func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
-	variables := []string{"", "", "", "CRT_TIMEOUT=60", "CRT_TIMEOUT=120", "FI_OFI_RXM_USE_SRX=0", "FI_OFI_RXM_BUFFER_SIZE=32768", "UCX_UNIFIED_MODE=y",
-		"UCX_IB_TRAFFIC_CLASS=160", "UCX_RC_PKEY=0x1", "D_PROVIDER_AUTH_KEY=s3cret", "D_PROVIDER_AUTH_KEY=other", "", "", "", "", ""}
-	healthy, accepted := current(synthetic.New().RoCE("mlx5_0", "net0", 0, "10.0.0.1/24").RoCE("mlx5_1", "net1", 1, "10.0.1.1/24")), 0
+	variables := []string{
+		"", "", "", "", "", "", "", "", // most engines set nothing
+		"CRT_TIMEOUT=60", "CRT_TIMEOUT=120", "FI_OFI_RXM_USE_SRX=0", "FI_OFI_RXM_BUFFER_SIZE=32768", "UCX_UNIFIED_MODE=y",
+		"UCX_IB_TRAFFIC_CLASS=160", "UCX_RC_PKEY=0x1", "D_PROVIDER_AUTH_KEY=s3cret", "D_PROVIDER_AUTH_KEY=other",
+	}
+	healthy := current(synthetic.New().RoCE("mlx5_0", "net0", 0, "10.0.0.1/24").RoCE("mlx5_1", "net1", 1, "10.0.1.1/24"))
+	accepted := 0
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
 		facts := healthy
 		if rapid.Bool().Draw(t, "any host") {
 			facts = current(synthetic.Any(t))
 		}
-		top := fmt.Sprintf("provider: %s\n%s\nclient_env_vars: [%s]\nengines:\n", pick("provider", "ucx+all", "ucx+rc", "ucx+tcp", "ofi+verbs", "ofi+efa", "ofi+tcp;ofi_rxm"),
-			pick("key", "", "fabric_auth_key: s3cret", "crt_timeout: 120", "disable_srx: true", "fabric: {traffic_class: 160}"), pick("client", variables...))
+		top := fmt.Sprintf("provider: %s\n%s\nclient_env_vars: [%s]\nengines:\n",
+			pick("provider", "ucx+all", "ucx+rc", "ucx+tcp", "ofi+verbs", "ofi+efa", "ofi+tcp;ofi_rxm"),
+			pick("key", "", "fabric_auth_key: s3cret", "crt_timeout: 120", "disable_srx: true", "fabric: {traffic_class: 160}"),
+			pick("client", variables...))
 		both := pick("both", variables...)
 		var engines []string
 		for i := range rapid.IntRange(1, 2).Draw(t, "engines") {
-			engines = append(engines, fmt.Sprintf("- {fabric_iface: net%d, env_vars: ['%s', '%s']}\n", i, pick("own", variables...), both))
+			own := pick("own", variables...)
+			engines = append(engines, fmt.Sprintf("- {fabric_iface: net%d, env_vars: ['%s', '%s']}\n", i, own, both))
 		}
 		p := build(t, facts, top+strings.Join(engines, ""))
 		if strings.Contains(fmt.Sprint(p.Findings, p.Contract), "s3cret") {
@@ -197,7 +224,8 @@ func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
 			if alone := build(t, facts, top+engine); !maps.Equal(alone.Contract, p.Contract) {
 				t.Fatalf("engine %d has %v, and the plan %v", i, alone.Contract, p.Contract)
 			}
-			if env := p.Engines[i].Environ(); slices.ContainsFunc(hint, func(v string) bool { return !slices.Contains(env, v) }) {
+			env := p.Engines[i].Environ()
+			if slices.ContainsFunc(hint, func(v string) bool { return !slices.Contains(env, v) }) {
 				t.Fatalf("clients get %v, and engine %d %v", hint, i, env)
 			}
 		}

@@ -62,10 +62,6 @@ func TestEveryKindOfTransferUsesEveryRail(t *testing.T) {
 			config: file("ucx+srd", "efa_0", ""), env: values{eagerRails: "3", rndvRails: "3", rmaRails: "3"},
 		},
 		{
-			name: "only UD by UCX_TLS", facts: current(manyRails(2, hdr)),
-			config: file("ucx+all", "ib0", "", "UCX_TLS=ud,sm"), env: values{eagerRails: "2"},
-		},
-		{
 			name: "a threshold of the user's", facts: current(manyRails(2, hdr)),
 			config: file("ucx+all", "ib0", "", zeroCopyThreshold+"=16k"),
 			env:    values{"D_DOMAIN": "", zeroCopyThreshold: "16k"},
@@ -103,10 +99,15 @@ func TestPutsAndGetsThatCannotSpreadKeepToTheEnginesPort(t *testing.T) {
 			name: "UD", facts: ucx("1.22.0"), config: file("ucx", "ib1", ""),
 			env: values{"D_DOMAIN": "mlx5_1:1", eagerRails: "2", zeroCopyThreshold: ""}, findings: warning("over UD"),
 		},
+		{
+			name: "only UD by UCX_TLS", facts: ucx("1.22.0"), config: file("ucx+all", "ib1", "", "UCX_TLS=ud,sm"),
+			env: values{"D_DOMAIN": "mlx5_1:1", eagerRails: "2"}, findings: warning("remove UCX_TLS"),
+		},
 		{name: "a ucx.conf", facts: conf, config: file("ucx+all", "ib1", ""), env: own, findings: warning("ucx.conf")},
 	}
 	for _, variable := range []string{
-		"D_DOMAIN=mlx5_1:1", rmaRails + "=1", zeroCopyThreshold + "=auto", "UCX_PROTO_ENABLE=n", "UCX_CM_USE_ALL_DEVICES=no",
+		"D_DOMAIN=mlx5_1:1", rmaRails + "=1", zeroCopyThreshold + "=auto", zeroCopyThreshold + "=64m",
+		"UCX_PROTO_ENABLE=n", "UCX_CM_USE_ALL_DEVICES=no",
 	} {
 		cases = append(cases, planCase{
 			name: variable, facts: ucx("1.22.0"), config: file("ucx+all", "ib1", "", variable),

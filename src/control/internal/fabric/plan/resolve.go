@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
 // Options are the config's choices of rails, for a scan that must agree with the plan.
@@ -21,17 +23,18 @@ func Options(fabric config.Fabric) provider.Options {
 }
 
 // resolve finds the engine's devices and NUMA node, or reports why it has none.
+// hosts has one view of the facts for each environment, which engines share.
 func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool {
 	key := strings.Join(e.asked, "\x00")
 	if hosts[key] == nil {
 		hosts[key] = provider.NewHost(facts, e.asked)
 	}
 	e.Host = hosts[key]
-	e.checkNames()
+	e.checkWithLibraries()
 	e.adoptUCXConf()
 	usable := e.provider.Name != "" && e.Config.Iface.Written()
 	if bad := e.Host.LibraryProblem(e.provider.Library()); e.provider.Name != "" && bad != nil {
-		e.blame(bad)
+		e.reportHostProblem(*bad)
 		usable = false
 	}
 	link, bad := e.Host.FindInterface(e.Config.Iface.V)
@@ -39,9 +42,9 @@ func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool
 		e.Fabric, bad = e.Host.Resolve(e.provider, link, e.options())
 	}
 	if bad != nil && e.Config.Iface.Written() {
-		e.blame(bad)
+		e.reportHostProblem(*bad)
 	}
-	e.bind()
+	e.chooseNUMANode()
 	if !usable || bad != nil {
 		return false
 	}
@@ -50,7 +53,22 @@ func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool
 	return true
 }
 
-// options let an override choose devices and addresses, so that it is checked like the value it replaces.
+// reportHostProblem adds a problem of the host, at the config line that chose the device or library.
+func (e *draft) reportHostProblem(problem finding.Finding) {
+	at := e.Config.Iface.At
+	switch problem.Code {
+	case provider.CodeLibraryMissing, provider.CodeLibraryFailed:
+		at = e.Config.Provider.At
+	case provider.CodeLibraryBlind:
+		if filters := variablesOf(e.provider.Library(), e.Host.Answer.Env); filters != nil {
+			problem = problem.WithFix("see whether it is hidden by %.200s; if not, %s",
+				strings.Join(filters, " or "), problem.Fix)
+		}
+	}
+	e.findings.Add(problem.At(cmp.Or(problem.Position, at)))
+}
+
+// options let env_vars take part in the choice of devices and addresses, so that they get the same checks as the keys.
 func (e *draft) options() provider.Options {
 	options := Options(e.cfg.Fabric)
 	options.IPv6 = e.given[addressFormat].Value == "ipv6"
@@ -73,35 +91,47 @@ func (e *draft) givenDevices() []string {
 	return strings.FieldsFunc(e.given[netDevices].Value, func(r rune) bool { return r == ',' })
 }
 
-// checkRails lets no rail go missing in silence: it would cost half the bandwidth.
-// One that another engine sits on is that engine's error.
+// checkRails reports the rails that the engine should have and does not.
 func (e *draft) checkRails() {
 	f, named := e.Fabric, e.cfg.Fabric.Rails
 	if len(named) > 0 && !f.Multirail() {
-		e.fail(CodeUnhonoured, named[0].At, "fabric.rails needs UCX on RDMA ports, and %s on %s has one device", f.Provider.Name, f.Link.Name).
-			fix("remove fabric.rails, or use provider: ucx+all on an RDMA interface")
+		e.findings.Add(finding.New(finding.Error, CodeUnsupported,
+			"fabric.rails needs UCX on RDMA ports, and %s on %s has one device", f.Provider.Name, f.Link.Name).
+			At(named[0].At).WithFix("remove fabric.rails, or use provider: ucx+all on an RDMA interface"))
 		return
 	}
 	misfits := map[*host.Port]provider.Misfit{}
 	e.Host.JudgeRails(f, e.options(), func(port *host.Port, misfit provider.Misfit) {
 		misfits[port] = misfit
-		planned := slices.ContainsFunc(e.cfg.Engines, func(other config.Engine) bool { return e.Host.Interface(other.Iface.V).Port == port.ID })
-		if len(named) == 0 && !planned && (misfit == provider.MisfitWaiting || misfit == provider.MisfitDown && e.isCabled(port)) {
-			bad := e.Host.PortProblem(port)
-			e.warn(CodeRailNotReady, e.Config.Iface.At, "%s lacks a rail: %s", f.Link.Name, bad.Message).fix("%s", bad.Fix)
+		notReady := misfit == provider.MisfitWaiting || misfit == provider.MisfitDown && e.isCabled(port)
+		if notReady && len(named) == 0 && !e.hasEngine(port) { // an engine's own port is that engine's error
+			problem := e.Host.PortProblem(port)
+			e.findings.Add(finding.New(finding.Warning, CodeRailNotReady, "%s lacks a rail: %s", f.Link.Name, problem.Message).
+				At(e.Config.Iface.At).WithFix("%s", problem.Fix))
 		}
 	})
 	for _, rail := range named {
-		switch port := e.Host.NamedPort(rail.V); {
+		port := e.Host.NamedPort(rail.V)
+		switch {
 		case port == nil:
-			e.fail(CodeRail, rail.At, "fabric.rails names %q, which is no RDMA port of this host, nor an interface on one", rail.V).
-				fix("use names from `daos_server network scan -v`")
+			e.findings.Add(finding.New(finding.Error, CodeRail,
+				"fabric.rails names %q, which is no RDMA port of this host, nor an interface on one", rail.V).
+				At(rail.At).WithFix("use names from `daos_server network scan -v`"))
 		case e.Host.PortProblem(port) != nil:
 			e.findings.Add(e.Host.PortProblem(port).At(rail.At))
 		case misfits[port] != "":
-			e.fail(CodeRail, rail.At, "%s cannot be a rail of %s: %s", port.ID, f.Link.Name, misfits[port]).fix("mend that, or remove %s from fabric.rails", rail.V)
+			e.findings.Add(finding.New(finding.Error, CodeRail,
+				"%s cannot be a rail of %s: %s", port.ID, f.Link.Name, misfits[port]).
+				At(rail.At).WithFix("correct that, or remove %s from fabric.rails", rail.V))
 		}
 	}
+}
+
+// hasEngine reports whether the port is behind the fabric_iface of any of the host's engines.
+func (e *draft) hasEngine(port *host.Port) bool {
+	return slices.ContainsFunc(e.cfg.Engines, func(engine config.Engine) bool {
+		return e.Host.Interface(engine.Iface.V).Port == port.ID
+	})
 }
 
 // isCabled tells a port that should be up from a spare one: its interface is switched on and has an address.
@@ -111,43 +141,55 @@ func (e *draft) isCabled(port *host.Port) bool {
 	})
 }
 
-// narrowDevices applies an override of UCX_NET_DEVICES, which UCX itself would only warn about.
+// narrowDevices applies the user's UCX_NET_DEVICES. It refuses a wrong device, of which UCX itself would only warn.
 func (e *draft) narrowDevices() {
 	f, given, devices := &e.Fabric, e.given[netDevices], e.givenDevices()
-	if f.Provider.Library() != provider.UCX || len(devices) == 0 {
+	if !usesUCX(e) || len(devices) == 0 {
 		return
 	}
+	multirail := e.cfg.Fabric.Multirail
 	var ports []*host.Port
 	for _, device := range devices {
 		i := slices.Index(f.Devices, device)
 		switch {
-		case i < 0 && !e.cfg.Fabric.Multirail.V && len(devices) > 1:
-			e.fail(CodeContradiction, given.At, "%s names several devices, which contradicts fabric.multirail at %s", netDevices, e.cfg.Fabric.Multirail.At).fix("remove one of the two")
+		case i < 0 && !multirail.V && len(devices) > 1:
+			e.findings.Add(finding.New(finding.Error, CodeContradiction,
+				"%s names several devices, which contradicts fabric.multirail at %s", netDevices, multirail.At).
+				At(given.At).WithFix("remove one of the two"))
 			return
 		case i < 0:
-			e.fail(CodeBadValue, given.At, "%s names %.40q, which %s on %s (%s) cannot use", netDevices, device, f.Provider.Name, f.Link.Name, e.Config.Iface.At).
-				fix("remove it, and the plan names the devices; `daos_server network scan -v` says why one is left out")
+			e.findings.Add(finding.New(finding.Error, CodeBadValue, "%s names %.40q, which %s on %s (%s) cannot use",
+				netDevices, device, f.Provider.Name, f.Link.Name, e.Config.Iface.At).
+				At(given.At).
+				WithFix("remove it, and the plan names the devices; `daos_server network scan -v` says why one is left out"))
 			return
 		case f.Multirail():
 			ports = append(ports, f.Ports[i])
 		}
 	}
 	if rails := e.cfg.Fabric.Rails; len(rails) > 0 && len(devices) != len(f.Devices) {
-		e.fail(CodeContradiction, given.At, "%s=%s contradicts fabric.rails at %s", netDevices, given.Value, rails[0].At).fix("remove one of the two")
+		e.findings.Add(finding.New(finding.Error, CodeContradiction,
+			"%s=%s contradicts fabric.rails at %s", netDevices, given.Value, rails[0].At).
+			At(given.At).WithFix("remove one of the two"))
 	}
-	// UCX does not mind their order, and D_DOMAIN takes the first.
-	if own := slices.Index(devices, f.Devices[0]); own > 0 {
-		devices[0], devices[own], ports[0], ports[own] = devices[own], devices[0], ports[own], ports[0]
-	} else if own < 0 {
-		e.warn(CodeBadValue, given.At, "%s leaves out %s, the port behind %s; DAOS connects through that", netDevices, f.Devices[0], f.Link.Name).fix("remove it, or change fabric_iface")
+	own := slices.Index(devices, f.Devices[0])
+	switch {
+	case own < 0:
+		e.findings.Add(finding.New(finding.Warning, CodeBadValue,
+			"%s leaves out %s, the port behind %s; DAOS connects through that", netDevices, f.Devices[0], f.Link.Name).
+			At(given.At).WithFix("remove it, or change fabric_iface"))
+	case own > 0: // UCX ignores the order, but a Fabric has the engine's own port first
+		devices[0], devices[own] = devices[own], devices[0]
+		ports[0], ports[own] = ports[own], ports[0]
 	}
 	f.Devices, f.Ports = devices, ports
 }
 
-// bind picks the NUMA node: the pinned one, or else the fabric's.
-func (e *draft) bind() {
+// chooseNUMANode takes the pinned node, or else the fabric's.
+func (e *draft) chooseNUMANode() {
 	pinned := e.Config.NUMANode
-	if e.NUMANode = e.Fabric.NUMANode(); pinned.Written() {
+	e.NUMANode = e.Fabric.NUMANode()
+	if pinned.Written() {
 		e.NUMANode = new(int(pinned.V))
 	}
 	var withCPUs []string
@@ -163,7 +205,8 @@ func (e *draft) bind() {
 		withCPUs, e.NUMANode = []string{"0"}, nil
 	}
 	if pinned.Written() && withCPUs != nil && !slices.Contains(withCPUs, fmt.Sprint(pinned.V)) {
-		e.fail(CodeNUMANode, pinned.At, "this host has no NUMA node %d with CPUs; it has %s", pinned.V, strings.Join(withCPUs, ", ")).
-			fix("remove pinned_numa_node, and the engine runs on its interface's node")
+		e.findings.Add(finding.New(finding.Error, CodeNUMANode,
+			"this host has no NUMA node %d with CPUs; it has %s", pinned.V, strings.Join(withCPUs, ", ")).
+			At(pinned.At).WithFix("remove pinned_numa_node, and the engine runs on its interface's node"))
 	}
 }

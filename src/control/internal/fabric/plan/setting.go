@@ -48,7 +48,9 @@ type setting struct {
 type valueFunc func(*draft) (value, reason string)
 
 // settings is every variable that the plan decides or that peers must share. They are decided in this order.
-var settings = slices.Concat(daosSettings, ucxSettings, railSettings, libfabricSettings, classSettings, softRoCESettings)
+var settings = slices.Concat(
+	daosSettings, ucxSettings, railSettings, libfabricSettings, classSettings, softRoCESettings,
+)
 
 // settingFor returns the declaration of a variable, or nil.
 func settingFor(name string) *setting {

@@ -114,7 +114,7 @@ func checkClass(e *draft, v Variable) {
 	case f.RoCE():
 		checkRoCEClass(e)
 	case key.V != config.NoClass:
-		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+		e.findings.Add(finding.New(finding.Error, CodeUnsupported,
 			"%s on %s cannot set a traffic class: that needs UCX on RoCE or InfiniBand", e.provider.Name, f.Link.Name).
 			At(key.At).WithFix("traffic_class: system"))
 	}
@@ -146,13 +146,13 @@ func checkRoCEClass(e *draft) {
 		problem = finding.New(finding.Warning, CodeNoEffect,
 			"the global class %d of %s beats %d on the queue pairs that the kernel makes", *imposed, port.ID, wanted)
 	case imposed == nil:
-		problem = finding.New(finding.Warning, CodeUnhonoured,
+		problem = finding.New(finding.Warning, CodeUnsupported,
 			"libfabric cannot set a traffic class, and the class that the host gives %s is unknown", port.ID)
 	case key.V == config.NoClass:
 		problem = finding.New(finding.Warning, CodeNoEffect,
 			"libfabric cannot set a traffic class, so packets on %s carry the host's class %d, not 0", port.ID, *imposed)
 	default:
-		problem = finding.New(finding.Error, CodeUnhonoured,
+		problem = finding.New(finding.Error, CodeUnsupported,
 			"libfabric cannot set a traffic class, and the host gives %s class %d, not %d; "+
 				"use traffic_class: system, a UCX provider, or change the host", port.ID, *imposed, wanted)
 	}

@@ -80,7 +80,7 @@ var daosSettings = []setting{
 		},
 	},
 	{
-		// Peers share the key as a digest: see traits.
+		// Peers share the key as a digest: see derivedFields.
 		name: AuthKeyVariable, key: "fabric_auth_key", check: checkAuthKey,
 		applies: func(e *draft) bool { return !usesLibfabric(e) },
 		fromKey: func(e *draft) config.Value[string] { return e.Config.AuthKey },

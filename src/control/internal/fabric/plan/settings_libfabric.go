@@ -133,7 +133,7 @@ func efaState(e *draft) string {
 func checkUnsolicitedWriteRecv(e *draft, v Variable) {
 	if !usesEFA(e) {
 		if key := e.cfg.Fabric.EFAUnsolicitedWriteRecv; key.V == config.On {
-			e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+			e.findings.Add(finding.New(finding.Error, CodeUnsupported,
 				"unsolicited write receive is a feature of ofi+efa, not of %s", e.provider.Name).
 				At(key.At).WithFix("efa_unsolicited_write_recv: auto"))
 		}
@@ -143,12 +143,12 @@ func checkUnsolicitedWriteRecv(e *draft, v Variable) {
 	can, known := efaSupport(e)
 	switch {
 	case v.Value == "1" && known && !can:
-		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+		e.findings.Add(finding.New(finding.Error, CodeUnsupported,
 			"%s with libfabric %s has no unsolicited write receive", e.Fabric.Ports[0].ID.Device, library.Version).
 			At(v.At).
 			WithFix("efa_unsolicited_write_recv: auto; the feature needs libfabric 1.22, and a device and driver that have it"))
 	case v.Value == "0" && can && efaIgnoresSwitch(e):
-		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+		e.findings.Add(finding.New(finding.Error, CodeUnsupported,
 			"libfabric %s cannot switch off unsolicited write receive", library.Version).
 			At(v.At).WithFix("use libfabric 2.0 or later, or efa_unsolicited_write_recv: auto"))
 	case v.Value == "1" && can && !library.AtLeast(2, 4): // from 2.4 on, peers that differ only slow down

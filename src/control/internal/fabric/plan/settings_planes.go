@@ -108,6 +108,6 @@ func checkPlanes(e *draft, v Variable) {
 	}
 	e.findings.Add(finding.New(severity, CodeRailPlanes, "UCX %s pairs RoCE ports of any two subnets, and %s",
 		e.Host.Library(provider.UCX).Version, doubt).
-		WithFix("install UCX 1.19 or later; or add %s=y to env_vars if the subnets do not reach each other, and =n if they do",
-			localSubnet))
+		WithFix("install UCX 1.19 or later; or add %s=y to env_vars if the subnets do not reach each other, "+
+			"and =n if they do", localSubnet))
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -51,7 +50,7 @@ func railLimit(name, traffic string, applies func(*draft) bool) setting {
 			reportedAsOneRail := name == rmaRails && !e.SpreadsRMA
 			if applies(e) && !reportedAsOneRail && limit < min(len(e.Fabric.Devices), laneCount(e)) {
 				e.findings.Add(finding.New(finding.Warning, CodeRailsUnused,
-					"%s=%s keeps %s off some of the %d rails", name, v.Value, traffic, len(e.Fabric.Devices)).
+					"%s=%s keeps %s off some of the %d rails", name, v.Shown(), traffic, len(e.Fabric.Devices)).
 					At(v.At).WithFix("remove it, and the plan sets %d", laneCount(e)))
 			}
 		},
@@ -91,27 +90,19 @@ func pathCount(e *draft, port *host.Port) int {
 	return 1
 }
 
-// ucxValue is a variable of UCX as the user or a ucx.conf sets it. It is empty if neither does.
-func (e *draft) ucxValue(name string) Variable {
-	if v, given := e.given[name]; given {
-		return v
-	}
-	if _, fromEnv := parseEnviron(e.Host.Answer.Env)[name]; fromEnv { // of another engine, in a snapshot
-		return Variable{}
-	}
-	return Variable{Name: name, Value: e.Host.Library(provider.UCX).Configured[name], Origin: FromUCXConf}
+// allowsAny reports whether the provider and UCX_TLS leave the engine one of the transports of another provider.
+func allowsAny(e *draft, other string) bool {
+	f := e.Fabric
+	f.Provider, _ = provider.Parse(other)
+	return f.Allows(cmp.Or(e.given[transportList].Value, "all"))
 }
 
-// sendsOnlyDatagrams reports whether the provider and UCX_TLS leave the engine neither RC nor DC.
-func sendsOnlyDatagrams(e *draft) bool {
-	connected := e.Fabric
-	connected.Provider, _ = provider.Parse("ucx+dc,rc")
-	return !connected.Allows(cmp.Or(e.given[transportList].Value, "all"))
-}
+func sendsOnlyDatagrams(e *draft) bool { return !allowsAny(e, "ucx+dc,rc") }
 
-// hasRDMA reports whether any of the provider's transports can put and get. UCX emulates both over UD.
-func hasRDMA(f provider.Fabric) bool {
-	return slices.ContainsFunc(f.Transports, func(transport string) bool { return !strings.HasPrefix(transport, "ud_") })
+// copiesBulkData reports a zero-copy threshold under which DAOS's usual transfer of 1 MiB may be copied.
+func copiesBulkData(threshold string) bool {
+	bytes, err := strconv.ParseUint(inBytes(threshold), 10, 64)
+	return threshold != "" && (err != nil || bytes > 1<<20)
 }
 
 // rmaLimit is what holds the puts and gets of an engine with several rails to one of them.
@@ -122,8 +113,12 @@ type rmaLimit struct {
 
 // findRMALimit returns nil if puts and gets can use all rails.
 func findRMALimit(e *draft) *rmaLimit {
-	if !hasRDMA(e.Fabric) {
-		return &rmaLimit{"UCX emulates puts and gets over UD, on one rail", "provider: ucx+all", e.Config.Provider.At}
+	if !allowsAny(e, "ucx+dc,rc,srd") && allowsAny(e, "ucx+ud") {
+		limit := &rmaLimit{"UCX emulates puts and gets over UD, on one rail", "provider: ucx+all", e.Config.Provider.At}
+		if tls := e.given[transportList]; tls.Value != "" {
+			limit.fix, limit.at = "remove UCX_TLS, and use provider: ucx+all", tls.At
+		}
+		return limit
 	}
 	if e.ucxBefore(1, 16) {
 		cause := fmt.Sprintf("UCX %s cannot spread puts and gets over rails", e.Host.Library(provider.UCX).Version)
@@ -139,14 +134,15 @@ func findRMALimit(e *draft) *rmaLimit {
 	}{
 		{e.given[domainVariable], func(device string) bool { return device == e.Fabric.Devices[0] }},
 		{e.given[rmaRails], func(limit string) bool { return limit == "0" || limit == "1" }},
-		{e.ucxValue(zeroCopyThreshold), func(size string) bool { return inBytes(size) == "inf" || inBytes(size) == "auto" }},
+		{e.ucxValue(zeroCopyThreshold), copiesBulkData},
 		{e.ucxValue("UCX_PROTO_ENABLE"), isOff},
 		{e.ucxValue("UCX_CM_USE_ALL_DEVICES"), isOff},
 	} {
 		if !rule.limits(rule.Value) {
 			continue
 		}
-		limit := &rmaLimit{fmt.Sprintf("%s=%s holds puts and gets to one rail", rule.Name, rule.Value), "remove it", rule.At}
+		cause := fmt.Sprintf("%s=%s holds puts and gets to one rail", rule.Name, rule.Shown())
+		limit := &rmaLimit{cause, "remove it", rule.At}
 		if rule.Origin == FromUCXConf {
 			limit.fix = "remove it from this host's ucx.conf"
 		}
@@ -169,8 +165,7 @@ func (e *draft) judgeRMARails() {
 	var idle []string
 	for _, port := range e.Fabric.Ports {
 		totalGbps += port.RateGbps
-		hasEngine := func(other config.Engine) bool { return e.Host.Interface(other.Iface.V).Port == port.ID }
-		if port != e.Fabric.Ports[0] && !slices.ContainsFunc(e.cfg.Engines, hasEngine) {
+		if port != e.Fabric.Ports[0] && !e.hasEngine(port) {
 			idle = append(idle, port.ID.String())
 		}
 	}

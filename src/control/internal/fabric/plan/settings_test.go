@@ -12,7 +12,9 @@ import (
 )
 
 func TestMultithreadedRegistration(t *testing.T) {
-	for version, auto := range map[string]string{"1.13.1": "inf", "1.16.0": "inf", "1.9.0": "inf", "": "inf", "1.17.0": "", "1.22.0": "", "2.0.0": ""} {
+	for version, auto := range map[string]string{
+		"1.13.1": "inf", "1.16.0": "inf", "1.9.0": "inf", "": "inf", "1.17.0": "", "1.22.0": "", "2.0.0": "",
+	} {
 		for key, want := range map[string]string{"auto": auto, "on": "4G", "off": "inf"} {
 			t.Run(key+" with UCX "+version, planCase{
 				facts:  synthetic.TwoRails().WithLibraries(version, ""),
@@ -38,7 +40,7 @@ func TestMultithreadedRegistration(t *testing.T) {
 		},
 		{
 			name: "on with libfabric", facts: ib, config: file("ofi+verbs", "ib0", on),
-			findings: []expected{{finding.Error, CodeUnhonoured, ""}},
+			findings: []expected{{finding.Error, CodeUnsupported, ""}},
 		},
 	})
 }
@@ -75,10 +77,12 @@ func TestEFAUnsolicitedWriteReceive(t *testing.T) {
 }
 
 func TestWhatADeviceNeeds(t *testing.T) {
-	child := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/1=0x8001").Virtual("ib0.8001", "", "10.8.0.1/24", "ib0").Set("ib0.8001", "type=32", "pkey=0x8001"))
+	child := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/1=0x8001").
+		Virtual("ib0.8001", "", "10.8.0.1/24", "ib0").Set("ib0.8001", "type=32", "pkey=0x8001"))
 	defaultSecond := current(synthetic.TwoRails().Set("mlx5_0:1", "pkeys/0=0x8001", "pkeys/1=0xffff"))
 	vlan := current(synthetic.TwoRoCERails().Virtual("v", "vlan", "10.7.0.1/24", "eth0").GIDs("mlx5_0:1", "v"))
-	ipv6 := current(synthetic.New().RoCE("mlx5_0", "eth0", 0, "fd00::1/64").RoCE("mlx5_1", "dual", 0, "10.0.0.1/24 fd00:1::1/64"))
+	ipv6 := current(synthetic.New().RoCE("mlx5_0", "eth0", 0, "fd00::1/64").
+		RoCE("mlx5_1", "dual", 0, "10.0.0.1/24 fd00:1::1/64"))
 	soft := current(synthetic.TwoRoCERails().Set("mlx5_0", "parent=eth0"))
 	runCases(t, []planCase{
 		{
@@ -153,11 +157,12 @@ func TestTheReferencePageMatchesTheDeclarations(t *testing.T) {
 			want[s.name] = "yes"
 		}
 	}
-	for _, trait := range traits {
-		want[string(trait.field)] = "yes"
+	for _, derived := range derivedFields {
+		want[string(derived.field)] = "yes"
 	}
 	got := map[string]string{}
-	for name, cells := range testbed.DocRows(t, "transport-settings.md") { // what it does, why that is safe, shared, seen on
+	// The cells are what it does, why that is safe, whether it is shared, and where it was seen.
+	for name, cells := range testbed.DocRows(t, "transport-settings.md") {
 		if len(cells) == 4 && cells[0] != "" && cells[1] != "" && cells[3] != "" {
 			got[name] = cells[2]
 		}

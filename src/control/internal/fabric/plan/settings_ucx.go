@@ -75,6 +75,7 @@ var ucxSettings = []setting{
 		name: "UCX_IB_PATH_MTU", perTransport: true, shared: unless("default"),
 		syntax: oneOf("default", "512", "1024", "2048", "4096"),
 	},
+	{name: "UCX_SOCKADDR_TLS_PRIORITY", check: checkConnectionManager},
 	{name: "UCX_IB_SL", perTransport: true, syntax: wholeNumber(15, "auto"), shared: unless("auto")},
 	{name: "UCX_UNIFIED_MODE", syntax: boolean("y", "n"), shared: unless("n")},
 
@@ -87,6 +88,17 @@ var ucxSettings = []setting{
 // sizeUnless shares a size in bytes, unless it is the library's default.
 func sizeUnless(libraryDefault string) func(string) string {
 	return func(size string) string { return unless(inBytes(libraryDefault))(inBytes(size)) }
+}
+
+// checkConnectionManager warns of a list of connection managers with which a listener on RDMA cannot be reached.
+func checkConnectionManager(e *draft, _ Variable) {
+	v := e.ucxValue("UCX_SOCKADDR_TLS_PRIORITY")
+	if usesUCXVerbs(e) && v.Value != "" && !strings.Contains(v.Value, "rdmacm") && !strings.Contains(v.Value, "*") {
+		e.findings.Add(finding.New(finding.Warning, CodeBadValue,
+			"%s=%s leaves out rdmacm, without which DAOS and other Mercury programs cannot connect on %s",
+			v.Name, v.Shown(), e.Fabric.Link.Name).
+			At(v.At).WithFix("set %s=rdmacm in env_vars", v.Name))
+	}
 }
 
 func needsGIDIndex(e *draft) bool { return usesUCXVerbs(e) && e.Fabric.PinGID }
@@ -143,7 +155,7 @@ func registrationThreshold(e *draft) (value, reason string) {
 func checkRegistration(e *draft, _ Variable) {
 	key := e.cfg.Fabric.MultithreadedRegistration
 	if key.V == config.On && !usesUCXVerbs(e) {
-		e.findings.Add(finding.New(finding.Error, CodeUnhonoured,
+		e.findings.Add(finding.New(finding.Error, CodeUnsupported,
 			"only UCX on an RDMA port registers memory with threads, not %s on %s", e.provider.Name, e.Fabric.Link.Name).
 			At(key.At).WithFix("multithreaded_registration: auto"))
 	}

@@ -46,6 +46,11 @@ func TestWhatPeersShare(t *testing.T) {
 			contract: values{"provider": "ucx+rc", "UCX_TLS": "rc,ud"},
 		},
 		{
+			name: "no RDMA-CM on RDMA", facts: ib, config: file("ucx+all", "ib0", "", "UCX_SOCKADDR_TLS_PRIORITY=tcp"),
+			findings: []expected{{finding.Warning, CodeBadValue, "leaves out rdmacm"}},
+		},
+		{name: "no RDMA-CM on tcp", facts: ib, config: file("ucx+tcp", "ib0", "", "UCX_SOCKADDR_TLS_PRIORITY=tcp")},
+		{
 			name: "an auth key with UCX", facts: ib, config: file("ucx+tcp", "ib0", key),
 			env:      values{AuthKeyVariable: "s3cret"},
 			findings: []expected{{finding.Warning, CodeNoEffect, "protects no traffic"}},

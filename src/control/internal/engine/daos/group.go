@@ -19,8 +19,8 @@ func groupOf(version uint64, peers []state.EnginePeer) *drpc.GroupUpdate {
 	group := &drpc.GroupUpdate{Version: uint32(version)}
 	running := []state.State{state.Starting, state.Joined, state.Stopping, state.Unresponsive}
 	for _, p := range peers {
-		if p.Epoch != 0 && slices.Contains(running, p.State) {
-			member := &drpc.GroupUpdate_Member{Rank: uint32(p.Rank), Uri: p.URI, Incarnation: p.Epoch}
+		if p.RunNumber != 0 && slices.Contains(running, p.State) {
+			member := &drpc.GroupUpdate_Member{Rank: uint32(p.Rank), Uri: p.URI, Incarnation: p.RunNumber}
 			group.Members = append(group.Members, member)
 		}
 	}

@@ -143,7 +143,7 @@ func (s *session) logEvent(body []byte) {
 // drive sets the engine up, and returns only if it fails or hangs.
 func (s *session) drive(ctx context.Context, h hello, ready func(supervisor.Address)) error {
 	engine := client{socket: h.Socket, framing: h.framing, timeout: cmp.Or(s.CallTimeout, defaultCallTimeout)}
-	address := supervisor.Address{URI: h.Uri, Epoch: h.Incarnation}
+	address := supervisor.Address{URI: h.Uri, RunNumber: h.Incarnation}
 	s.awaitsLeader.Store(true)
 	s.Announce(address)
 

@@ -74,7 +74,7 @@ func (r *record) engine(t *testing.T, rank state.Rank) Engine {
 		System: "test", Rank: rank, SocketDir: dir + "/sockets", ScratchDir: dir + "/scratch",
 		TelemetryIndex: FreeTelemetryIndex(dir), Peers: r.current,
 		Announce: func(a supervisor.Address) {
-			r.set(state.EnginePeer{Rank: rank, State: state.Starting, URI: a.URI, Epoch: a.Epoch})
+			r.set(state.EnginePeer{Rank: rank, State: state.Starting, URI: a.URI, RunNumber: a.RunNumber})
 		},
 	}
 }
@@ -159,7 +159,7 @@ func TestAnEngineIsNotSetUpUntilTheRecordHasItsAddress(t *testing.T) {
 	testbed.Long(t)
 	t.Parallel()
 	system := newRecord(1)
-	system.set(state.EnginePeer{State: state.Joined, URI: "of an earlier run", Epoch: 1})
+	system.set(state.EnginePeer{State: state.Joined, URI: "of an earlier run", RunNumber: 1})
 	e := system.engine(t, 0)
 	e.Announce = func(supervisor.Address) {}
 	start(t, e, "2.9", 4*time.Second).expectEnd(t, "the system's leader did not record its address")

@@ -63,9 +63,9 @@ type Program struct {
 
 // Address is where a program says that its peers reach it.
 type Address struct {
-	URI    string
-	Native []byte // in its library's own form
-	Epoch  uint64 // the program's own number for this run, if its peers need one
+	URI       string
+	Native    []byte // in its library's own form
+	RunNumber uint64 // the program's own number for this run, if its peers need one
 }
 
 // Handshake is the supervisor's end of the protocol by which one run of a program says that it is ready.

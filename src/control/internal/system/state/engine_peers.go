@@ -2,11 +2,11 @@ package state
 
 // EnginePeer is what engines are told of a rank.
 type EnginePeer struct {
-	Rank  Rank   `json:"rank"`
-	Host  string `json:"host"`
-	State State  `json:"state"`
-	URI   string `json:"uri"`
-	Epoch uint64 `json:"-"` // the engine's own number for this run, if it has one
+	Rank      Rank   `json:"rank"`
+	Host      string `json:"host"`
+	State     State  `json:"state"`
+	URI       string `json:"uri"`
+	RunNumber uint64 `json:"-"` // the engine's own number for this run, if it has one
 }
 
 // PeersUpdate brings a server's list of peers up to a version. Versions grow, with gaps,

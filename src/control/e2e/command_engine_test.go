@@ -12,7 +12,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-const perftestPort = 13337
+// perftestPort is the fabric_iface_port of an engineConfig.
+const perftestPort = 31416
 
 // enginePID returns the process of a server's only engine, which is its keeper's child.
 func enginePID(t *testing.T, h *testbed.Host, server *testbed.Process) string {
@@ -35,7 +36,8 @@ func TestPerftestRunsAsAnEngine(t *testing.T) {
 					network.Plug(t, hosts[i], "control0", "control", "10.9.0."+strconv.Itoa(i+1)+"/24")
 					network.Plug(t, hosts[i], "fabric0", "fabric", address+"/24")
 				}
-				config := engineConfig{Provider: "ucx+all", Iface: "fabric0", Env: libs.Env(), Command: []string{libs.Tool(t, "ucx_perftest")}}
+				command := []string{libs.Tool(t, "ucx_perftest"), "-p", "$(D_PORT)"}
+				config := engineConfig{Provider: "ucx+all", Iface: "fabric0", Env: libs.Env(), Command: command}
 				server := config.start(t, hosts[0])
 				hosts[0].WaitForPort(t, perftestPort)
 
@@ -49,7 +51,8 @@ func TestPerftestRunsAsAnEngine(t *testing.T) {
 
 				config.Command = append(config.Command, "10.9.0.1", "-t", "tag_bw", "-s", "1048576", "-n", "16", "-w", "1")
 				config.start(t, hosts[1]).WaitForOutput(t, "Final:")
-				received, _ := strconv.Atoi(strings.TrimSpace(hosts[0].Must(t, "cat", "/sys/class/net/fabric0/statistics/rx_bytes")))
+				counter := hosts[0].Must(t, "cat", "/sys/class/net/fabric0/statistics/rx_bytes")
+				received, _ := strconv.Atoi(strings.TrimSpace(counter))
 				if received < 16<<20 {
 					t.Errorf("only %d bytes crossed the fabric", received)
 				}
@@ -64,7 +67,8 @@ func TestKilledServerLeavesNoProcess(t *testing.T) {
 	// The engine, a child, and an orphan in a session of its own; none heeds SIGTERM.
 	const family = `trap '' TERM HUP; sleep 1000 & (setsid sleep 1000 &); exec sleep 1000`
 	mark := "MARK=" + t.TempDir()
-	server := engineConfig{Provider: "builtin+tcp", Iface: "lo", Env: []string{mark}, Command: []string{"sh", "-c", family}}.start(t, node)
+	command := []string{"sh", "-c", family}
+	server := engineConfig{Provider: "builtin+tcp", Iface: "lo", Env: []string{mark}, Command: command}.start(t, node)
 
 	marked := func() int {
 		return len(strings.Fields(node.Run(t, "sh", "-c", `grep -slzxF "$0" /proc/[0-9]*/environ`, mark).Stdout))

@@ -26,6 +26,7 @@ type Engine struct {
 	Rank     state.Rank
 	Address  netip.AddrPort // of its first port, which is 0 if the engine chooses
 	NUMANode *int
+	CPUs     int // of that node
 
 	// Both folders are made for each run, and removed after it with all that they hold.
 	SocketDir, ScratchDir string
@@ -48,7 +49,9 @@ func (e Engine) Arguments() []string {
 		"-t", "1", "-x", "0", "-T", "1", "-r", "0", "-H", "0",
 		"-g", e.System, "-d", e.SocketDir, "-s", e.ScratchDir, "-I", strconv.Itoa(e.TelemetryIndex),
 	}
-	if e.NUMANode != nil { // the engine pins its own threads, whatever CPUs it was started on
+	// The engine pins its own threads, whatever CPUs it was started on. Given a node, it fails
+	// unless that has three cores, which may be of two CPUs each.
+	if e.NUMANode != nil && e.CPUs >= 6 {
 		arguments = append(arguments, "-p", strconv.Itoa(*e.NUMANode))
 	}
 	return arguments

@@ -33,7 +33,7 @@ func (l *Processes) makeDAOS(program *supervisor.Program, launch Launch, announc
 
 	port, _ := strconv.ParseUint(e.Lookup("D_PORT"), 10, 16) // 0 if the engine chooses
 	engine := daos.Engine{
-		System: l.cfg.Name, Rank: launch.Rank, NUMANode: e.NUMANode,
+		System: l.cfg.Name, Rank: launch.Rank, NUMANode: e.NUMANode, CPUs: len(e.CPUs),
 		Address:        netip.AddrPortFrom(e.Fabric.Address.Addr(), uint16(port)),
 		SocketDir:      l.path(e, "d"),
 		ScratchDir:     filepath.Join(l.stateDir, fmt.Sprintf("daos_engine.%d.scratch", e.Index)),

@@ -50,18 +50,21 @@ func (c *subnetCensus) judgeAddress(p railPort, detours []detour) (finding.Findi
 		f.Message += fmt.Sprintf(" on %s, but /%d on %s", p.Interface, usual.Bits(), text.Count(c.ports[usual], "host"))
 		return f.WithFix("%s", addressFix(p, netip.PrefixFrom(p.Address.Addr(), usual.Bits()))), true
 	}
-	// A port with a router of its own may be meant to have its own subnet.
 	alone := c.ports[p.subnet()] == 1 && c.ports[c.common] > 1 && c.common.Addr().Is4() == p.Address.Addr().Is4()
-	if detours == nil || !alone || gatewayOn(p).IsValid() {
-		return finding.Finding{}, false
-	}
-	free := c.reserve(p.Address.Addr())
-	if !free.IsValid() {
+	if detours == nil || !alone {
 		return finding.Finding{}, false
 	}
 	f := describeDetour(p, detours[0])
-	f.Message += fmt.Sprintf(". It is in %s, but %s are in %s", p.subnet(), text.Count(c.ports[c.common], "host"), c.common)
-	return f.WithFix("%s", addressFix(p, netip.PrefixFrom(free, c.common.Bits()))), true
+	f.Message += fmt.Sprintf(". It is in %s, but %s are in %s",
+		p.subnet(), text.Count(c.ports[c.common], "host"), c.common)
+	if detours[0].Route.Connected && detours[0].Route.To.Overlaps(c.common) {
+		return f.WithFix("fabric_iface: %s", text.YAML(wrongInterface(p, detours[0].Route))), true
+	}
+	if gatewayOn(p).IsValid() { // a port with a router of its own may be meant to have its own subnet
+		return finding.Finding{}, false
+	}
+	free := c.reserve(p.Address.Addr())
+	return f.WithFix("%s", addressFix(p, netip.PrefixFrom(free, c.common.Bits()))), free.IsValid()
 }
 
 // usualNetmask gives the subnet that most ports would take the port's address to be in. A tie goes to the wider one.
@@ -97,7 +100,13 @@ func addressFix(p railPort, address netip.Prefix) string {
 	if p.report.manages(p.Interface) {
 		return managementFix(p.Interface, "give it the address "+address.String())
 	}
-	fix := fmt.Sprintf("ip address del %s dev %[2]s && ip address add %s dev %[2]s", p.Address, text.Shell(p.Interface), address)
+	add := fmt.Sprintf("ip address add %s dev %s", address, text.Shell(p.Interface))
+	del := fmt.Sprintf("ip address del %s dev %s", p.Address, text.Shell(p.Interface))
+	// An interface loses its IPv4 routes with its last address. IPv6 keeps them, and takes no address twice.
+	fix := add + " && " + del
+	if address.Addr().Is6() {
+		fix = del + " && " + add
+	}
 	if address.Addr() != p.Address.Addr() {
 		return fix + "  # if no other host has that address; then restart the engines"
 	}

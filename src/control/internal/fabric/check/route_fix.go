@@ -24,8 +24,15 @@ func routeFix(p railPort, detours []detour) string {
 	needsGateway := false
 	for _, d := range detours {
 		if d.Rule.Action == host.RuleReject {
-			commands = append(commands, fmt.Sprintf("%s rule del priority %d", ip, d.Rule.Priority))
+			// The rule may guard other networks too, so it stays, behind an exception for the peers.
+			prefixes, _ := destinations(d)
+			for _, to := range prefixes {
+				commands = append(commands, fmt.Sprintf("%s rule add to %s table main priority %d", ip, to, d.Rule.Priority-1))
+			}
 			continue
+		}
+		if d.Route.Connected && !d.Route.To.Overlaps(p.subnet()) {
+			return otherInterfaceFix(p, d)
 		}
 		if d.Route.Connected {
 			return sharedSubnetFix(p, d)
@@ -108,7 +115,19 @@ func gatewayOn(p railPort) netip.Addr {
 	return netip.Addr{}
 }
 
-// sharedSubnetFix is for peers that lie in the subnet of another interface, whose route must stay.
+// otherInterfaceFix is for peers that are on another of this host's networks.
+// No route helps: one side named the wrong interface.
+func otherInterfaceFix(p railPort, d detour) string {
+	other := wrongInterface(p, d.Route)
+	if p.report.manages(other) {
+		return fmt.Sprintf(
+			"# those peers' engines are on the management network: set their fabric_iface to their port in %s", p.subnet())
+	}
+	return fmt.Sprintf("fabric_iface: %s  # in place of %q, unless it is the peers that name the wrong one",
+		text.YAML(other), p.Interface)
+}
+
+// sharedSubnetFix is for a port that shares its subnet with another interface, whose route must stay.
 func sharedSubnetFix(p railPort, d detour) string {
 	if p.Binding == topology.Unbound {
 		return fmt.Sprintf("# give the fabric a subnet outside %s: this UCX release does not follow rules by source", d.Route.To)

@@ -38,11 +38,20 @@ type rail struct {
 
 // routedRails gathers the ports whose traffic takes IP routes.
 func routedRails(reports []Report) []rail {
+	hostsIn := map[netip.Prefix]int{}
+	for _, r := range reports {
+		for _, port := range r.Ports {
+			hostsIn[port.Address.Masked()]++
+		}
+	}
 	hosts := make([][]topology.Port, len(reports))
 	for i, r := range reports {
-		// With a port missing, the order of the others no longer tells their rails.
-		if !lacksAPort(r.Findings) {
-			hosts[i] = r.Ports
+		for n, port := range r.Ports {
+			// With a port missing, order no longer tells the rails. Only a shared subnet does, and the first engine's place.
+			placed := hostsIn[port.Address.Masked()] > 1 || n == 0 && r.Findings.Err() == nil
+			if placed || !lacksAPort(r.Findings) {
+				hosts[i] = append(hosts[i], port)
+			}
 		}
 	}
 	var rails []rail

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
 // routed is a host with a management network, and a tcp port fab0, fab1 and so on for each address.
@@ -62,6 +64,12 @@ func TestRoutesToPeers(t *testing.T) {
 	apart := func(change func(*Report)) []Report {
 		return []Report{routed("a", "10.1.0.1/24").edit(change), routed("b", "10.2.0.1/24").edit(change)}
 	}
+	onManagement := func(r *Report) {
+		r.Ports[0].Interface, r.Ports[0].Address = "mgmt", netip.MustParsePrefix("192.0.2.3/24")
+	}
+	railNotReady := func(r *Report) {
+		r.Findings.Add(finding.New(finding.Warning, plan.CodeRailNotReady, "a rail is down").WithFix("plug it in"))
+	}
 	// RDMA passes over the management network's default route, which comes first.
 	ownDefault := func(r *Report) {
 		binding(topology.ToInterface)(r)
@@ -93,7 +101,7 @@ func TestRoutesToPeers(t *testing.T) {
 			[]string{"error route-missing a: fab0 has no route to its peers in 10.0.0.0/24, because the route to"},
 		},
 		"one wrong subnet": {[]Report{a(), b(), routed("c", "10.0.0.3/24", "10.0.9.3/24")}, []string{
-			"error route-outside-fabric ip address del 10.0.9.3/24 dev fab1 && ip address add 10.0.1.3/24 dev fab1",
+			"error route-outside-fabric ip address add 10.0.1.3/24 dev fab1 && ip address del 10.0.9.3/24 dev fab1",
 		}},
 		"a wide netmask": {[]Report{a(), b(), routed("c", "10.0.0.3/24", "10.0.1.3/25")}, []string{
 			"warning netmask-differs c: the netmask is /25 on fab1, but /24 on 2 hosts",
@@ -101,6 +109,18 @@ func TestRoutesToPeers(t *testing.T) {
 		"a netmask that cuts off peers": {[]Report{a(), b(), routed("c", "10.0.0.203/25", "10.0.1.3/24")}, []string{
 			"error route-outside-fabric ip address add 10.0.0.203/24 dev fab0",
 		}},
+		"an engine on the management network": {
+			[]Report{routed("a", "10.0.0.1/24"), routed("b", "10.0.0.2/24"), routed("c", "10.0.0.3/24").edit(onManagement)},
+			[]string{"error route-outside-fabric but 2 hosts are in 10.0.0.0/24 (fix: fabric_iface: fab0)"},
+		},
+		"the same on one of two hosts": {
+			[]Report{routed("a", "10.0.0.1/24"), routed("c", "10.0.0.3/24").edit(onManagement)},
+			[]string{"error route-outside-fabric # those peers' engines", "error route-outside-fabric fabric_iface: fab0"},
+		},
+		"a rail that is not ready elsewhere": {
+			[]Report{a().via("10.0.0.2/32", "mgmt", "192.0.2.1").edit(railNotReady), b()},
+			[]string{"error route-outside-fabric a: ", "warning rail-not-ready a: "},
+		},
 		"too many routes": {
 			[]Report{a(), b().edit(func(r *Report) { r.Routing = &host.Routing{Truncated: true} })},
 			[]string{"warning routes-not-judged b: "},

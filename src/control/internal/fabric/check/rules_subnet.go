@@ -36,12 +36,13 @@ func (s subject) onSubnet() []string {
 	return names
 }
 
-// ipv4Interfaces lists the interfaces on which engines have an IPv4 address.
+// ipv4Interfaces lists the interfaces with an IPv4 address that engines name, or use as rails whose traffic is routed.
 func (s subject) ipv4Interfaces() []string {
 	var names []string
-	for _, e := range s.all {
-		if addr := e.Fabric.Address.Addr(); addr.Is4() && !addr.IsLoopback() {
-			names = append(names, e.Fabric.Link.Name)
+	for _, port := range topology.Ports(plan.Plan{Engines: s.all}) {
+		named := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == port.Interface })
+		if addr := port.Address.Addr(); addr.Is4() && !addr.IsLoopback() && (named || port.Binding != topology.NoRoute) {
+			names = append(names, port.Interface)
 		}
 	}
 	return distinct(names)

@@ -16,6 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
@@ -76,7 +77,7 @@ func (a Agent) choose(ctx context.Context, prober *probe.Prober, info attach.Inf
 		return Choice{}, err
 	}
 	facts, err := prober.Facts(ctx, probe.Request{
-		Questions: []plan.Question{planner.Question()}, Settings: true, Tuning: true,
+		Questions: []provider.Question{planner.Question()}, Settings: true, Tuning: true,
 	})
 	if err != nil {
 		return Choice{}, err

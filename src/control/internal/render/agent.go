@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/agent/attach"
@@ -13,12 +14,13 @@ import (
 // AttachInfo is the result of `daos_agent dump-attachinfo`.
 type AttachInfo attach.Info
 
-// Text is the file that CaRT reads as NAME.attach_info_tmp.
+// Text is the file that CaRT reads as NAME.attach_info_tmp. That has no way to list a rank without an address.
 func (a AttachInfo) Text(p *Page) {
+	ranks := slices.DeleteFunc(slices.Clone(a.Ranks), func(r attach.Rank) bool { return r.URI == "" })
 	p.Line("name %s", a.System)
-	p.Line("size %d", len(a.Ranks))
+	p.Line("size %d", len(ranks))
 	p.Line("all")
-	for _, rank := range a.Ranks {
+	for _, rank := range ranks {
 		p.Line("%d %s", rank.Rank, rank.URI)
 	}
 }

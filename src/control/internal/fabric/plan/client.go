@@ -126,8 +126,8 @@ func (c *Client) Interface() config.Value[string] {
 }
 
 // Question is what Plan must know of the libraries.
-func (c *Client) Question() Question {
-	q := Question{Env: newDraft(c.config("", provider.Options{}), 0, nil, &finding.List{}).asked}
+func (c *Client) Question() provider.Question {
+	q := provider.Question{Env: newDraft(c.config("", provider.Options{}), 0, nil, &finding.List{}).asked}
 	if library := c.Provider.Library(); library != provider.Builtin {
 		q.Libraries = []provider.Library{library}
 	}

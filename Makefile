@@ -13,8 +13,9 @@ export RAPID_NOFAILFILE ?= true
 run: build
 	@utils/demo
 
+# Without debug symbols, as in the packages: dmg --ssh copies daos_server to every host.
 build:
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./src/control/cmd/...
+	go build -ldflags '-s $(LDFLAGS)' -o bin/ ./src/control/cmd/...
 
 test:
 	go test -timeout 18m ./...

@@ -45,12 +45,16 @@ var bothLibraries = []provider.Library{provider.UCX, provider.Libfabric}
 
 // Everything gathers all that any command may want to know, for a snapshot.
 func (h Host) Everything(ctx context.Context, fresh bool) (*host.Facts, error) {
+	return h.everythingOf(ctx, bothLibraries, fresh)
+}
+
+func (h Host) everythingOf(ctx context.Context, libraries []provider.Library, fresh bool) (*host.Facts, error) {
 	questions := plan.Questions(h.Config, h.Environ)
 	if len(questions) == 0 {
 		questions = []plan.Question{{Env: plan.ScanEnv(h.Config, h.Environ)}}
 	}
 	for i := range questions {
-		questions[i].Libraries = bothLibraries
+		questions[i].Libraries = libraries
 	}
 	return h.Facts(ctx, probe.Request{Questions: questions, Settings: true, Tuning: true, Fresh: fresh})
 }

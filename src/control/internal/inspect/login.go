@@ -15,6 +15,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
@@ -119,17 +120,37 @@ func (l Login) withEngines(ctx context.Context) (Host, finding.List, error) {
 	if len(h.Config.Engines) > 0 || l.notes.Err() != nil {
 		return h, l.notes, nil
 	}
-	facts, err := h.Everything(ctx, false)
+	options := generate.Options{Provider: l.setup.Provider, Interfaces: l.setup.Interfaces}
+	facts, err := l.factsToChooseFrom(ctx, options)
 	if err != nil {
 		return h, nil, err
 	}
-	cfg, causes, err := h.assume(facts, generate.Options{Provider: l.setup.Provider, Interfaces: l.setup.Interfaces})
+	cfg, causes, err := h.assume(facts, options)
 	if cfg == nil {
 		return h, slices.Concat(l.notes, causes), err
 	}
 	h.Config = cfg
 	h.Facts = func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }
 	return h, slices.Concat(l.notes, finding.List{chosen(cfg, facts)}), nil
+}
+
+// factsToChooseFrom does not load libfabric if UCX's answer settles the choice.
+// Loading it takes several times the CPU time of UCX, on every host.
+func (l Login) factsToChooseFrom(ctx context.Context, options generate.Options) (*host.Facts, error) {
+	facts, err := l.everythingOf(ctx, []provider.Library{provider.UCX}, false)
+	if err != nil {
+		return nil, err
+	}
+	hasEFA := slices.ContainsFunc(facts.Ports, func(p host.Port) bool { return p.LinkLayer == host.EFA })
+	if cfg, _, _ := l.assume(facts, options); cfg != nil && !hasEFA {
+		// Only libfabric's RDMA providers are preferred to one of UCX's, and then only to its tcp.
+		p := plan.Build(cfg, facts, nil)
+		if len(p.Engines) > 0 && p.Engines[0].Fabric.Provider.Library() == provider.UCX &&
+			(len(facts.Ports) == 0 || p.Engines[0].Fabric.Component == provider.IB) {
+			return facts, nil
+		}
+	}
+	return l.Everything(ctx, false)
 }
 
 // chosen also names the interfaces that no engine uses, so that a verdict is not taken to cover them.

@@ -66,7 +66,7 @@ var buildPrograms = sync.OnceValue(func() error {
 	if err := fs.WalkDir(os.DirFS(root), "src", look); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", programsDir, "./src/control/cmd/...")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", programsDir, "./src/control/cmd/...")
 	build.Dir = root
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {

@@ -57,7 +57,7 @@ func (a Agent) Plan(ctx context.Context) (Choice, error) {
 		a.Log.WithError(unsafe).Warn("there is no place for a cache, so every process asks the servers")
 	}
 	answers := newCache(dir, a.Config, a.Timeout)
-	prober := probe.InFolder(dir)
+	prober := probe.NewInFolder(dir)
 	// A library's first probe may take so long that the answer ages. The prober remembers it for the second round.
 	for round := 1; ; round++ {
 		answer, err := answers.get(ctx, func() (attach.Info, error) { return a.Ask(ctx, false) })

@@ -29,7 +29,7 @@ func (a Agent) Check(ctx context.Context) (attach.Verdict, error) {
 		verdict.Findings.Add(findingOf(err))
 		return verdict, nil
 	}
-	choice, err := a.choose(ctx, probe.InFolder(""), info)
+	choice, err := a.choose(ctx, probe.NewInFolder(""), info)
 	if ctx.Err() != nil {
 		return verdict, ctx.Err()
 	}

@@ -31,26 +31,30 @@ type entry struct {
 func newEntry(q question, r reply, world string, asked time.Time) entry {
 	e := entry{Answer: r.Library, World: world, Paths: sources(q.Env, r), taken: time.Now()}
 	states := stamp(e.Paths)
-	if now := time.Now().UnixNano(); !slices.ContainsFunc(states, func(s fileState) bool { return asked.UnixNano() <= s.Changed && s.Changed <= now }) {
+	now := time.Now().UnixNano()
+	changedSinceAsked := func(s fileState) bool { return asked.UnixNano() <= s.Changed && s.Changed <= now }
+	if !slices.ContainsFunc(states, changedSinceAsked) {
 		e.Stamps = digest(states)
 	}
 	return e
 }
 
 func (e entry) valid(world string) bool {
-	return e.World == world && e.Stamps == digest(stamp(e.Paths)) && (e.Answer.Failure == "" || time.Since(e.taken) < failureMemory)
+	expired := e.Answer.Failure != "" && time.Since(e.taken) >= failureMemory
+	return !expired && e.World == world && e.Stamps == digest(stamp(e.Paths))
 }
 
 // worldOf digests the facts, the boot, the namespaces and the user with their limits.
 func worldOf(facts *host.Facts) string {
 	groups, _ := os.Getgroups()
+	ids := append(groups, os.Geteuid(), os.Getegid())
 	return digest(struct {
 		Facts   *host.Facts
 		Machine string
 		Sysfs   uint64 // which mount: it may show another namespace's interfaces
 		IDs     []int
 		Memlock *int64
-	}{facts, Machine(), stamp([]string{"/sys/class/net"})[0].Device, append(groups, os.Geteuid(), os.Getegid()), memlock()})
+	}{facts, Machine(), stamp([]string{"/sys/class/net"})[0].Device, ids, memlock()})
 }
 
 // sources lists what was loaded, and each place where a new file would be loaded or read instead.
@@ -65,7 +69,9 @@ func sources(env []string, r reply) []string {
 		paths = append(paths, file, folder)
 	}
 	if r.Library.Path != "" {
-		for _, near := range []string{"ucx", "libfabric", "libibverbs", "../etc/ucx/ucx.conf", "../etc/libfabric.conf", "../etc/libibverbs.d"} {
+		for _, near := range []string{
+			"ucx", "libfabric", "libibverbs", "../etc/ucx/ucx.conf", "../etc/libfabric.conf", "../etc/libibverbs.d",
+		} {
 			paths = append(paths, filepath.Join(filepath.Dir(r.Library.Path), near))
 		}
 	}
@@ -123,7 +129,8 @@ func load(dir string, q question) (e entry) {
 	}
 	defer f.Close()
 	var st unix.Stat_t
-	if unix.Fstat(int(f.Fd()), &st) != nil || int(st.Uid) != os.Geteuid() || st.Mode&0o022 != 0 || json.NewDecoder(f).Decode(&e) != nil {
+	trusted := unix.Fstat(int(f.Fd()), &st) == nil && int(st.Uid) == os.Geteuid() && st.Mode&0o022 == 0
+	if !trusted || json.NewDecoder(f).Decode(&e) != nil {
 		return entry{}
 	}
 	return e

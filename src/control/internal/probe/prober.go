@@ -55,9 +55,9 @@ func ForCommand() *Prober {
 	return p
 }
 
-// InFolder returns a Prober for many processes that start at once. They keep answers in dir, if that is not empty,
+// NewInFolder returns a Prober for many processes that start at once. They keep answers in dir, if that is not empty,
 // which must be on this host.
-func InFolder(dir string) *Prober {
+func NewInFolder(dir string) *Prober {
 	p := ForServer()
 	p.dir, p.headStart, p.takeTurns = dir, 0, dir != ""
 	return p

@@ -210,6 +210,3 @@ func (h *Host) transports(library Library, device string) []string {
 func (h *Host) Offers(p Provider, device string) bool {
 	return p.pick(h.transports(p.Library(), device)) != nil
 }
-
-// On is the former name of NewHost.
-func On(facts *host.Facts, env []string) *Host { return NewHost(facts, env) }

@@ -29,7 +29,7 @@ func cpuOf(t testing.TB, pid int) (own time.Duration, childFaults string) {
 
 // BenchmarkWatching reports the share of a core that an idle server takes, over two of its periodic checks.
 func BenchmarkWatching(b *testing.B) {
-	const measured = 100 * time.Second
+	const measured = 110 * time.Second
 	period := measured
 	testbed.SystemLibraries(b)
 	h := withVeths(b, testbed.NewNetwork(b), 264)

@@ -62,7 +62,11 @@ func (h Host) everythingOf(ctx context.Context, libraries []provider.Library, fr
 // Plan plans the configured engines.
 func (h Host) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
 	questions := plan.Questions(h.Config, h.Environ)
-	facts, err := h.Facts(ctx, probe.Request{Questions: questions, Settings: true, Tuning: true, Fresh: fresh})
+	request := probe.Request{Questions: questions, Settings: true, Tuning: true, Fresh: fresh}
+	for _, e := range h.Config.Engines {
+		request.Interfaces = append(request.Interfaces, e.Iface.V)
+	}
+	facts, err := h.Facts(ctx, request)
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -21,7 +21,7 @@ import (
 
 const (
 	// checkInterval leaves a check the time to end within the minute that the manual promises.
-	checkInterval = 50 * time.Second
+	checkInterval = 55 * time.Second
 	// standingInterval is how soon a change of the server's place in its system leads to a check.
 	standingInterval = 5 * time.Second
 	// settleTime joins the events of one change, and limits what a flapping link can cost.

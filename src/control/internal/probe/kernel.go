@@ -19,12 +19,18 @@ import (
 
 // Kernel returns the facts that need no library.
 func Kernel() (*host.Facts, error) {
-	links, err := Links()
+	facts, _, err := kernel()
+	return facts, err
+}
+
+// kernel also returns netlink's list of links, which the routes refer to.
+func kernel() (*host.Facts, []netlink.Link, error) {
+	links, interfaces, err := listLinks()
 	if err != nil {
-		return nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
+		return nil, nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
 	}
 	root := os.DirFS("/")
-	facts := host.Read(root, links)
+	facts := host.Read(root, interfaces)
 	name, _ := os.Hostname()
 	facts.Hostname = text.Valid(name)
 	nodes := host.VerbsNodes(root)
@@ -39,7 +45,7 @@ func Kernel() (*host.Facts, error) {
 	if len(facts.Ports) > 0 {
 		facts.RDMACMProblem = nodeProblem("rdma_cm")
 	}
-	return facts, nil
+	return facts, links, nil
 }
 
 // nodeProblem says why this user cannot open a file of /dev/infiniband, if so.
@@ -66,13 +72,18 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 
 // Links returns the interfaces as netlink alone describes them.
 func Links() ([]host.Interface, error) {
+	_, interfaces, err := listLinks()
+	return interfaces, err
+}
+
+func listLinks() ([]netlink.Link, []host.Interface, error) {
 	links, err := dump(netlink.LinkList)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	addresses, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	interfaces, byIndex := make([]host.Interface, len(links)), make(map[int]*host.Interface, len(links))
 	for i, link := range links {
@@ -99,7 +110,7 @@ func Links() ([]host.Interface, error) {
 			link.AddAddress(netip.PrefixFrom(addr.Unmap(), bits), a.Label)
 		}
 	}
-	return interfaces, nil
+	return links, interfaces, nil
 }
 
 // classes are by netlink's names for them.

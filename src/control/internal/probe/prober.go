@@ -21,6 +21,8 @@ type Request struct {
 	Settings  bool // also the libraries' variables, for a plan
 	Tuning    bool // also what only the checks judge
 	Fresh     bool // ask the libraries even if nothing has changed
+	// Interfaces limits Tuning to these and the others on their subnets. Without it, Tuning covers all.
+	Interfaces []string
 }
 
 // Prober gathers facts. The kernel is read for every request; a library is
@@ -98,7 +100,7 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 		return nil, err
 	}
 	defer changes.close()
-	facts, err := Kernel()
+	facts, links, err := kernel()
 	if err != nil {
 		return nil, err
 	}
@@ -156,8 +158,8 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 	}
 	facts.Answers = answers
 	if request.Tuning {
-		facts.Tuning = readTuning(facts)
-		if facts.Routing, err = Routing(); err != nil {
+		facts.Tuning = readTuning(facts, request.Interfaces)
+		if facts.Routing, err = routing(links); err != nil {
 			return nil, err
 		}
 	}

@@ -19,20 +19,16 @@ const maxRoutes = 1 << 15
 // vrfRulePriority is where the kernel puts its rule for VRFs.
 const vrfRulePriority = 1000
 
-// Routing reads the policy rules and every routing table.
-func Routing() (*host.Routing, error) {
-	routing, err := readRouting()
+// routing reads the policy rules and every routing table.
+func routing(links []netlink.Link) (*host.Routing, error) {
+	tables, err := readRouting(links)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the routes: %w; a sandbox must allow netlink sockets", err)
 	}
-	return routing, nil
+	return tables, nil
 }
 
-func readRouting() (*host.Routing, error) {
-	links, err := dump(netlink.LinkList)
-	if err != nil {
-		return nil, err
-	}
+func readRouting(links []netlink.Link) (*host.Routing, error) {
 	names := make(map[int]string, len(links))
 	for _, link := range links {
 		names[link.Attrs().Index] = text.Valid(link.Attrs().Name)
@@ -45,6 +41,7 @@ func readRouting() (*host.Routing, error) {
 		}
 		routing.Rules = append(routing.Rules, rules...)
 	}
+	var err error
 	if routing.Routes, err = dump(func() ([]host.Route, error) { return readRoutes(names) }); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package probe
 import (
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -11,12 +12,35 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-func readTuning(facts *host.Facts) host.Tuning {
+func readTuning(facts *host.Facts, only []string) host.Tuning {
+	if only != nil {
+		facts = narrowed(facts, only)
+	}
 	tuning := host.ReadTuning(os.DirFS("/"), facts)
 	tuning.Memlock, tuning.Egress = memlock(), egress(facts.Interfaces)
 	keepsCapability, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_IPC_LOCK, 0, 0, 0)
 	tuning.MemlockExempt = os.Geteuid() == 0 && keepsCapability == 1
 	return tuning
+}
+
+// narrowed keeps only the addresses in the subnets of the named interfaces.
+// With hundreds of veths, reading the settings of all is half the cost of a check.
+func narrowed(facts *host.Facts, names []string) *host.Facts {
+	subnets := map[netip.Prefix]bool{}
+	for _, link := range facts.Interfaces {
+		for _, a := range link.Addresses {
+			if slices.Contains(names, link.Name) {
+				subnets[a.Prefix.Masked()] = true
+			}
+		}
+	}
+	narrow := *facts
+	narrow.Interfaces = slices.Clone(facts.Interfaces)
+	for i, link := range narrow.Interfaces {
+		elsewhere := func(a host.Address) bool { return !subnets[a.Prefix.Masked()] }
+		narrow.Interfaces[i].Addresses = slices.DeleteFunc(slices.Clone(link.Addresses), elsewhere)
+	}
+	return &narrow
 }
 
 // memlock is this process's real limit, which limits.conf does not tell under systemd.

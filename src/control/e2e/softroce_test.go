@@ -95,7 +95,7 @@ type captures [2][]testbed.Packet
 
 // exchange runs a tool on both guests with nothing but each one's plan, and
 // returns the client's packet counts and the captures of the two rails.
-func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool ...string) (sent [2]int, wire captures) {
+func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool ...string) ([2]int, captures) {
 	t.Helper()
 	server := g.server.Start(t, only(config.plan(t, g.server.Host), tool...)...)
 	clientEnv := config.plan(t, g.client.Host)
@@ -103,6 +103,7 @@ func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool
 	counters := func() [2]int { return [2]int{g.client.SentPackets(t, "rxe0"), g.client.SentPackets(t, "rxe1")} }
 
 	before := counters()
+	var wire captures
 	var results [2]testbed.Result
 	wire[0] = g.client.Capture(t, "eth0", func() {
 		wire[1] = g.client.Capture(t, "eth1", func() {
@@ -116,7 +117,7 @@ func (g cabledGuests) exchange(t *testing.T, config engineConfig, port int, tool
 		}
 	}
 	after := counters()
-	sent = [2]int{after[0] - before[0], after[1] - before[1]}
+	sent := [2]int{after[0] - before[0], after[1] - before[1]}
 	t.Logf("packets sent on the rails: %v", sent)
 	return sent, wire
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
@@ -27,6 +28,7 @@ const (
 	AddressFamily Field = "address_family"
 	RoCEVersion   Field = "roce_version"
 	PKey          Field = "pkey"
+	UCXPKey       Field = "UCX_IB_PKEY"
 	UCXClass      Field = "UCX_IB_TRAFFIC_CLASS" // the class that UCX gives its packets
 	HostClass     Field = "traffic_class"        // the class that the host gives packets, where that is another
 	Timeout       Field = "CRT_TIMEOUT"
@@ -131,7 +133,15 @@ func (c Contract) ClientEnv() []string {
 			env = append(env, name+"="+c[f])
 		}
 	}
+	// The default partition is absent from the contract, but a client's UCX would take its own first full one.
+	if c.usesUCXVerbs() && c[LinkLayer] == string(host.InfiniBand) && c[UCXPKey] == "" {
+		env = append(env, string(UCXPKey)+"="+host.DefaultPartition.String())
+	}
 	return env
+}
+
+func (c Contract) usesUCXVerbs() bool {
+	return provider.Provider{Name: c[Provider]}.Library() == provider.UCX && c[Component] == string(provider.IB)
 }
 
 // Shown is the whole contract as Show gives it.

@@ -50,6 +50,22 @@ func TestClientsGetTheVariables(t *testing.T) {
 	}
 }
 
+func TestClientsOfUCXAreToldThePartition(t *testing.T) {
+	for name, test := range map[string]struct{ provider, pkey, want string }{
+		"the default one": {"ucx+all", "", "UCX_IB_PKEY=0x7fff"},
+		"another":         {"ucx+all", "0x0001", "UCX_IB_PKEY=0x0001"},
+		"not UCX":         {"ofi+verbs;ofi_rxm", "", ""},
+	} {
+		c := Contract{Provider: test.provider, Component: "ib", LinkLayer: "InfiniBand"}
+		if test.pkey != "" {
+			c[UCXPKey] = test.pkey
+		}
+		if got := strings.Join(c.ClientEnv(), " "); got != test.want {
+			t.Errorf("%s: clients get %q", name, got)
+		}
+	}
+}
+
 func TestUpgrade(t *testing.T) {
 	with := func(base, more Contract) Contract {
 		c := maps.Clone(base)

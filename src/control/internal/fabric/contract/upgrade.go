@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 )
 
@@ -23,7 +24,7 @@ func Upgrade(released Contract) Contract {
 	if c[HostClass] == c[UCXClass] {
 		delete(c, HostClass)
 	}
-	roceV2 := c[Component] == string(provider.IB) && c[LinkLayer] == "Ethernet" && c[RoCEVersion] != "v1"
+	roceV2 := c.usesUCXVerbs() && c[LinkLayer] == string(host.Ethernet) && c[RoCEVersion] != "v1"
 	switch {
 	case roceV2 && c[UCXClass] == "":
 		c[UCXClass] = UCXDefaultClass

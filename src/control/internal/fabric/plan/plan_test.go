@@ -225,6 +225,9 @@ func TestAPlanIsRefusedOrHasOneContract(t *testing.T) {
 				t.Fatalf("engine %d has %v, and the plan %v", i, alone.Contract, p.Contract)
 			}
 			env := p.Engines[i].Environ()
+			if p.Engines[i].Lookup(partitionKey) == "" {
+				env = append(env, partitionKey+"=0x7fff") // which UCX takes here unasked
+			}
 			if slices.ContainsFunc(hint, func(v string) bool { return !slices.Contains(env, v) }) {
 				t.Fatalf("clients get %v, and engine %d %v", hint, i, env)
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -17,7 +18,7 @@ import (
 const (
 	netDevices   = "UCX_NET_DEVICES"
 	gidIndex     = "UCX_IB_GID_INDEX"
-	partitionKey = "UCX_IB_PKEY"
+	partitionKey = string(contract.UCXPKey)
 )
 
 const transportList = "UCX_TLS"

@@ -172,11 +172,11 @@ func TestACrashOfTheBuiltinEngineTakesFewLines(t *testing.T) {
 }
 
 func TestAnEngineGetsItsVariablesInItsCommandAndTellsItsAddress(t *testing.T) {
-	python := testbed.NeedTool(t, "python3")
-	const send = `import socket, sys, time; s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); ` +
-		`[s.sendto(m.encode(), sys.argv[1]) for m in sys.argv[2:]]; time.sleep(1000)`
-	s := newLoneServer(t, fmt.Sprintf(`fabric_iface_port: 31416, ready: notify, command: [%s, -c, %q, "$(NOTIFY_SOCKET)",
-    "URI=my://$(RAILYARD_IP):$(D_PORT)/$(RAILYARD_RANK)/$(UNKNOWN)", READY=1]`, python, send))
+	const send = `use Socket; socket(S, AF_UNIX, SOCK_DGRAM, 0); $to = pack_sockaddr_un(shift);` +
+		`send(S, $_, 0, $to) for @ARGV; sleep`
+	const arguments = `"$(NOTIFY_SOCKET)", "URI=my://$(RAILYARD_IP):$(D_PORT)/$(RAILYARD_RANK)/$(UNKNOWN)", READY=1`
+	s := newLoneServer(t, fmt.Sprintf("fabric_iface_port: 31416, ready: notify, command: [%s, -e, %q, %s]",
+		testbed.NeedTool(t, "perl"), send, arguments))
 	s.start(t, "")
 	if got := s.rank(t).URI; got != "my://127.0.0.1:31416/0/$(UNKNOWN)" {
 		t.Errorf("the record has the address %q", got)

@@ -69,7 +69,8 @@ func TestACheckUpdatesTheMetricsOfAServerWithoutEngines(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer m.Metrics.Serve(listener, logrus.New())()
-	page := testbed.Local(t).Must(t, testbed.NeedTool(t, "curl"), "-s", listener.Addr().String()+"/metrics")
+	curl := testbed.NeedTool(t, "curl")
+	page := testbed.Local(t).Must(t, curl, "-s", "--noproxy", "*", listener.Addr().String()+"/metrics")
 	if want := `railyard_findings{code="` + string(report.Findings[0].Code); !strings.Contains(page, want) {
 		t.Errorf("the metrics lack %s", want)
 	}

@@ -159,6 +159,7 @@ func (c *Client) config(iface string, rails provider.Options) *config.Server {
 func (c *Client) Plan(facts *host.Facts, iface string, rails provider.Options) Plan {
 	var p Plan
 	e := newDraft(c.config(iface, rails), 0, nil, &p.Findings)
+	e.client = true
 	// With ucx+all, a client on an RDMA card must still use tcp if the engines do.
 	e.provider.Component = cmp.Or(e.provider.Component, provider.Component(c.contract[contract.Component]))
 	if e.resolve(facts, c.hosts) {

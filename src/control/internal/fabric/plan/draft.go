@@ -13,6 +13,7 @@ import (
 // draft is an engine while it is planned. It is made by newDraft, and then goes through resolve and decide.
 type draft struct {
 	Engine
+	client   bool // it stands for a client
 	cfg      *config.Server
 	provider provider.Provider   // without a name if the config's is unusable
 	given    map[string]Variable // by the user: env_vars over env_pass_through over ucx.conf

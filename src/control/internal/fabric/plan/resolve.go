@@ -71,6 +71,7 @@ func (e *draft) reportHostProblem(problem finding.Finding) {
 // options let env_vars take part in the choice of devices and addresses, so that they get the same checks as the keys.
 func (e *draft) options() provider.Options {
 	options := Options(e.cfg.Fabric)
+	options.Client = e.client
 	options.IPv6 = e.given[addressFormat].Value == "ipv6"
 	if e.provider.Library() != provider.UCX {
 		return options

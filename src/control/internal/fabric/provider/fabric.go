@@ -17,6 +17,8 @@ type Options struct {
 	IPv6       bool       // use IPv6 although the interface also has IPv4
 	GIDIndex   *int       // instead of the interface's own
 	PKey       *host.PKey // instead of the interface's own
+	// Client is set for a process that talks only to engines. They are full members, so it may be a limited one.
+	Client bool
 }
 
 // Fabric is a provider on an interface: the devices and the addressing that an engine gets.
@@ -123,7 +125,7 @@ func (h *Host) resolveTCP(f *Fabric, port *host.Port) *finding.Finding {
 		return bad
 	}
 	if port != nil { // IPoIB's packets are in a partition too
-		if bad := h.partitionProblem(f.Link, port, f.Link.PKey.Partition()); bad != nil {
+		if bad := h.partitionProblem(*f, port, f.Link.PKey.Partition()); bad != nil {
 			return bad
 		}
 	}

@@ -285,3 +285,15 @@ func TestOnlyUCXOnRDMAIsEverMultirail(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAClientMayBeALimitedMember(t *testing.T) {
+	facts := synthetic.TwoRails().Set("mlx5_0:1", "pkeys/0=0x7fff").Set("mlx5_1:1", "pkeys/0=0x7fff").Facts()
+	h := provider.NewHost(facts, nil)
+	p, _ := provider.Parse("ucx+all")
+	if _, bad := h.Resolve(p, h.Interface("ib0"), provider.Options{}); bad == nil || bad.Code != provider.CodePKeyLimited {
+		t.Error("an engine gets", bad)
+	}
+	if f, bad := h.Resolve(p, h.Interface("ib0"), provider.Options{Client: true}); bad != nil || len(f.Devices) != 2 {
+		t.Error("a client gets", f.Devices, bad)
+	}
+}

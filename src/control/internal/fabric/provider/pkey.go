@@ -23,11 +23,12 @@ func (h *Host) choosePKey(f *Fabric) *finding.Finding {
 		key = *f.options.PKey
 	}
 	f.PKey = cmp.Or(key, UCXPKey(port)).Partition()
-	return h.partitionProblem(f.Link, port, f.PKey)
+	return h.partitionProblem(*f, port, f.PKey)
 }
 
 // partitionProblem says why engines on port could not reach each other in a partition, which is 0 if unknown.
-func (h *Host) partitionProblem(link host.Interface, port *host.Port, partition host.PKey) *finding.Finding {
+func (h *Host) partitionProblem(f Fabric, port *host.Port, partition host.PKey) *finding.Finding {
+	link := f.Link
 	switch {
 	case port.NoPKeys:
 		return new(finding.New(finding.Error, CodePKey, "%s has an empty pkey table, so it is in no partition", port.ID).
@@ -38,6 +39,8 @@ func (h *Host) partitionProblem(link host.Interface, port *host.Port, partition 
 		return new(finding.New(finding.Error, CodePKey,
 			"%s is not a member of partition %s, which %s uses", port.ID, partition, link.Name).
 			WithFix(joinPartition, port.ID, partition))
+	case f.options.Client:
+		return nil
 	}
 	return new(finding.New(finding.Error, CodePKeyLimited,
 		"%s is only a limited member of partition %s, which %s uses, and two limited members cannot talk to each other",

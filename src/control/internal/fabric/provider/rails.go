@@ -131,7 +131,7 @@ func infinibandMisfit(f Fabric, port *host.Port, named bool) Misfit {
 	switch {
 	case port.NoPKeys, pkeysKnown && !InPartition(port, f.PKey):
 		return MisfitPKey
-	case pkeysKnown && !fullMember(port, f.PKey):
+	case pkeysKnown && !fullMember(port, f.PKey) && !f.options.Client:
 		return MisfitLimited
 	case port.NoGIDs:
 		return MisfitGID

@@ -38,6 +38,13 @@ func (n computeNode) awaitEngine(t *testing.T) {
 	})
 }
 
+// perftest sends some MiB to an engine that runs ucx_perftest, and which it meets at that address.
+func (n computeNode) perftest(t *testing.T, libs testbed.Libraries, address string, mib int) testbed.Result {
+	t.Helper()
+	return n.Run(t, n.agent(t, "exec", "--", libs.Tool(t, "ucx_perftest"), address, "-p", strconv.Itoa(perftestPort),
+		"-t", "tag_bw", "-s", "1048576", "-n", strconv.Itoa(mib-1), "-w", "1")...)
+}
+
 // counter reads a number from a file of the host's.
 func (n computeNode) counter(t *testing.T, path, pattern string) int {
 	t.Helper()
@@ -73,15 +80,15 @@ func TestAClientReachesAnEngineByItsNetwork(t *testing.T) {
 		s, perftest := newSite(t), libs.Tool(t, "ucx_perftest")
 		// Without this setting on both sides, they could not read each other's addresses.
 		env := append(libs.Env(), "UCX_UNIFIED_MODE=y")
-		engineConfig{Provider: "ucx+all", Iface: "fabric0", Env: env, Command: []string{perftest}}.start(t, s.server)
+		command := []string{perftest, "-p", "$(D_PORT)"}
+		engineConfig{Provider: "ucx+all", Iface: "fabric0", Env: env, Command: command}.start(t, s.server)
 		s.server.WaitForPort(t, perftestPort)
 		node := s.node.with(libs.Env()...)
 		node.awaitEngine(t)
 
 		expectOutput(t, node.Run(t, node.agent(t, "check")...), 0, "can be a client of daos_server, with ucx+all on ens2")
 		// They meet over the management network, and must then take the fabric.
-		run := node.agent(t, "exec", "--", perftest, "10.9.0.1", "-t", "tag_bw", "-s", "1048576", "-n", "16", "-w", "1")
-		expectOutput(t, node.Run(t, run...), 0, "Final:")
+		expectOutput(t, node.perftest(t, libs, "10.9.0.1", 16), 0, "Final:")
 		sent := func(iface string) int {
 			return node.counter(t, "/sys/class/net/"+iface+"/statistics/tx_bytes", `(\d+)`)
 		}
@@ -221,7 +228,6 @@ func TestTheAgentsCommandLine(t *testing.T) {
 
 // testClient runs ucx_perftest against an engine, from each of the client's two NUMA nodes.
 func (g cabledGuests) testClient(t *testing.T, libs testbed.Libraries) {
-	perftest := libs.Tool(t, "ucx_perftest")
 	env := "[" + strings.Join(libs.Env(), ", ") + "]"
 	g.server.Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
 socket_dir: /run/client-%t
@@ -229,8 +235,9 @@ control_metadata: {path: /run/client-%[1]t}
 provider: ucx+all
 fabric: {traffic_class: 160}
 engines:
-  - {fabric_iface: eth0, env_vars: %s, command: [%s]}
-  - {fabric_iface: eth1, env_vars: %[2]s, command: [/bin/sleep, infinity]}`, libs.Current(), env, perftest)))
+  - {fabric_iface: eth0, env_vars: %s, command: [%s, -p, %d]}
+  - {fabric_iface: eth1, env_vars: %[2]s, command: [/bin/sleep, infinity]}`,
+		libs.Current(), env, libs.Tool(t, "ucx_perftest"), perftestPort)))
 	g.server.WaitForPort(t, perftestPort)
 	node := computeNode{g.client.With(libs.Env()...), testbed.WriteFile(t, "daos_agent.yml",
 		"access_points: [10.0.2.2]\ntransport_config: {allow_insecure: true}\n")}
@@ -245,7 +252,7 @@ engines:
 	before := [2]int{g.client.SentPackets(t, "rxe0"), g.client.SentPackets(t, "rxe1")}
 	var wire [2][]testbed.Packet
 	wire[0] = g.client.Capture(t, "eth0", func() {
-		node.Must(t, node.agent(t, "exec", perftest, "10.0.2.2", "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1")...)
+		expectOutput(t, node.perftest(t, libs, "10.0.2.2", 4), 0, "Final:")
 	})
 	for rail := range before {
 		sent := g.client.SentPackets(t, fmt.Sprint("rxe", rail)) - before[rail]

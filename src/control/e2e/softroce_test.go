@@ -36,6 +36,7 @@ func TestSoftRoCE(t *testing.T) {
 		{"binding", g.testBinding},
 		{"traffic", g.testTraffic},
 		{"generated", g.testGenerated},
+		{"client", g.testClient},
 		{"IPv6", g.testIPv6},
 		{"port down", g.testPortDown},
 	} {

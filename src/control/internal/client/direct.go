@@ -18,24 +18,19 @@ type Direct struct {
 	Identity *security.Identity // nil for no TLS
 }
 
-// fewCalls suits a connection that carries a call or two, to one of thousands of hosts.
-// Together these options save about a quarter of a scan's CPU.
-var fewCalls = []grpc.DialOption{
+// manyHosts suits a connection to one of thousands of hosts.
+var manyHosts = []grpc.DialOption{
+	// With gRPC's own buffers, a scan of 4,096 hosts takes half as much memory again.
 	grpc.WithReadBufferSize(2 << 10),
 	grpc.WithWriteBufferSize(2 << 10),
-	grpc.WithStaticStreamWindowSize(1 << 20), // no pings to size the window
-	grpc.WithStaticConnWindowSize(1 << 20),
 	grpc.WithMaxHeaderListSize(64 << 10),
-	grpc.WithDisableServiceConfig(),
-	grpc.WithDisableRetry(),
-	grpc.WithIdleTimeout(0),
 	// The caller's timeout bounds the connecting too. gRPC's own would cut a longer one short.
 	grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 24 * time.Hour}),
 }
 
 // Connect implements Route. The socket is opened by the first call.
 func (d Direct) Connect(_ context.Context, host string) (Conn, error) {
-	return rpc.Dial(host, d.Identity, fewCalls...)
+	return rpc.Dial(host, d.Identity, manyHosts...)
 }
 
 // MaxOpen implements Route. It keeps within the limit on file descriptors.

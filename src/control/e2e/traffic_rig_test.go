@@ -3,9 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -89,17 +87,6 @@ func parseTraffic(t *testing.T, status int, result testbed.Result) nettest.Resul
 		t.Fatalf("want status %d and pairs: %v", status, result)
 	}
 	return document.Response
-}
-
-// engineOf returns the process id of a host's latest engine.
-func (r *rig) engineOf(t *testing.T, host int) int {
-	t.Helper()
-	started := regexp.MustCompile(`engine ready.* pid=(\d+)`).FindAllStringSubmatch(r.servers[host].Stderr(), -1)
-	if len(started) == 0 {
-		t.Fatal("no engine is ready in ", r.servers[host].Stderr())
-	}
-	pid, _ := strconv.Atoi(started[len(started)-1][1])
-	return pid
 }
 
 // eachProvider runs test for every provider over tcp, with each library that has it.

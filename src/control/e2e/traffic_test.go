@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,18 +8,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/nettest/endpoint"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
-	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 func TestTrafficOnEveryProvider(t *testing.T) {
+	testbed.Long(t)
 	for family, addressFormat := range map[string]string{"ipv4": "10.0.0.%d/24", "ipv6": "fd00::%d/64"} {
 		t.Run(family, func(t *testing.T) {
 			eachProvider(t, func(t *testing.T, libs testbed.Libraries, provider string) {
@@ -28,7 +22,7 @@ func TestTrafficOnEveryProvider(t *testing.T) {
 				r := newRig(t, addressFormat)
 				r.start(t, libs, provider, "")
 				result := r.pass(t, "--all-pairs")
-				if len(result.Pairs) != 6 || result.Provider != provider {
+				if len(result.Pairs) != 12 || result.Provider != provider {
 					t.Fatalf("%+v", result)
 				}
 				local := result.Pairs[0] // ranks 0 and 1
@@ -75,15 +69,19 @@ func TestTrafficCommand(t *testing.T) {
 	}
 	report := filepath.Join(t.TempDir(), "report.html")
 	expectOutput(t, test("--ranks", "1-2", "--size", "4K", "-v", "--report", report), 0,
-		"1 full tcp/eth0", "1 (node1, eth0) 2 (node2, eth0) ok:", "Tested 1 pair of 2 ranks over builtin+tcp, with messages of 4096 bytes: 1 passed, 0 failed.")
-	expectOutput(t, test("--ranks", "0", "--report", report), 1, "needs two running built-in engines")
+		"eth0 2 of 2", "1 (node1, eth0) 2 (node2, eth0)", "full tcp/eth0 ok",
+		"Tested 1 pair of 2 ranks both ways over builtin+tcp, with payloads of 4 KiB: 1 passed, 0 failed.")
+	expectOutput(t, test("--ranks", "0", "--report", report), 1, "needs two engines")
 	if page, _ := os.ReadFile(report); !strings.Contains(string(page), "<th>node2") {
 		t.Errorf("the report lacks the hosts, or a test that never ran spoilt it:\n%s", page)
 	}
-	expectOutput(t, test("--rank-hosts", "node1"), 0, "1 full tcp/lo")
+	expectOutput(t, test("--rank-hosts", "node1", "-v"), 0, "INCONCLUSIVE", "full tcp/lo ok")
+	expectOutput(t, test("--min-bandwidth", "10"), 2, "10GB/s (bytes) or 80Gb/s (bits)")
+	expectOutput(t, test("--port-range", "9-1"), 2, "--port-range must be")
+	expectOutput(t, test("--baseline", report), 2, "must be the output of `dmg -j network test`")
 	expectOutput(t, test("--size", "17MiB"), 2, "--size must be between 1 and 16MiB")
 	expectOutput(t, test("--duration", "1h"), 2, "--duration must be at most")
-	expectOutput(t, test("--ranks", "0,9"), 1, "9 is not in the system")
+	expectOutput(t, test("--ranks", "0,9"), 1, "non-existent ranks 9")
 	expectOutput(t, test("--report", filepath.Join(report, "below")), 1, "cannot write the report")
 
 	// Two admins at once take turns on the engines.
@@ -92,12 +90,14 @@ func TestTrafficCommand(t *testing.T) {
 	expectOutput(t, other.Wait(t), 0, "6 passed")
 
 	expectOutput(t, r.dmg(t, "system", "stop", "--ranks", "3"), 0)
-	expectOutput(t, test(), 0, "3 passed", "Not tested, as stopped: node3, eth0 (rank 3).")
+	expectOutput(t, test("--all-pairs"), 0, "6 passed") // a stopped engine's ports are tested too
+	expectOutput(t, r.dmg(t, "system", "exclude", "--ranks", "3"), 0)
+	expectOutput(t, test(), 0, "3 passed", "Not tested: rank 3 on node3 (adminexcluded).")
 	expectOutput(t, test("--rank-hosts", "node[1-3]"), 0, "3 passed")
-	expectOutput(t, test("--ranks", "0-3"), 1, "not every rank could be tested")
+	expectOutput(t, test("--ranks", "0-3"), 1, "node3: a rank could not be tested")
 
 	r.servers[1].Signal(t, syscall.SIGKILL)
-	if result := test(); result.Status != 1 || !strings.Contains(result.Stdout, "node2, eth0 (rank 2)") {
+	if result := test(); result.Status != 1 || !strings.Contains(result.Stdout, "error: node2: ") {
 		t.Errorf("a dead server is not named: %v", result)
 	}
 }
@@ -121,40 +121,8 @@ func TestTrafficNamesAReplicaThatNeverJoined(t *testing.T) {
 	first, second, absent := testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t)
 	settings := fmt.Sprintf("mgmt_svc_replicas: ['127.0.0.1:%d', '127.0.0.1:%d', '127.0.0.1:%d']\nengines: [{fabric_iface: lo}]", first, second, absent)
 	startEngines(t, first, settings)
-	expectOutput(t, awaitPassingTest(t, startEngines(t, second, settings)), 0, "1 passed", fmt.Sprintf("Not tested, as it has never joined: 127.0.0.1:%d,", absent))
-}
-
-// Even a caller with a server's rights can only name ranks.
-func TestAnEngineConnectsOnlyToMembers(t *testing.T) {
-	server := startEngines(t, testbed.FreePort(t), "engines: [{fabric_iface: lo}, {fabric_iface: lo}]")
-	awaitPassingTest(t, server)
-	conn, err := grpc.NewClient(server, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	meet := pb.NewTrafficPeerClient(conn).Meet
-
-	// The engine refuses this address, so a meeting passes only if it never sees it.
-	unusable, options := []byte("x"), nettest.Options{Size: 1, Duration: time.Millisecond, PairTimeout: 30 * time.Second}
-	if _, err := endpoint.Meet(t.Context(), [2]endpoint.Party{{Rank: 0, Meet: meet, PeerAddress: unusable}, {Rank: 1, Meet: meet, PeerAddress: unusable}}, options); err != nil {
-		t.Error(err)
-	}
-
-	ctx, cancel := context.WithTimeout(t.Context(), options.PairTimeout)
-	defer cancel()
-	stream, err := meet(ctx)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var reply *pb.MeetResponse
-	for _, request := range []*pb.MeetRequest{{Rank: 0}, {Meeting: &pb.Meeting{Leads: true, Size: 1, PeerRank: 7, PeerAddress: unusable}}} {
-		_ = stream.Send(request) // Recv gives the error
-		reply, err = stream.Recv()
-	}
-	if want := "no address for rank 7: it is no other member of the system"; reply.GetError() != want {
-		t.Errorf("got %v and %v, want %q", reply, err, want)
-	}
+	expectOutput(t, awaitPassingTest(t, startEngines(t, second, settings)), 0, "INCONCLUSIVE", "1 passed",
+		fmt.Sprintf("Not tested: 127.0.0.1:%d (a replica that has never joined", absent))
 }
 
 func (g cabledGuests) testTraffic(t *testing.T, libs testbed.Libraries) {

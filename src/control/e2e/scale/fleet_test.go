@@ -38,8 +38,7 @@ type fleet struct {
 	// socket may take over a host's connection before TLS, and then returns true.
 	socket func(n int, conn net.Conn) bool
 	// reply may answer for a host, with a message or an error.
-	reply   func(ctx context.Context, n int, request proto.Message) (proto.Message, error)
-	traffic pb.TrafficServer // conducts `dmg network test`; may be nil
+	reply func(ctx context.Context, n int, request proto.Message) (proto.Message, error)
 
 	admin *testbed.Host
 	dmg   []string // a command line that asks every host
@@ -104,9 +103,6 @@ func (f fleet) start(t testing.TB) *fleet {
 	ctl.RegisterCtlSvcServer(rpc, hosts)
 	pb.RegisterNetworkServer(rpc, hosts)
 	mgmtpb.RegisterMgmtSvcServer(rpc, mgmtpb.UnimplementedMgmtSvcServer{}) // for reply to answer
-	if f.traffic != nil {
-		pb.RegisterTrafficServer(rpc, f.traffic)
-	}
 	go func() { _ = rpc.Serve(hosts) }()
 	t.Cleanup(rpc.Stop)
 	f.dmg = []string{testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml",

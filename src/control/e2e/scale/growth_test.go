@@ -4,19 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
-	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 // input is something to run commands on, at a tenth of its full size or whole.
@@ -48,7 +45,6 @@ var inputs = []input{
 		{"network check", "20.39.1022", 0}, {"config generate", "ucx+all", 0},
 	}},
 	{"ranks", manyRanks, []command{{"system query", "reason 20479", 0}, {"system query -v", "reason 20479", 0}}},
-	{"pairs", manyPairs, []command{{"network test --report report.html", "node7", 1}}},
 }
 
 func writeSnapshot(t testing.TB, dir string, facts *host.Facts) string {
@@ -101,44 +97,6 @@ func manyRanks(t testing.TB, tenths int) job {
 	}
 	always := func(context.Context, int, proto.Message) (proto.Message, error) { return reply, nil }
 	return fleet{size: 1, reply: always}.start(t).job()
-}
-
-// conductor reports all pairs of its ranks, of which one host's fail.
-type conductor struct {
-	pb.UnimplementedTrafficServer
-	ranks uint32
-}
-
-func (c conductor) Test(_ *pb.TestRequest, stream grpc.ServerStreamingServer[pb.TestResponse]) error {
-	start := &pb.TestResponse{Provider: "ucx+all", PairCount: c.ranks * (c.ranks - 1) / 2}
-	for rank := range c.ranks {
-		start.Ranks = append(start.Ranks, &pb.TestRank{
-			Rank: rank, Host: fmt.Sprint("node", rank/2), Interface: fmt.Sprint("ib", rank%2),
-		})
-	}
-	err := stream.Send(start)
-	for to := range c.ranks {
-		for from := uint32(0); from < to && err == nil; from++ {
-			pair := &pb.TestPair{
-				From: from, To: to, LatencyUs: 2, BandwidthMbS: float64(20000 + from), Transports: []string{"dc_mlx5"},
-			}
-			if from/2 != to/2 && (from/2 == 7 || to/2 == 7) {
-				pair.Error = "no answer"
-			}
-			err = stream.Send(&pb.TestResponse{Pair: pair})
-		}
-	}
-	return err
-}
-
-func conductedBy(t testing.TB, traffic pb.TrafficServer) *fleet {
-	return fleet{size: 1, traffic: traffic, reply: func(context.Context, int, proto.Message) (proto.Message, error) {
-		return &mgmtpb.SystemQueryResp{}, nil
-	}}.start(t)
-}
-
-func manyPairs(t testing.TB, tenths int) job {
-	return conductedBy(t, conductor{ranks: uint32(512 * math.Sqrt(float64(tenths)/10))}).job()
 }
 
 // with completes a job. The command's words come first, since cobra must meet a command before its flags.

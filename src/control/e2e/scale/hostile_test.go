@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -137,50 +135,6 @@ func TestAllRepliesTogetherHaveALimit(t *testing.T) {
 	})
 	result := f.admin.Run(t, f.command("network check --timeout 1m")...)
 	expect(t, result, 1, "together are larger than the limit of 128 MiB", "2 of 110 hosts failed")
-}
-
-// scripted conducts a test by sending these replies.
-type scripted struct {
-	pb.UnimplementedTrafficServer
-	replies []*pb.TestResponse
-}
-
-func (s scripted) Test(_ *pb.TestRequest, stream pb.Traffic_TestServer) error {
-	for _, reply := range s.replies {
-		if err := stream.Send(reply); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func TestRubbishSpoilsOnlyItsOwnPair(t *testing.T) {
-	test := func(replies ...*pb.TestResponse) testbed.Result {
-		f := conductedBy(t, scripted{replies: replies})
-		return f.admin.Run(t, limited(memoryCap, f.command("-j network test --report report.html")...)...)
-	}
-	ranks := []*pb.TestRank{{Rank: 0, Host: "a"}, {Rank: 1, Host: "b"}, {Rank: 2, Host: "c"}}
-	for _, rubbish := range []*pb.TestPair{
-		{LatencyUs: math.NaN()}, {BandwidthMbS: math.Inf(1)}, {BandwidthMbS: math.MaxFloat64}, {LatencyUs: -1},
-		{Transports: make([]string, 100_000)}, {Transports: []string{strings.Repeat("x", 1<<20)}},
-		{Error: strings.Repeat("x", 1<<20)},
-	} {
-		rubbish.To = 1
-		result := test(&pb.TestResponse{Ranks: ranks, PairCount: 2},
-			&pb.TestResponse{Pair: rubbish},
-			&pb.TestResponse{Pair: &pb.TestPair{From: 1, To: 2, LatencyUs: 2, BandwidthMbS: 9}})
-		if expect(t, result, 1, "1 of 2 pairs failed", `"bandwidth_mb_s": 9`); len(result.Stdout) > 4<<10 {
-			t.Errorf("it printed %d bytes", len(result.Stdout))
-		}
-	}
-	for _, each := range []*pb.TestPair{
-		{}, {Transports: make([]string, 64)}, {Transports: []string{strings.Repeat("x", 2<<10)}},
-		{Error: strings.Repeat("\x1b", 500)},
-	} {
-		endless := slices.Repeat([]*pb.TestResponse{{Pair: each}}, 700_000)
-		endless[0] = &pb.TestResponse{Ranks: ranks, PairCount: math.MaxUint32}
-		expect(t, test(endless...), 1, "more than any test yields")
-	}
 }
 
 func TestOneHostCannotOutvoteTheOthers(t *testing.T) {

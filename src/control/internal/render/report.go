@@ -123,7 +123,7 @@ func (r *report) addPairs() {
 	}
 }
 
-func newPairCell(pair nettest.Pair, names map[state.Rank]string) pairCell {
+func newPairCell(pair nettest.PairResult, names map[state.Rank]string) pairCell {
 	cell := pairCell{Outcome: failed, From: names[pair.From], To: names[pair.To], Figure: "failed", Notes: pair.Error}
 	if !pair.OK {
 		return cell

@@ -25,7 +25,7 @@ func madeUpResult(hosts, rails int) nettest.Result {
 	for i := range hosts {
 		name := fmt.Sprint("node", i+1)
 		result.Ranks = append(result.Ranks, nettest.Rank{Rank: state.Rank(i), Host: name, Interface: "ib0"})
-		result.Pairs = append(result.Pairs, nettest.Pair{
+		result.Pairs = append(result.Pairs, nettest.PairResult{
 			From: state.Rank(i), To: state.Rank((i + 1) % hosts), OK: true,
 			BandwidthMBs: float64(rails) * bandwidth(), LatencyUS: 1.6, Transports: []string{"rc_mlx5/mlx5_0:1"},
 		})
@@ -59,7 +59,7 @@ func faultyResult(hosts, rails int) nettest.Result {
 	blame(hosts-1, 1, finding.New(finding.Warning, "link-errors", "symbol_error rose by 3 during the test").
 		WithFix("reseat its cable"))
 	pair := &result.Pairs[hosts/4]
-	*pair = nettest.Pair{From: pair.From, To: pair.To, Error: "no answer over the fabric"}
+	*pair = nettest.PairResult{From: pair.From, To: pair.To, Error: "no answer over the fabric"}
 	return result
 }
 

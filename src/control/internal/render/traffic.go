@@ -2,7 +2,6 @@ package render
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -16,66 +15,105 @@ import (
 // Traffic is the result of `dmg network test`.
 type Traffic struct {
 	nettest.Result
-	Verbose bool `json:"-"` // list every pair
+	Verbose bool `json:"-"` // list every port and pair
 }
 
-// pairsShown is as many failed and slow pairs as are listed unasked.
-const pairsShown = 16
-
-// Text gives what carried the traffic and how fast, the pairs that stand out, and the verdict.
+// Text gives the verdict, the findings with their fixes, and a line for each rail.
 func (t Traffic) Text(p *Page) {
-	t.carriers(p)
-	t.pairs(p)
+	p.Line("%s", t.Headline)
+	p.Blank()
+	if len(t.Findings) > 0 {
+		Findings{List: t.Findings}.Text(p)
+		p.Blank()
+	}
+	t.rails(p)
+	if t.Verbose {
+		t.ports(p)
+		t.pairs(p, t.Pairs)
+		t.pairs(p, t.RailPairs)
+	}
 	t.summary(p)
 }
 
 func (t Traffic) summary(p *Page) {
-	tested := 0
+	tested, failed := 0, 0
 	for _, r := range t.Ranks {
 		if r.Untested == "" {
 			tested++
 		}
 	}
-	p.Line("Tested %s of %s over %s, with messages of %s: %d passed, %d failed.",
-		text.Count(len(t.Pairs), "pair"), text.Count(tested, "rank"), t.Provider, text.Count(t.Size, "byte"), len(t.Pairs)-t.Failed(), t.Failed())
-	for _, sentence := range t.Verdict {
-		p.Line("%s", sentence)
-	}
-	if t.Err() != nil {
-		p.Line("Next: dmg -l HOSTS network check looks for a cause on the hosts, and dmg system query -v shows the engines.")
-	}
-}
-
-// carriers has a row for each way that pairs were connected, so one that lost a rail stands apart.
-func (t Traffic) carriers(p *Page) {
-	type figures struct{ latency, bandwidth []float64 }
-	groups := map[[2]string]figures{}
-	for _, pair := range t.Pairs {
-		if pair.OK {
-			way := [2]string{string(pair.Address), strings.Join(pair.Transports, ",")}
-			groups[way] = figures{append(groups[way].latency, pair.LatencyUS), append(groups[way].bandwidth, pair.BandwidthMBs)}
+	pairs := slices.Concat(t.Pairs, t.RailPairs)
+	for _, pair := range pairs {
+		if !pair.OK {
+			failed++
 		}
 	}
-	if len(groups) == 0 {
-		return
+	if len(pairs) > 0 { // each has an entry for either direction
+		p.Line("Tested %s of %s both ways over %s, with payloads of %s: %d passed, %d failed.",
+			text.Count(len(pairs)/2, "pair"), text.Count(tested, "rank"), t.Provider, byteSize(t.Size),
+			(len(pairs)-failed)/2, failed/2)
 	}
-	var rows [][]string
-	for _, way := range slices.SortedFunc(maps.Keys(groups), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
-		g := groups[way]
-		rows = append(rows, []string{strconv.Itoa(len(g.latency)), way[0], way[1], spread(g.latency), spread(g.bandwidth)})
+	for _, sentence := range t.LeftOut {
+		p.Line("%s", sentence)
 	}
-	p.Table([]string{"Pairs", "Address", "Transports", "Latency (us)", "Bandwidth (MB/s)"}, rows)
-	p.Blank()
 }
 
-// spread gives the median, and the range if there is one.
-func spread(values []float64) string {
-	slices.Sort(values)
-	text := figure(values[len(values)/2])
-	if least, most := figure(values[0]), figure(values[len(values)-1]); least != most {
-		text += " (" + least + "-" + most + ")"
+func byteSize(size int) string {
+	switch {
+	case size%(1<<20) == 0:
+		return fmt.Sprint(size>>20, " MiB")
+	case size%(1<<10) == 0:
+		return fmt.Sprint(size>>10, " KiB")
 	}
-	return text
+	return text.Count(size, "byte")
+}
+
+func (t Traffic) rails(p *Page) {
+	type rail struct {
+		names                  []string
+		ok                     int
+		send, receive, latency []float64
+	}
+	var rails []rail
+	for _, port := range t.Ports {
+		for len(rails) <= port.Rail {
+			rails = append(rails, rail{})
+		}
+		r := &rails[port.Rail]
+		r.names = append(r.names, port.Name())
+		r.send, r.receive = append(r.send, port.SendMBs), append(r.receive, port.ReceiveMBs)
+		r.latency = append(r.latency, port.LatencyUS)
+		if port.OK {
+			r.ok++
+		}
+	}
+	var rows [][]string
+	for _, r := range rails {
+		if ports := len(r.names); ports > 0 {
+			slices.SortFunc(r.names, text.CompareNames)
+			rows = append(rows, []string{
+				strings.Join(slices.Compact(r.names), ","), fmt.Sprintf("%d of %d", r.ok, ports),
+				span(r.send), span(r.receive), span(r.latency),
+			})
+		}
+	}
+	if len(rows) > 0 {
+		p.Table([]string{"Rail", "Ports OK", "Send (MB/s)", "Receive (MB/s)", "Latency (us)"}, rows)
+		p.Blank()
+	}
+}
+
+// span is the range of the figures that were measured, or nothing.
+func span(values []float64) string {
+	values = slices.DeleteFunc(values, func(value float64) bool { return value == 0 })
+	if len(values) == 0 {
+		return ""
+	}
+	least, most := figure(slices.Min(values)), figure(slices.Max(values))
+	if least == most {
+		return least
+	}
+	return least + "-" + most
 }
 
 // figure keeps three digits, or all those before the point.
@@ -83,35 +121,47 @@ func figure(value float64) string {
 	return strconv.FormatFloat(value, 'f', max(0, 2-int(math.Log10(max(value, 1)))), 64)
 }
 
-func (t Traffic) pairs(p *Page) {
-	names := map[state.Rank]string{}
-	for _, r := range t.Ranks {
-		names[r.Rank] = fmt.Sprintf("%d (%s, %s)", r.Rank, r.Host, r.Interface)
-	}
-	var failed, others [][]string
-	for _, pair := range t.Pairs {
-		from, to := names[pair.From], names[pair.To]
-		speed := fmt.Sprintf("%s us, %s MB/s, %s", figure(pair.LatencyUS), figure(pair.BandwidthMBs), strings.Join(pair.Transports, ","))
-		switch {
-		case !pair.OK:
-			failed = append(failed, []string{from, to, "failed: " + pair.Error})
-		case pair.Slow:
-			others = append(others, []string{from, to, "slow: " + speed})
-		case t.Verbose:
-			others = append(others, []string{from, to, "ok: " + speed})
+func figureOrNone(value float64) string { return span([]float64{value}) }
+
+func (t Traffic) ports(p *Page) {
+	var rows [][]string
+	for _, port := range t.Ports {
+		result := string(port.Code)
+		if result == "" && port.OK {
+			result = "ok"
 		}
+		rows = append(rows, []string{
+			port.Host, port.Interface, port.Device, figureOrNone(port.SendMBs), figureOrNone(port.ReceiveMBs),
+			figureOrNone(port.LatencyUS), result,
+		})
 	}
-	rows := slices.Concat(failed, others)
-	if len(rows) == 0 {
+	p.Table([]string{"Host", "Interface", "Device", "Send (MB/s)", "Receive (MB/s)", "Latency (us)", "Result"}, rows)
+	p.Blank()
+}
+
+func (t Traffic) pairs(p *Page, pairs []nettest.PairResult) {
+	if len(pairs) == 0 {
 		return
 	}
-	shown := len(rows)
-	if !t.Verbose {
-		shown = min(shown, pairsShown)
+	hosts := map[state.Rank]string{}
+	for _, r := range t.Ranks {
+		hosts[r.Rank] = r.Host
 	}
-	p.Table([]string{"From", "To", "Result"}, rows[:shown])
-	if shown < len(rows) {
-		p.Line("... and %d more, which -v lists.", len(rows)-shown)
+	var rows [][]string
+	for _, pair := range pairs {
+		result := "ok"
+		if !pair.OK {
+			result = "failed: " + pair.Error
+		} else if pair.Slow {
+			result = "slow"
+		}
+		rows = append(rows, []string{
+			fmt.Sprintf("%d (%s, %s)", pair.From, hosts[pair.From], pair.FromInterface),
+			fmt.Sprintf("%d (%s, %s)", pair.To, hosts[pair.To], pair.ToInterface),
+			figureOrNone(pair.BandwidthMBs), figureOrNone(pair.LatencyUS), string(pair.Address), strings.Join(pair.Transports, ","),
+			result,
+		})
 	}
+	p.Table([]string{"From", "To", "MB/s", "Latency (us)", "Address", "Transports", "Result"}, rows)
 	p.Blank()
 }

@@ -1,71 +1,48 @@
 package render
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// madeUpTraffic is all pairs of hosts with two rails, of which node-bad's ib1 is dead and node-slow uses one.
-func madeUpTraffic(t *testing.T, hosts, bad, slow int) Traffic {
-	result := nettest.Result{Provider: "ucx+all", Size: 1 << 20}
-	for i := range 2 * hosts {
-		result.Ranks = append(result.Ranks, nettest.Rank{Rank: state.Rank(i), Host: fmt.Sprintf("node%03d", i/2+1), Interface: fmt.Sprint("ib", i%2)})
+func TestTrafficTextStartsWithTheVerdict(t *testing.T) {
+	dead := finding.New(finding.Error, "path-unreachable", "ib1 reaches none of its peers").WithFix("check its cable")
+	dead.Hosts = "node2"
+	result := nettest.Result{
+		Provider: "ucx+all", Size: 1 << 20, Headline: "FAILED: 1 fault.", Findings: finding.List{dead},
+		Ranks: []nettest.Rank{{Rank: 0, Host: "node1"}, {Rank: 1, Host: "node2"}},
+		Ports: []nettest.PortResult{
+			{Host: "node1", Interface: "ib0", OK: true, SendMBs: 24100, ReceiveMBs: 24000, LatencyUS: 1.5},
+			{Host: "node2", Interface: "ib0", OK: true, SendMBs: 24000, ReceiveMBs: 24100, LatencyUS: 1.5},
+			{Host: "node2", Interface: "ib1", Rail: 1},
+		},
+		Pairs: []nettest.PairResult{
+			{From: 0, To: 1, OK: true, Address: nettest.NetOnly}, {From: 1, To: 0, OK: true, Address: nettest.NetOnly},
+		},
+		LeftOut: []string{"Not tested: rank 2 on node3 (excluded)."},
 	}
-	rounds, err := nettest.Rounds(result.Ranks, true)
-	if err != nil {
-		t.Fatal(err)
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	for _, p := range slices.Concat(rounds...) {
-		from, to := int(p.From/2+1), int(p.To/2+1)
-		p.OK, p.Address, p.Transports = true, nettest.NetOnly, []string{"rc_mlx5/mlx5_0:1", "rc_mlx5/mlx5_1:1"}
-		p.LatencyUS, p.BandwidthMBs = 1.5, 47000+1000*random.Float64()
-		if (from-1)/16 != (to-1)/16 { // another leaf switch
-			p.LatencyUS, p.BandwidthMBs = 2, p.BandwidthMBs-5000
-		}
-		switch dead := state.Rank(2*bad - 1); {
-		case from == to:
-			p.Address, p.Transports, p.LatencyUS, p.BandwidthMBs = nettest.Full, []string{"sysv/memory"}, 0.4, 15000
-		case p.From == dead || p.To == dead:
-			p = nettest.Pair{From: p.From, To: p.To, Error: "no answer over the fabric"}
-		case from == slow || to == slow:
-			p.Transports, p.BandwidthMBs = p.Transports[:1], p.BandwidthMBs/2
-		}
-		result.Pairs = append(result.Pairs, p)
-	}
-	result.Conclude()
-	return Traffic{Result: result}
-}
-
-func TestTrafficText(t *testing.T) {
 	var text strings.Builder
-	if err := Write(&text, madeUpTraffic(t, 3, 2, 0)); err != nil {
+	if err := Write(&text, Traffic{Result: result}); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(`
-Pairs Address  Transports                        Latency (us) Bandwidth (MB/s)
------ -------  ----------                        ------------ ----------------
-3     full     sysv/memory                       0.40         15000
-8     net-only rc_mlx5/mlx5_0:1,rc_mlx5/mlx5_1:1 1.50         47697 (47430-47973)
+FAILED: 1 fault.
 
-From             To               Result
-----             --               ------
-0 (node001, ib0) 3 (node002, ib1) failed: no answer over the fabric
-3 (node002, ib1) 1 (node001, ib1) failed: no answer over the fabric
-3 (node002, ib1) 4 (node003, ib0) failed: no answer over the fabric
-5 (node003, ib1) 3 (node002, ib1) failed: no answer over the fabric
+error: node2: ib1 reaches none of its peers [path-unreachable]
+    fix: check its cable
 
-Tested 15 pairs of 6 ranks over ucx+all, with messages of 1048576 bytes: 11 passed, 4 failed.
-Every failed pair involves node002, ib1 (rank 3).
-Next: dmg -l HOSTS network check looks for a cause on the hosts, and dmg system query -v shows the engines.
+Rail Ports OK Send (MB/s) Receive (MB/s) Latency (us)
+---- -------- ----------- -------------- ------------
+ib0  2 of 2   24000-24100 24000-24100    1.50
+ib1  0 of 1   -           -              -
+
+Tested 1 pair of 2 ranks both ways over ucx+all, with payloads of 1 MiB: 1 passed, 0 failed.
+Not tested: rank 2 on node3 (excluded).
 `[1:], text.String()); diff != "" {
 		t.Error(diff)
 	}

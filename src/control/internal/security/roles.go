@@ -21,9 +21,14 @@ var rules = map[string][]Role{
 	"/railyard.v1.Network/Check":    {Admin},
 	"/railyard.v1.Network/Snapshot": {Admin},
 
-	"/railyard.v1.Traffic/Test":         {Admin},
-	"/railyard.v1.TrafficPeer/Meet":     {Server},
-	"/railyard.v1.TrafficPeer/Describe": {Server},
+	"/railyard.v1.NetworkTest/Reserve":       {Admin},
+	"/railyard.v1.NetworkTest/StartEndpoint": {Admin},
+	"/railyard.v1.NetworkTest/RunStep":       {Admin},
+	"/railyard.v1.NetworkTest/StopEndpoint":  {Admin},
+	"/railyard.v1.NetworkTest/OpenProbe":     {Admin},
+	"/railyard.v1.NetworkTest/SendProbe":     {Admin},
+	"/railyard.v1.NetworkTest/ReadProbe":     {Admin},
+	"/railyard.v1.NetworkTest/ReadErrors":    {Admin},
 
 	"/mgmt.MgmtSvc/SystemQuery":   {Admin},
 	"/mgmt.MgmtSvc/SystemStart":   {Admin},

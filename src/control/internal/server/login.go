@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/agent"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/proto/ctl"
@@ -60,6 +61,7 @@ func ServeLogin(ctx context.Context) error {
 	answers := network{host: login.Host, plan: login.Plan, check: login.Check, snapshot: login.Snapshot}
 	ctl.RegisterCtlSvcServer(grpcServer, answers)
 	pb.RegisterNetworkServer(grpcServer, answers)
+	agent.New(agent.Config{Fabric: login.Config.Fabric, Plan: login.Plan}).Register(grpcServer)
 	_ = grpcServer.Serve(listener) // it ends only with the connection
 	return nil
 }

@@ -28,7 +28,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
 	"github.com/railyard-hpc/railyard/src/control/internal/monitor"
-	"github.com/railyard-hpc/railyard/src/control/internal/nettest/coordinator"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/agent"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
@@ -46,7 +46,6 @@ type server struct {
 	runner  *runner.Runner
 	system  *member.Member
 	monitor *monitor.Monitor
-	traffic coordinator.Service
 }
 
 // Run serves until ctx ends. It starts nothing if the config, whose findings are notes, or the plan has an error.
@@ -101,7 +100,6 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	if err != nil {
 		return err
 	}
-	processes.OnBuiltin = s.traffic.AddEngine
 	s.runner = runner.New(runner.Config{
 		Plan: first, Planner: s.host, Launcher: processes, PeersFile: processes.PeersFile(), Log: logrus.NewEntry(log),
 	})
@@ -193,8 +191,8 @@ func (s *server) newGRPC() *grpc.Server {
 	inUse := func(context.Context) (plan.Plan, error) { return s.runner.Plan(), nil }
 	grpcServer := s.newHostGRPC(network{host: s.host, plan: inUse, check: s.monitor.Check}, unknownCalls(answerUnknown))
 	s.system.Register(grpcServer)
-	s.traffic = coordinator.Service{System: s.system, Dial: s.id.DialOption(), NetOnly: s.cfg.Fabric.NetOnlyAddresses}
-	s.traffic.Register(grpcServer)
+	logTest := func(ctx context.Context) { s.log.WithField("caller", security.Caller(ctx)).Info("network test") }
+	agent.New(agent.Config{Fabric: s.cfg.Fabric, Plan: inUse, EngineURI: s.runner.URI, OnTest: logTest}).Register(grpcServer)
 	return grpcServer
 }
 

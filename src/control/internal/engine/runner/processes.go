@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"net"
 	"path/filepath"
-	"strconv"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
@@ -18,16 +17,12 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
 const logVariable = "D_LOG_FILE"
 
 // Processes is the Launcher of a real server: it runs each engine as a supervised process.
 type Processes struct {
-	// OnBuiltin learns where the built-in engine of a rank serves the network test.
-	OnBuiltin func(rank state.Rank, socket string)
-
 	cfg      *config.Server
 	stateDir string
 	prefix   string          // of the paths of this server's sockets
@@ -148,9 +143,6 @@ func (l *Processes) program(launch Launch) supervisor.Program {
 	builtin := len(program.Command) == 0
 	if builtin {
 		program.Command = []string{"/proc/self/exe", "engine"}
-		program.Env = append(program.Env, "RAILYARD_SOCKET="+l.path(e, "sock"),
-			"RAILYARD_NET_ONLY="+strconv.FormatBool(l.cfg.Fabric.NetOnlyAddresses))
-		l.OnBuiltin(launch.Rank, l.path(e, "sock"))
 	}
 	if builtin || e.Config.Notify {
 		program.NotifySocket = l.path(e, "ready")

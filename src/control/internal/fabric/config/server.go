@@ -87,6 +87,7 @@ type Fabric struct {
 	TrafficClass              Value[TrafficClass]
 	MultithreadedRegistration Value[Switch]
 	EFAUnsolicitedWriteRecv   Value[Switch]
+	IsolatedRails             bool
 	NetOnlyAddresses          bool
 	LinkWait                  time.Duration
 	IgnoreFindings            []Value[string]
@@ -155,6 +156,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"fabric.efa_unsolicited_write_recv": placed(&f.EFAUnsolicitedWriteRecv, autoSwitch),
 		"fabric.net_only_addresses":         plain(&f.NetOnlyAddresses, Boolean),
 		"fabric.ignore_findings":            words(&f.IgnoreFindings, oneLine),
+		"fabric.isolated_rails":             plain(&f.IsolatedRails, Boolean),
 		"fabric.link_wait":                  plain(&f.LinkWait, duration),
 	}))
 	s.Replicas = d.hosts(replicas, s.Port)

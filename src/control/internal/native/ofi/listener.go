@@ -34,6 +34,7 @@ type connecting struct {
 
 func (d Device) openConnecting() (connecting, error) {
 	d.Provider, _, _ = strings.Cut(d.Provider, ";") // rxm connects through the provider below it
+	native.Setenv("FI_PROVIDER=" + d.Provider)      // the plan's value names both, and hides that one alone
 	var c connecting
 	var err error
 	if c.info, err = d.find(endpointConnected, capMessage); err != nil {

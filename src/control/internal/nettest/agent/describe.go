@@ -1,0 +1,104 @@
+package agent
+
+import (
+	"net"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
+)
+
+// aboutLeftOutPorts are the findings about ports that the test would otherwise leave out without a word.
+var aboutLeftOutPorts = []finding.Code{plan.CodeRail, plan.CodeRailNotReady, inspect.CodeChosen}
+
+// describe lists the planned ports as they are now, which may be weeks after the plan was made.
+func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
+	now, err := probe.Kernel()
+	if err != nil {
+		return nettest.Host{}, err
+	}
+	h := nettest.Host{
+		Stack: probe.Machine(), CPUs: runtime.NumCPU(), IsolatedRails: fabric.IsolatedRails,
+		NetOnly: fabric.NetOnlyAddresses,
+	}
+	h.Machine, _, _ = strings.Cut(h.Stack, " ")
+	for _, f := range p.Findings {
+		if f.Severity == finding.Error || slices.Contains(aboutLeftOutPorts, f.Code) {
+			h.Findings.Add(f)
+		}
+	}
+	for _, port := range topology.Ports(p) {
+		h.Ports = append(h.Ports, nettest.Port{Port: port})
+	}
+	for _, e := range p.Engines {
+		engine := nettest.Engine{Index: e.Index, Spreads: e.SpreadsRMA}
+		engine.ListenPort, _ = strconv.Atoi(e.Lookup("D_PORT")) // 0 if it is not set
+		for rail, device := range e.Fabric.Devices {
+			i := slices.IndexFunc(h.Ports, func(port nettest.Port) bool { return isRail(port, e.Fabric, rail) })
+			engine.Ports = append(engine.Ports, i)
+			h.Ports[i].Device, h.Ports[i].Provider = device, e.Fabric.Provider.Name
+			h.Ports[i].LinkLayer = e.Fabric.LinkLayer()
+		}
+		h.Engines = append(h.Engines, engine)
+	}
+	for i := range h.Ports {
+		refreshLink(&h.Ports[i], now)
+		refreshRDMA(&h.Ports[i], now)
+	}
+	return h, nil
+}
+
+func isRail(port nettest.Port, f provider.Fabric, rail int) bool {
+	var rdma host.PortID
+	if len(f.Ports) > 0 {
+		rdma = f.Ports[rail].ID
+	}
+	return port.RDMA == rdma && (rail > 0 || port.Interface == f.Link.Name)
+}
+
+func refreshLink(port *nettest.Port, now *host.Facts) {
+	i := slices.IndexFunc(now.Interfaces, func(link host.Interface) bool { return link.Name == port.Interface })
+	if i < 0 {
+		if !port.IsRDMA() {
+			port.Down = "gone"
+		}
+		return
+	}
+	link := now.Interfaces[i]
+	port.MTU, port.RateMBs = link.MTU, float64(max(link.SpeedMbps, 0))/8
+	if !slices.ContainsFunc(link.Addresses, func(a host.Address) bool { return a.Prefix == port.Address }) {
+		port.Address = provider.ChooseAddress(link, port.IP().Is6())
+	}
+	if own, err := net.InterfaceByName(link.Name); err == nil {
+		port.MAC = own.HardwareAddr.String()
+	}
+	if link.State != host.LinkUp && (port.LinkLayer == host.Ethernet || !port.IsRDMA()) { // verbs do not need IPoIB
+		port.Down = string(link.State)
+	}
+}
+
+func refreshRDMA(port *nettest.Port, now *host.Facts) {
+	if !port.IsRDMA() {
+		return
+	}
+	i := slices.IndexFunc(now.Ports, func(p host.Port) bool { return p.ID == port.RDMA })
+	if i < 0 {
+		port.Down = "gone"
+		return
+	}
+	rdma := now.Ports[i]
+	port.RateMBs, port.Emulated = rdma.RateGbps*1000/8, rdma.Hardware.Driver == host.SoftRoCE
+	if port.Down == "" && rdma.State != "" && rdma.State != host.PortActive {
+		port.Down = "port state " + rdma.State
+	}
+}

@@ -1,0 +1,132 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/schedule"
+)
+
+// causePairs asks for the pairs that would settle which port a failure lies with.
+func causePairs(r *nettest.Record) []nettest.Pair {
+	d := newDiagnosis(r)
+	d.judgeStates()
+	d.judgeEvidence(d.symptomatic(onRail))
+	pairs := slices.Concat(d.retries(), d.knockAgain(), d.planes())
+	for _, rail := range d.rails {
+		pairs = append(pairs, d.witnesses(rail)...)
+	}
+	return pairs
+}
+
+// retries repeats once each failure that the probes do not confirm: a host may just have stalled.
+func (d *diagnosis) retries() []nettest.Pair {
+	var pairs []nettest.Pair
+	for _, l := range d.links {
+		m := l.attempts[len(l.attempts)-1]
+		unconfirmed := l.symptom == libraryOnly || l.symptom == unreachable && m.Failure.Connected
+		stalled := len(l.attempts) == 1 && unconfirmed && m.Failure.Kind == nettest.NoAnswer
+		interrupted := len(l.attempts) < 3 && m.Failure.Kind == nettest.Interrupted && l.symptom == unjudged
+		if (stalled || interrupted) && !l.ports[0].broken && !l.ports[1].broken {
+			pairs = append(pairs, m.Pair)
+		}
+	}
+	return pairs
+}
+
+// planes tries the rails against each other if multirail engines fail although their ports work.
+func (d *diagnosis) planes() []nettest.Pair {
+	if !slices.ContainsFunc(d.links, func(l *link) bool { return l.kind == multirail && l.symptom.failing() }) {
+		return nil
+	}
+	var pairs []nettest.Pair
+	for _, ends := range schedule.BetweenRails(d.Record) {
+		if d.byEnds[ends] == nil && d.port(ends[0]).cleared && d.port(ends[1]).cleared {
+			pairs = append(pairs, nettest.Pair{Purpose: nettest.TestEngines, Ends: ends})
+		}
+	}
+	return pairs
+}
+
+// witnesses gives each port that is not cleared two peers that are. If the rail has none, it gives it new peers, once.
+func (d *diagnosis) witnesses(rail []*port) []nettest.Pair {
+	rail = filter(rail, func(p *port) bool { return !p.broken && p.host.Error == "" })
+	cleared := filter(rail, func(p *port) bool { return p.cleared })
+	var pairs []nettest.Pair
+	if len(cleared) == 0 {
+		for _, two := range schedule.Ring(rail, 2) {
+			if d.between(two[0], two[1]) == nil {
+				pairs = append(pairs, d.pairOf(two[0], two[1]))
+			}
+		}
+		if len(rail) == 2 && d.between(rail[0], rail[1]) == nil {
+			pairs = append(pairs, d.pairOf(rail[0], rail[1]))
+		}
+		return pairs
+	}
+	for _, p := range rail {
+		if p.cleared {
+			continue
+		}
+		met := filter(p.links, func(l *link) bool { return l.symptom != unjudged && l.other(p).cleared })
+		if len(met) >= 2 {
+			continue
+		}
+		if w := pickPeer(cleared, len(pairs), func(w *port) bool { return d.between(p, w) == nil }); w != nil {
+			pairs = append(pairs, d.pairOf(p, w))
+		}
+	}
+	return pairs
+}
+
+// enginePairs leaves out the pairs with a port that is known to be broken, because they would only wait for their
+// timeout. It records those as not tried.
+func enginePairs(r *nettest.Record) []nettest.Pair {
+	d := newDiagnosis(r)
+	d.judgePorts()
+	brokenPort := func(end nettest.End) *port {
+		for _, index := range d.Engine(end).Ports {
+			if p := &d.ports[end.Host][index]; p.broken && (end.Multirail || index == end.Port) {
+				return p
+			}
+		}
+		return nil
+	}
+	var worthTrying []nettest.Pair
+	for _, pair := range schedule.Engines(r) {
+		side := slices.IndexFunc(pair.Ends[:], func(end nettest.End) bool { return brokenPort(end) != nil })
+		if side < 0 {
+			worthTrying = append(worthTrying, pair)
+			continue
+		}
+		message := "not tried, because " + brokenPort(pair.Ends[side]).String() + " does not work"
+		failure := nettest.Failure{Kind: nettest.NotTried, Side: side, Message: message}
+		r.Measurements = append(r.Measurements, nettest.Measurement{Pair: pair, Failure: failure})
+	}
+	return worthTrying
+}
+
+// judgeDoubts says what was left open, so that it cannot be taken for a pass.
+func (d *diagnosis) judgeDoubts() {
+	for _, l := range d.links {
+		if l.ports[0].broken || l.ports[1].broken {
+			continue
+		}
+		failedOnce := slices.IndexFunc(l.attempts, func(m *nettest.Measurement) bool { return d.symptomOf(l, m).failing() })
+		switch {
+		case l.symptom == healthy && failedOnce >= 0:
+			d.fold(doubt("a pair failed and then passed, so either a host stalled or the path fails at times: %s",
+				l.attempts[failedOnce].Failure.Message).
+				WithFix("run the test again with a longer --duration and --pair-timeout"), l.ports[:]...)
+		case l.symptom == unjudged && l.shown.Failure.Kind == nettest.Interrupted:
+			d.fold(doubt("some pairs were not measured, because the host kept losing touch with dmg").
+				WithFix("run dmg on a host that is less busy, or nearer to this one"), l.ports[l.shown.Failure.Side])
+		}
+	}
+	for p := range d.eachPort {
+		if !p.cleared && !p.broken && p.verdict == nil && p.host.Error == "" {
+			d.fold(doubt("%s was not tested, because no other host has a working port on its rail", p.Name()).
+				WithFix("run the test with at least two working hosts on each rail"), p)
+		}
+	}
+}

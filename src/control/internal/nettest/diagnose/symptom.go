@@ -1,0 +1,133 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+)
+
+// symptom is what is wrong with a pair. Of several, the later one tells more.
+type symptom int
+
+const (
+	healthy     symptom = iota
+	unjudged            // the pair was not tried, or a host dropped out
+	unreachable         // nothing passes
+	filtered            // UDP passes and TCP does not
+	libraryOnly         // plain packets pass, and the provider's traffic does not
+	wrongInterface
+	loss
+	smallMTU
+	corruption
+	crash
+	wouldNotOpen
+)
+
+// lossLimit is the share of probes that may be lost on a healthy path.
+const lossLimit = 0.005
+
+// symptomOfLink takes the last attempt, unless an earlier one proved something that luck cannot explain.
+func (d *diagnosis) symptomOfLink(l *link) (symptom, *nettest.Measurement) {
+	found, shown := unjudged, l.attempts[0]
+	for _, m := range l.attempts {
+		s := d.symptomOf(l, m)
+		if s >= found && s > unjudged || s != unjudged && found < wrongInterface {
+			found, shown = s, m
+		}
+	}
+	return found, shown
+}
+
+func (d *diagnosis) symptomOf(l *link, m *nettest.Measurement) symptom {
+	switch m.Failure.Kind {
+	case nettest.HostLost, nettest.Interrupted, nettest.NotTried:
+		return unjudged
+	case nettest.WouldNotOpen:
+		return wouldNotOpen
+	case nettest.Crashed:
+		return crash
+	case nettest.Corrupted:
+		return corruption
+	}
+	switch {
+	case d.mtuTooSmall(m, 0) || d.mtuTooSmall(m, 1):
+		return smallMTU
+	case d.lossRate(m, 0) > 0 || d.lossRate(m, 1) > 0:
+		return loss
+	case !m.Failure.Failed() && d.strayed(l, m) != nil:
+		return wrongInterface
+	case !m.Failure.Failed():
+		return healthy
+	case d.Local(m.Ends):
+		return libraryOnly
+	case m.Paths[0].Received == 0 || m.Paths[1].Received == 0:
+		return unreachable
+	case l.ports[0].IsRDMA() || m.Paths[0].TCP && m.Paths[1].TCP:
+		return libraryOnly
+	}
+	return filtered
+}
+
+// mtuTooSmall is true if small probes pass and full ones do not. IPoIB's MTU does not bear on verbs.
+func (d *diagnosis) mtuTooSmall(m *nettest.Measurement, sender int) bool {
+	path, p := &m.Paths[sender], d.port(m.Ends[sender])
+	if path.Largest >= path.MTU || p.IsRDMA() && p.LinkLayer != host.Ethernet || path.Received < path.Sent/2 {
+		return false
+	}
+	// On another interface the probes meet that one's MTU, and the route is the fault.
+	offCourse := path.Known && !p.host.HasInterface(path.Interface) ||
+		!d.Hosts[m.Ends[1-sender].Host].HasInterface(path.Arrival)
+	return !offCourse && !d.congested(m)
+}
+
+// lossRate is the share of probes that were lost, or 0 if the traffic itself did not suffer too: a site may limit UDP.
+func (d *diagnosis) lossRate(m *nettest.Measurement, sender int) float64 {
+	path := &m.Paths[sender]
+	if path.Received == 0 || path.Received >= path.Sent {
+		return 0
+	}
+	share := 1 - float64(path.Received)/float64(path.Sent)
+	_, again := d.retransmits(m, sender)
+	if share < lossLimit || again == 0 && !m.Failure.Failed() || d.congested(m) {
+		return 0
+	}
+	return share
+}
+
+// stray is traffic that was seen on an interface where it does not belong.
+type stray struct {
+	port *port
+	dir  direction
+	seen string
+}
+
+// strayed lists the strays of a pair. Between rails the kernel may choose any interface of the fabric.
+func (d *diagnosis) strayed(l *link, m *nettest.Measurement) []stray {
+	if l.kind == multirail || d.Local(m.Ends) {
+		return nil
+	}
+	var strays []stray
+	for side, p := range l.ports {
+		for _, dir := range [2]direction{sending, receiving} {
+			seen := carrier(m, (side+int(dir))%2, p, dir)
+			if seen != "" && !l.allows(p, seen) {
+				strays = append(strays, stray{p, dir, seen})
+			}
+		}
+	}
+	return strays
+}
+
+// allows tells whether the link's traffic may use a device of p's host.
+func (l *link) allows(p *port, device string) bool {
+	if device == p.counterName() || l.kind == onRail {
+		return device == p.counterName()
+	}
+	return slices.ContainsFunc(p.host.Ports, func(own nettest.Port) bool {
+		return own.Interface == device || own.RDMA.String() == device
+	})
+}
+
+// failing is true for the symptoms of a pair whose traffic did not pass.
+func (s symptom) failing() bool { return s == unreachable || s == filtered || s == libraryOnly }

@@ -105,7 +105,7 @@ func (a *app) scanCommand() *cobra.Command {
 		Use: "net-scan", Short: "List each provider on each interface of this host",
 		Example: "  daos_agent net-scan -p ucx+all",
 	}, func(cmd *cobra.Command) (render.Result, error) {
-		noConfig, _ := config.ParseServer(config.Source{FileOnly: true})
+		noConfig, _ := config.ParseServer(config.Source{})
 		scan, err := inspect.Live(noConfig, probe.ForCommand()).Scan(cmd.Context(), request)
 		if err != nil {
 			return nil, err

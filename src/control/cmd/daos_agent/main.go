@@ -62,7 +62,10 @@ func (a *app) command(
 		if err != nil {
 			return nil, err
 		}
-		source.Flags = map[string]*pflag.Flag{"transport_config.allow_insecure": cmd.Flags().Lookup("insecure")}
+		flagsByKey := map[string]*pflag.Flag{"transport_config.allow_insecure": cmd.Flags().Lookup("insecure")}
+		if source.Overrides, err = config.ReadOverrides(flagsByKey); err != nil {
+			return nil, err
+		}
 		cfg, findings := config.ParseAgent(source)
 		if err := findings.Err(); err != nil {
 			return nil, err

@@ -48,7 +48,9 @@ func (a *app) load(useDefault bool, flags map[string]*pflag.Flag) (*config.Serve
 	if err != nil {
 		return nil, nil, err
 	}
-	source.Flags = flags
+	if source.Overrides, err = config.ReadOverrides(flags); err != nil {
+		return nil, nil, err
+	}
 	if a.engineKind != "" {
 		source.EngineKind.At.Source = "--engine-kind"
 		if source.EngineKind.V, err = config.ParseKind(a.engineKind); err != nil {

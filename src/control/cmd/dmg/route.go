@@ -151,7 +151,10 @@ func (a *app) loadConfig(flags *pflag.FlagSet) (*config.Control, error) {
 		return nil, err
 	}
 	a.Log.WithField("path", source.Path).Debug("read the config")
-	source.Flags = map[string]*pflag.Flag{"transport_config.allow_insecure": flags.Lookup("insecure")}
+	flagsByKey := map[string]*pflag.Flag{"transport_config.allow_insecure": flags.Lookup("insecure")}
+	if source.Overrides, err = config.ReadOverrides(flagsByKey); err != nil {
+		return nil, err
+	}
 	cfg, findings := config.ParseControl(source)
 	return cfg, findings.Err()
 }
@@ -232,7 +235,6 @@ func (a *app) loginSetup(flags *pflag.FlagSet) (answer.Setup, error) {
 	if unreadable, ok := errors.AsType[finding.Finding](err); ok {
 		return setup, unreadable.WithFix("name a file that you can read with --server-config")
 	}
-	source.FileOnly = true
 	_, findings := config.ParseServer(source)
 	setup.ConfigPath, setup.Config = source.Path, source.Data
 	return setup, cmp.Or(err, findings.Err())

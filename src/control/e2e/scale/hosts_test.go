@@ -93,7 +93,7 @@ func address(subnet, n int) []host.Address {
 
 // asServer answers for facts as a server with two engines does.
 func asServer(facts *host.Facts) inspect.Host {
-	cfg, _ := config.ParseServer(config.Source{Path: "daos_server.yml", Data: []byte(twoRailConfig), FileOnly: true})
+	cfg, _ := config.ParseServer(config.Source{Path: "daos_server.yml", Data: []byte(twoRailConfig)})
 	return inspect.Host{
 		Config: cfg,
 		Facts:  func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil },

@@ -26,7 +26,7 @@ func current(h *synthetic.Host) *host.Facts { return h.WithLibraries("1.22.0", "
 // systemOf is the answer of a system of one server, which was planned and sent by the product's own code.
 func systemOf(t testing.TB, server *synthetic.Host, file string) attach.Info {
 	t.Helper()
-	cfg, findings := config.ParseServer(config.Source{Path: "f", Data: []byte(file), FileOnly: true})
+	cfg, findings := config.ParseServer(config.Source{Path: "f", Data: []byte(file)})
 	p := plan.Build(cfg, current(server), nil)
 	if err := cmp.Or(findings.Err(), p.Findings.Err()); err != nil {
 		t.Fatal(err)
@@ -76,7 +76,7 @@ type clientCase struct {
 }
 
 func (c clientCase) choose() (Choice, error) {
-	cfg, _ := config.ParseAgent(config.Source{Data: []byte(c.file), FileOnly: true})
+	cfg, _ := config.ParseAgent(config.Source{Data: []byte(c.file)})
 	planner, err := newPlanner(c.system, strings.Fields(c.env))
 	if err != nil {
 		return Choice{}, err

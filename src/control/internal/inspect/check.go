@@ -74,7 +74,7 @@ func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error
 
 // assume gives the config that `config generate` would write for this host. Without one, the findings say why.
 func (h Host) assume(facts *host.Facts, options generate.Options) (*config.Server, finding.List, error) {
-	options.Provider = cmp.Or(options.Provider, h.Config.Provider.V)
+	options.Provider = cmp.Or(options.Provider, h.Config.Provider.V.Name)
 	options.ControlInterface = h.Config.ControlIface.V
 	options.ControlAddresses = facts.LoginAddresses()
 	file, err := generate.Config([]*host.Facts{facts}, options)

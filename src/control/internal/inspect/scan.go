@@ -16,11 +16,9 @@ import (
 // Scan lists each provider on each interface. Asking for one that nothing offers is an error with the reason.
 func (h Host) Scan(ctx context.Context, request answer.ScanRequest) (answer.Scan, error) {
 	asked := strings.TrimSpace(request.Provider)
-	providers, bad := provider.ParseFilter(cmp.Or(asked, h.Config.Provider.V, answer.AllProviders))
-	if bad != nil && asked == "" {
-		return answer.Scan{}, bad.At(h.Config.Provider.At)
-	} else if bad != nil {
-		return answer.Scan{}, *bad
+	providers, err := h.providersToScan(asked)
+	if err != nil {
+		return answer.Scan{}, err
 	}
 	question := provider.Question{Env: plan.ScanEnv(h.Config, h.Environ)}
 	for _, library := range bothLibraries {
@@ -110,4 +108,19 @@ func devices(seen *provider.Host) []answer.Device {
 		devices = append(devices, d)
 	}
 	return devices
+}
+
+// providersToScan are those asked for, or else the config's, or else all.
+func (h Host) providersToScan(asked string) ([]provider.Provider, error) {
+	if configured := h.Config.Provider; asked == "" && configured.Written() {
+		if configured.V.Unsupported != nil {
+			return nil, configured.V.Unsupported.At(configured.At)
+		}
+		return []provider.Provider{configured.V.Provider}, nil
+	}
+	providers, bad := provider.ParseFilter(cmp.Or(asked, answer.AllProviders))
+	if bad != nil {
+		return nil, *bad
+	}
+	return providers, nil
 }

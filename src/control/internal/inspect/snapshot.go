@@ -36,7 +36,6 @@ func (h Host) Snapshot(ctx context.Context, fresh bool) (*host.Facts, error) {
 
 // parseConfig reads a config that is not this process's own, and leaves out the note on unused keys.
 func parseConfig(source config.Source) (*config.Server, finding.List) {
-	source.FileOnly = true
 	cfg, findings := config.ParseServer(source)
 	return cfg, slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == config.CodeUnused })
 }
@@ -79,7 +78,7 @@ func fabricSettings(cfg *config.Server) serverSettings {
 	f := cfg.Fabric
 	settings := serverSettings{
 		ControlIface: cfg.ControlIface.V,
-		Provider:     cfg.Provider.V,
+		Provider:     cfg.Provider.V.Name,
 		Fabric: fabricKeys{
 			Multirail:                 written(f.Multirail),
 			Rails:                     words(f.Rails),

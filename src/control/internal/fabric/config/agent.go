@@ -58,9 +58,9 @@ func ParseAgent(source Source) (*Agent, finding.List) {
 	}
 	a.AccessPoints = d.hosts(accessPoints, port)
 	if a.Include != nil && a.Exclude != nil {
-		d.fail(entry{at: a.Exclude[0].At}, CodeConflict,
+		d.add(finding.New(finding.Error, CodeConflict,
 			"exclude_fabric_ifaces cannot stand beside include_fabric_ifaces (%s)", a.Include[0].At).
-			fix("remove one of the two")
+			At(a.Exclude[0].At).WithFix("remove one of the two"))
 	}
 	return a, d.result()
 }
@@ -88,7 +88,8 @@ func decodeIfaces(d *decoder, e entry) (ifaces []Value[string]) {
 		if iface.Written() {
 			ifaces = append(ifaces, iface)
 		} else if len(d.findings) == before {
-			d.fail(device, CodeMissing, "a device of fabric_ifaces has no iface").fix("add one, as in `iface: ib0`")
+			d.reject(device, finding.New(finding.Error, CodeMissing, "a device of fabric_ifaces has no iface").
+				WithFix("add one, as in `iface: ib0`"))
 		}
 	}
 	return ifaces

@@ -43,7 +43,7 @@ fabric_ifaces:
 `
 
 func parseAgent(text string) (*Agent, finding.List) {
-	return ParseAgent(Source{Path: "f", Data: []byte(text), FileOnly: true})
+	return ParseAgent(Source{Path: "f", Data: []byte(text)})
 }
 
 func TestAgentConfig(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // What can be wrong with a config file, or worth a note.
@@ -75,48 +74,44 @@ type decoder struct {
 	data     []byte
 	findings finding.List
 	unused   []string
-	// meant holds the keys with a bad value or spelling, which are then not also reported as missing.
-	meant map[string]bool
+	// attempted holds the keys that were written with a bad value or spelling. They are not also reported as missing.
+	attempted map[string]bool
+	// overridden holds the keys that a flag or an environment variable sets.
+	overridden map[string]bool
 }
 
 func (d *decoder) position(n *yaml.Node) finding.Position {
 	return finding.Position{Source: d.path, Line: n.Line}
 }
 
+// add records a finding, up to maxFindings. Warnings never crowd out the first error.
 func (d *decoder) add(f finding.Finding) {
+	if len(d.findings) == maxFindings && f.Severity == finding.Error && !d.failed() {
+		d.findings = d.findings[1:]
+	}
 	if len(d.findings) < maxFindings {
 		d.findings.Add(f)
 	}
+}
+
+// reject records what is wrong with an entry, at its position.
+func (d *decoder) reject(e entry, f finding.Finding) {
+	d.attempted[e.key] = true
+	d.add(f.At(e.at))
 }
 
 func (d *decoder) failed() bool {
 	return slices.ContainsFunc(d.findings, func(f finding.Finding) bool { return f.Severity == finding.Error })
 }
 
-// failure is an error that counts once it has its fix.
-type failure struct {
-	d *decoder
-	finding.Finding
-}
-
-func (d *decoder) fail(e entry, code finding.Code, format string, args ...any) failure {
-	d.meant[e.key] = true
-	return failure{d, finding.New(finding.Error, code, format, args...).At(e.at)}
-}
-
-func (f failure) fix(format string, args ...any) {
-	if len(f.d.findings) == maxFindings && !f.d.failed() {
-		f.d.findings = f.d.findings[1:] // warnings must not crowd out the only error
-	}
-	f.d.add(f.WithFix(format, args...))
-}
-
+// result lists the findings in the order of their lines, and then one note on all unused keys.
 func (d *decoder) result() finding.List {
 	slices.SortStableFunc(d.findings, func(a, b finding.Finding) int { return a.Position.Line - b.Position.Line })
 	if len(d.unused) > 0 {
 		slices.Sort(d.unused)
-		note := finding.New(finding.Info, CodeUnused, "stock DAOS keys that Railyard does not use: %s", strings.Join(slices.Compact(d.unused), ", "))
-		d.findings.Add(note.At(finding.Position{Source: d.path}))
+		d.findings.Add(finding.New(finding.Info, CodeUnused,
+			"stock DAOS keys that Railyard does not use: %s", strings.Join(slices.Compact(d.unused), ", ")).
+			At(finding.Position{Source: d.path}))
 	}
 	return d.findings
 }
@@ -124,21 +119,21 @@ func (d *decoder) result() finding.List {
 // unused is the field of a stock key that does nothing here.
 func unused(d *decoder, e entry) { d.unused = append(d.unused, e.key) }
 
-// section decodes a mapping by its schema, and returns the entries that it found.
-func (d *decoder) section(e entry, schema keys) map[string]entry {
+// section decodes a mapping by its schema.
+func (d *decoder) section(e entry, schema keys) {
 	found := map[string]entry{}
 	d.gather(e, "", schema, found)
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		schema[key](d, found[key])
 	}
-	return found
 }
 
-// gather collects a mapping's entries. Those that it merges with << yield to its own.
+// gather collects a mapping's entries. Its own beat those that it merges with <<.
 func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]entry) {
 	if e.node.Kind != yaml.MappingNode {
-		d.fail(e, CodeValue, "%s must hold `key: value` lines", cmp.Or(e.key, "the file")).fix("put a space after each colon, and indent the keys alike")
-		d.meant["provider"], d.meant["fabric_iface"] = true, true
+		d.reject(e, finding.New(finding.Error, CodeValue, "%s must hold `key: value` lines", cmp.Or(e.key, "the file")).
+			WithFix("put a space after each colon, and indent the keys alike"))
+		d.attempted["provider"], d.attempted["fabric_iface"] = true, true
 		return
 	}
 	var merged []entry
@@ -151,12 +146,15 @@ func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]e
 		first, repeated := found[child.key]
 		switch {
 		case strings.Contains(pair[0].Value, noBreakSpace): // as indentation, it would move the key in silence
-			d.fail(entry{name, nil, child.at}, CodeSyntax, "the line has a no-break space, as web pages leave").fix("type a plain space instead")
+			d.reject(entry{key: name, at: child.at},
+				finding.New(finding.Error, CodeSyntax, "the line has a no-break space, as text copied from a web page may").
+					WithFix("type a plain space instead"))
 		case name == "<<":
 			merged = append(merged, d.items(entry{"<<", child.node, child.at})...)
 		case schema[child.key] != nil && isNull(child.node):
 		case schema[child.key] != nil && repeated:
-			d.fail(child, CodeConflict, "%s is set twice, first at %s", child.key, first.at).fix("remove one of the two")
+			d.reject(child, finding.New(finding.Error, CodeConflict, "%s is set twice, first at %s", child.key, first.at).
+				WithFix("remove one of the two"))
 		case schema[child.key] != nil:
 			found[child.key] = child
 		case slices.Contains(stockOnly, name) || slices.Contains(stockOnly, child.key):
@@ -173,45 +171,6 @@ func (d *decoder) gather(e entry, prefix string, schema keys, found map[string]e
 		for key, value := range inherited {
 			found[key] = cmp.Or(found[key], value)
 		}
-	}
-}
-
-// homes says where a key goes that a wrong indentation often puts elsewhere.
-var homes = map[string]string{
-	"pinned_numa_node": "engines", "log_mask": "engines", "log_file": "engines", "env_vars": "engines", "env_pass_through": "engines",
-	"command": "engines", "ready": "engines", "multirail": "fabric", "rails": "fabric", "traffic_class": "fabric",
-	"multithreaded_registration": "fabric", "efa_unsolicited_write_recv": "fabric", "net_only_addresses": "fabric", "link_wait": "fabric",
-	"allow_insecure": "transport_config", "ca_cert": "transport_config", "cert": "transport_config", "key": "transport_config",
-}
-
-func (d *decoder) unknownKey(e entry, prefix string, schema keys) {
-	if len(d.findings) >= maxFindings && d.failed() {
-		return
-	}
-	name := strings.TrimPrefix(e.key, prefix)
-	// "key:value" without a space is one word, which may be a secret.
-	if i := strings.IndexAny(name, ":="); i >= 0 {
-		d.fail(entry{name[:i], nil, e.at}, CodeSyntax, "no colon and space follow %.60q", name[:i]).fix("write `%.60s: value`", name[:i])
-		return
-	}
-	var known []string
-	for key := range schema {
-		if rest, ok := strings.CutPrefix(key, prefix); ok {
-			first, _, _ := strings.Cut(rest, ".")
-			known = append(known, first)
-		}
-	}
-	slices.Sort(known)
-	bad := d.fail(e, CodeUnknownKey, "unknown key %.60q", e.key)
-	if home := homes[name]; home == "transport_config" { // which every program's config has
-		bad.fix("indent it under %s", home)
-	} else if home != "" {
-		bad.fix("indent it under %s in daos_server.yml", home)
-	} else if guess, ok := text.Closest(name, slices.Concat(known, stockOnly, []string{"access_points", "servers"})); ok && guess != name {
-		d.meant[guess] = true
-		bad.fix("did you mean %s?", guess)
-	} else {
-		bad.fix("remove it or move it; the keys here are %s", strings.Join(slices.Compact(known), ", "))
 	}
 }
 

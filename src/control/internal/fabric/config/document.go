@@ -21,28 +21,38 @@ const noBreakSpace = "\u00a0"
 
 // parse returns the one YAML document of a file, or nil if it is empty or bad.
 func (d *decoder) parse(data []byte) *yaml.Node {
-	whole := entry{at: finding.Position{Source: d.path}}
+	wholeFile := finding.Position{Source: d.path}
 	if len(data) > maxBytes {
-		d.fail(whole, CodeLimit, "the file is larger than the limit of 1 MiB").fix("check that this is the right file")
+		d.add(finding.New(finding.Error, CodeLimit, "the file is larger than the limit of 1 MiB").
+			At(wholeFile).WithFix("check that this is the right file"))
 		return nil
 	}
-	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	root := d.onlyDocument(data)
+	if root != nil && expandedSize(root, map[*yaml.Node]int{}) > maxBytes {
+		d.add(finding.New(finding.Error, CodeLimit,
+			"with its aliases written out, the file is larger than the limit of 1 MiB").
+			At(wholeFile).WithFix("do not nest aliases within aliases"))
+		return nil
+	}
+	return root
+}
+
+// onlyDocument skips empty documents, and refuses a second one that has content.
+func (d *decoder) onlyDocument(data []byte) (root *yaml.Node) {
+	documents := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var document yaml.Node
 		err := documents.Decode(&document)
 		switch {
 		case errors.Is(err, io.EOF):
-			if root != nil && expandedSize(root, map[*yaml.Node]int{}) > maxBytes {
-				d.fail(whole, CodeLimit, "with its aliases written out, the file is larger than the limit of 1 MiB").fix("do not nest aliases within aliases")
-				return nil
-			}
 			return root
 		case err != nil:
 			d.syntaxError(err, data)
 			return nil
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
-			d.fail(entry{at: d.position(document.Content[0])}, CodeSyntax, "a second YAML document begins here").fix("remove the --- line above it")
+			d.add(finding.New(finding.Error, CodeSyntax, "a second YAML document begins here").
+				At(d.position(document.Content[0])).WithFix("remove the --- line above it"))
 			return nil
 		default:
 			root = document.Content[0]
@@ -65,7 +75,7 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	case strings.Contains(cause, "unknown anchor"): // its name may be a secret that starts with a star
 		cause, fix = "an alias has no anchor", "put quotes around a value that starts with *"
 	case noBreak >= 0:
-		fix = fmt.Sprintf("type a plain space for each no-break space, which web pages leave; the first is on line %d", noBreak+1)
+		fix = fmt.Sprintf("replace each no-break space by a plain one; the first is on line %d", noBreak+1)
 	case at.Line > 0 && at.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[at.Line-1], " "), []byte("\t")):
 		fix = "indent with spaces, not tabs"
 	case bytes.HasPrefix(data, []byte("```")):
@@ -73,7 +83,7 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	case strings.Contains(cause, "expected ',' or ']'"):
 		fix = "close the list with ], and put quotes around a host range in it: ['node[1-3]']"
 	}
-	d.fail(entry{at: at}, CodeSyntax, "not valid YAML: %s", cause).fix("%s", fix)
+	d.add(finding.New(finding.Error, CodeSyntax, "not valid YAML: %s", cause).At(at).WithFix("%s", fix))
 }
 
 // expandedSize is about the bytes of n with every alias written out, up to just past the limit.

@@ -18,7 +18,9 @@ type parser[T any] func(string) (T, error)
 // scalar decodes one value. An empty one is not set, like an absent one.
 func scalar[T any](d *decoder, e entry, parse parser[T]) (value Value[T], ok bool) {
 	if e.node.Kind != yaml.ScalarNode {
-		d.fail(e, CodeValue, "%s takes a single value here, not a list or `key: value` lines", e.key).fix("write it on one line, in quotes if it holds \": \" or brackets")
+		d.reject(e, finding.New(finding.Error, CodeValue,
+			"%s takes a single value here, not a list or `key: value` lines", e.key).
+			WithFix(`write it on one line, in quotes if it holds ": " or brackets`))
 		return value, false
 	}
 	written := strings.TrimSpace(e.node.Value)
@@ -26,14 +28,15 @@ func scalar[T any](d *decoder, e entry, parse parser[T]) (value Value[T], ok boo
 		return value, false
 	}
 	v, err := parse(written)
-	if whole, ok := errors.AsType[*finding.Finding](err); ok {
-		d.fail(e, whole.Code, "%s", whole.Message).fix("%s", whole.Fix)
+	if whole, ok := errors.AsType[finding.Finding](err); ok {
+		d.reject(e, whole)
 	} else if err != nil {
-		d.fail(e, CodeValue, "%s cannot be %.60q", e.key, written).fix("write %v", err)
+		d.reject(e, finding.New(finding.Error, CodeValue, "%s cannot be %.60q", e.key, written).WithFix("write %v", err))
 	}
 	return Value[T]{v, e.at}, err == nil
 }
 
+// plain decodes into a value whose position no message needs.
 func plain[T any](to *T, parse parser[T]) field {
 	return func(d *decoder, e entry) {
 		if value, ok := scalar(d, e, parse); ok {
@@ -42,6 +45,7 @@ func plain[T any](to *T, parse parser[T]) field {
 	}
 }
 
+// placed decodes into a Value, which keeps its position.
 func placed[T any](to *Value[T], parse parser[T]) field {
 	return func(d *decoder, e entry) {
 		if value, ok := scalar(d, e, parse); ok {
@@ -53,7 +57,8 @@ func placed[T any](to *Value[T], parse parser[T]) field {
 // nonZero is placed for a stock key where 0 means "not set".
 func nonZero[T uint16 | uint32](to *Value[T], parse parser[T]) field {
 	return func(d *decoder, e entry) {
-		if placed(to, parse)(d, e); to.V == 0 {
+		placed(to, parse)(d, e)
+		if to.V == 0 {
 			*to = Value[T]{}
 		}
 	}
@@ -86,7 +91,7 @@ func words(to *[]Value[string], parse parser[string]) field {
 	}
 }
 
-// counted adds up stock keys that only a check looks at, and so refuses no value.
+// counted adds a stock key to a sum. Only a check uses the sum, so a bad value counts as 0 and is no error.
 func counted(sum *int) field {
 	return func(d *decoder, e entry) {
 		n, _ := number[uint8](0, 255)(e.node.Value)
@@ -101,27 +106,42 @@ func envList(to *[]EnvVar) field {
 		*to = nil
 		seen := map[string]EnvVar{}
 		for _, item := range d.items(e) {
-			if item.node.Kind == yaml.MappingNode {
-				d.fail(item, CodeValue, "%s takes NAME=value entries, not `NAME: value`", e.key).fix("write `- NAME=value`, in quotes if the value holds \": \"")
-				continue
+			v, ok := d.envVar(item)
+			first, repeated := seen[v.Name]
+			switch {
+			case !ok || v.Value == "":
+			case !repeated:
+				seen[v.Name] = v
+				*to = append(*to, v)
+			case first.Value != v.Value:
+				d.add(finding.New(finding.Warning, CodeIgnored, "%s is set twice, and the first value (%s) wins", v.Name, first.At).
+					At(v.At).WithFix("remove one of the two"))
 			}
-			// YAML joins such a line to the one above, which would hide a setting or show a secret.
-			if n := item.node; n.Style == 0 && strings.Count(n.Value, "=") > 1 && strings.Contains(n.Value, " ") && !bytes.Contains(d.data, []byte(n.Value)) && n.Line > 0 {
-				d.fail(item, CodeSyntax, "an entry of %s runs on into the next line", e.key).fix("start that line with a dash, or put the whole entry in quotes")
-				continue
-			}
-			parsed, ok := scalar(d, item, assignment)
-			v := EnvVar{parsed.V.Name, parsed.V.Value, item.at}
-			if first, repeated := seen[v.Name]; !ok || v.Value == "" || repeated && first.Value == v.Value {
-				continue
-			} else if repeated {
-				d.add(finding.New(finding.Warning, CodeIgnored, "%s is set twice, and the first value (%s) wins", v.Name, first.At).At(v.At).WithFix("remove one of the two"))
-				continue
-			}
-			seen[v.Name] = v
-			*to = append(*to, v)
 		}
 	}
+}
+
+// envVar decodes one NAME=value entry.
+func (d *decoder) envVar(item entry) (v EnvVar, ok bool) {
+	switch {
+	case item.node.Kind == yaml.MappingNode:
+		d.reject(item, finding.New(finding.Error, CodeValue, "%s takes NAME=value entries, not `NAME: value`", item.key).
+			WithFix("write `- NAME=value`, in quotes if the value holds \": \""))
+		return v, false
+	case !d.overridden[item.key] && d.joinsTwoEntries(item.node):
+		d.reject(item, finding.New(finding.Error, CodeSyntax, "an entry of %s runs on into the next line", item.key).
+			WithFix("start that line with a dash, or put the whole entry in quotes"))
+		return v, false
+	}
+	parsed, ok := scalar(d, item, assignment)
+	return EnvVar{parsed.V.Name, parsed.V.Value, item.at}, ok
+}
+
+// joinsTwoEntries reports a value of the file that YAML made from two lines, because the second lacks its dash.
+// That would hide the second setting, or show it as part of the first although it is a secret.
+func (d *decoder) joinsTwoEntries(n *yaml.Node) bool {
+	looksLikeTwo := n.Style == 0 && strings.Count(n.Value, "=") > 1 && strings.Contains(n.Value, " ")
+	return looksLikeTwo && !bytes.Contains(d.data, []byte(n.Value))
 }
 
 // command keeps its arguments as they are written: no shell reads them.
@@ -131,15 +151,19 @@ func command(to *Value[[]string]) field {
 		if e.node.Kind == yaml.SequenceNode {
 			items = e.node.Content
 		} else if len(strings.Fields(e.node.Value)) > 1 {
-			d.fail(e, CodeValue, "command is one string with spaces, and no shell will split it").fix("write a list: command: [program, argument]")
+			d.reject(e, finding.New(finding.Error, CodeValue, "command is one string with spaces, and no shell will split it").
+				WithFix("write a list: command: [program, argument]"))
 			return
 		}
-		for i, n := range items {
-			if n = resolve(n); n.Kind != yaml.ScalarNode || strings.ContainsRune(n.Value, 0) || i == 0 && n.Value == "" && len(items) > 1 {
-				d.fail(e, CodeValue, "command must be a program and its arguments, each plain text").fix("put each in quotes: command: ['program', 'argument']")
+		for i, item := range items {
+			n := resolve(item)
+			noProgram := i == 0 && n.Value == ""
+			if n.Kind != yaml.ScalarNode || strings.ContainsRune(n.Value, 0) || noProgram && len(items) > 1 {
+				d.reject(e, finding.New(finding.Error, CodeValue, "command must be a program and its arguments, each plain text").
+					WithFix("put each in quotes: command: ['program', 'argument']"))
 				return
 			}
-			if i > 0 || n.Value != "" {
+			if !noProgram {
 				to.V, to.At = append(to.V, n.Value), e.at
 			}
 		}
@@ -154,7 +178,7 @@ func (d *decoder) hosts(lists []Value[string], port uint16) []string {
 	}
 	addresses, err := hostlist.Expand(texts, port)
 	if bad, ok := errors.AsType[*hostlist.Error](err); ok {
-		d.fail(entry{at: lists[bad.List].At}, CodeValue, "%s", bad.Cause).fix("%s", bad.Fix)
+		d.add(finding.New(finding.Error, CodeValue, "%s", bad.Cause).At(lists[bad.List].At).WithFix("%s", bad.Fix))
 	}
 	return addresses
 }

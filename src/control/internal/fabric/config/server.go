@@ -3,7 +3,6 @@
 package config
 
 import (
-	"cmp"
 	"math"
 	"net/netip"
 	"time"
@@ -53,7 +52,7 @@ type Server struct {
 
 // Network holds the stock keys that stand at the top or in an engine, which inherits them.
 type Network struct {
-	Provider   Value[string]
+	Provider   Value[Provider]
 	Timeout    Value[uint32] // 0 is the engine's default
 	DisableSRX Value[bool]
 	AuthKey    Value[string]
@@ -129,10 +128,16 @@ func ParseServer(source Source) (*Server, finding.List) {
 	s := &Server{
 		Path: source.Path, Name: DefaultSystem, Port: DefaultPort, SocketDir: DefaultSocketDir,
 		Transport: defaultTransport("server"), LogLevel: logrus.InfoLevel,
-		Fabric: Fabric{NetOnlyAddresses: true, LinkWait: time.Minute},
+		Fabric: Fabric{
+			Multirail:                 Value[bool]{V: true},
+			TrafficClass:              Value[TrafficClass]{V: SystemClass},
+			MultithreadedRegistration: Value[Switch]{V: Auto},
+			EFAUnsolicitedWriteRecv:   Value[Switch]{V: Auto},
+			NetOnlyAddresses:          true,
+			LinkWait:                  time.Minute,
+		},
 	}
 	f := &s.Fabric
-	f.Multirail.V, f.TrafficClass.V, f.MultithreadedRegistration.V, f.EFAUnsolicitedWriteRecv.V = true, SystemClass, Auto, Auto
 	var replicas []Value[string]
 	d := &decoder{}
 	d.load(source, join(s.Transport.keys(), s.networkKeys(), keys{
@@ -166,7 +171,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 	for _, list := range replicas {
 		addresses, _ := hostlist.Expand([]string{list.V}, s.Port)
 		if bad := ReplicaProblem(addresses); bad != nil {
-			d.fail(entry{at: list.At}, bad.Code, "%s", bad.Message).fix("%s", bad.Fix)
+			d.add(bad.At(list.At))
 		}
 	}
 	for i := range s.Engines {
@@ -182,8 +187,11 @@ func ReplicaProblem(addresses []string) *finding.Finding {
 	for _, address := range addresses {
 		parsed, err := netip.ParseAddrPort(address)
 		ip := parsed.Addr().Unmap()
-		if oneHost := ip.IsGlobalUnicast() || ip.IsLoopback() || ip.Is4() && ip.IsLinkLocalUnicast(); err == nil && (!oneHost || ip.Zone() != "") {
-			return new(finding.New(finding.Error, CodeValue, "the replica %s has a wildcard, multicast or IPv6 link-local address, which does not name one host everywhere", address).
+		oneHost := ip.IsGlobalUnicast() || ip.IsLoopback() || ip.Is4() && ip.IsLinkLocalUnicast()
+		if err == nil && (!oneHost || ip.Zone() != "") {
+			return new(finding.New(finding.Error, CodeValue,
+				"the replica %s has a wildcard, multicast or IPv6 link-local address, which does not name one host everywhere",
+				address).
 				WithFix("write the replica's host name, or an address by which all servers reach it"))
 		}
 	}
@@ -192,7 +200,7 @@ func ReplicaProblem(addresses []string) *finding.Finding {
 
 func (n *Network) networkKeys() keys {
 	return keys{
-		"provider":          placed(&n.Provider, providerName),
+		"provider":          placed(&n.Provider, parseProvider),
 		"crt_timeout":       nonZero(&n.Timeout, number[uint32](0, math.MaxUint32)),
 		"disable_srx":       placed(&n.DisableSRX, Boolean),
 		"fabric_auth_key":   placed(&n.AuthKey, secret),
@@ -204,7 +212,8 @@ func (n *Network) networkKeys() keys {
 func (s *Server) decodeEngines(d *decoder, e entry) {
 	items := d.items(e)
 	if len(items) > MaxEngines {
-		d.fail(e, CodeLimit, "%d engines are more than the limit of %d a host", len(items), MaxEngines).fix("remove some")
+		d.reject(e, finding.New(finding.Error, CodeLimit,
+			"%d engines are more than the limit of %d a host", len(items), MaxEngines).WithFix("remove some"))
 		return
 	}
 	for _, item := range items {
@@ -229,22 +238,27 @@ func (s *Server) decodeEngines(d *decoder, e entry) {
 
 // inherit follows stock DAOS: the server's provider wins, and otherwise the engine's own value.
 func (e *Engine) inherit(d *decoder, top Network) {
-	if top.Provider.Written() && e.Provider.Written() && top.Provider.V != e.Provider.V {
-		d.add(finding.New(finding.Warning, CodeIgnored, "an engine's provider is ignored for the server's, %s (%s)", top.Provider.V, top.Provider.At).
-			At(e.Provider.At).WithFix("remove this line"))
+	if top.Provider.Written() {
+		if e.Provider.Written() && e.Provider.V.Name != top.Provider.V.Name {
+			d.add(finding.New(finding.Warning, CodeIgnored,
+				"an engine's provider is ignored for the server's, %s (%s)", top.Provider.V.Name, top.Provider.At).
+				At(e.Provider.At).WithFix("remove this line"))
+		}
+		e.Provider = top.Provider
 	}
-	e.Network = Network{
-		Provider: cmp.Or(top.Provider, e.Provider), Timeout: nearest(e.Timeout, top.Timeout), DisableSRX: nearest(e.DisableSRX, top.DisableSRX),
-		AuthKey: nearest(e.AuthKey, top.AuthKey), Iface: nearest(e.Iface, top.Iface), IfacePort: nearest(e.IfacePort, top.IfacePort),
-	}
+	inheritValue(&e.Timeout, top.Timeout, d.overridden["crt_timeout"])
+	inheritValue(&e.DisableSRX, top.DisableSRX, d.overridden["disable_srx"])
+	inheritValue(&e.AuthKey, top.AuthKey, d.overridden["fabric_auth_key"])
+	inheritValue(&e.Iface, top.Iface, d.overridden["fabric_iface"])
+	inheritValue(&e.IfacePort, top.IfacePort, d.overridden["fabric_iface_port"])
 }
 
-// nearest is the engine's own value, unless the server's comes from the environment, which beats the whole file.
-func nearest[T any](own, top Value[T]) Value[T] {
-	if own.Written() && (!top.Written() || top.At.Line > 0) {
-		return own
+// inheritValue gives an engine the server's value if it has none of its own.
+// A flag or environment variable beats the whole file, and so also the engine's own.
+func inheritValue[T any](own *Value[T], top Value[T], overridden bool) {
+	if !own.Written() || overridden && top.Written() {
+		*own = top
 	}
-	return top
 }
 
 // validate checks what no single key shows.
@@ -255,23 +269,32 @@ func (s *Server) validate(d *decoder) {
 	}
 	taken := map[endpoint]finding.Position{}
 	for i, e := range s.Engines {
-		s.Provider = cmp.Or(s.Provider, e.Provider)
-		if !e.Provider.Written() && !d.meant["provider"] {
-			d.fail(entry{at: s.Engines[0].At}, CodeMissing, "engines need a provider").fix("add at the top: provider: ucx+all")
+		if !s.Provider.Written() {
+			s.Provider = e.Provider
 		}
-		if !e.Iface.Written() && !d.meant["fabric_iface"] {
-			d.fail(entry{at: e.At}, CodeMissing, "engine %d has no fabric_iface", i).fix("add one that `daos_server network scan` lists")
+		if !e.Provider.Written() && !d.attempted["provider"] {
+			d.add(finding.New(finding.Error, CodeMissing, "engines need a provider").
+				At(s.Engines[0].At).WithFix("add at the top: provider: ucx+all"))
 		}
-		if first, ok := taken[endpoint{e.Iface.V, e.IfacePort.V}]; ok && e.Iface.Written() && e.IfacePort.Written() {
-			d.fail(entry{at: e.IfacePort.At}, CodeConflict, "engine %d has port %d of %s, as has %s", i, e.IfacePort.V, e.Iface.V, first).
-				fix("give each engine its own fabric_iface_port, 100 or more apart")
+		if !e.Iface.Written() && !d.attempted["fabric_iface"] {
+			d.add(finding.New(finding.Error, CodeMissing, "engine %d has no fabric_iface", i).
+				At(e.At).WithFix("add one that `daos_server network scan` lists"))
 		}
-		taken[endpoint{e.Iface.V, e.IfacePort.V}] = e.IfacePort.At
+		own := endpoint{e.Iface.V, e.IfacePort.V}
+		if first, ok := taken[own]; ok && e.Iface.Written() && e.IfacePort.Written() {
+			d.add(finding.New(finding.Error, CodeConflict,
+				"engine %d has port %d of %s, as has %s", i, own.port, own.iface, first).
+				At(e.IfacePort.At).WithFix("give each engine its own fabric_iface_port, 100 or more apart"))
+		}
+		taken[own] = e.IfacePort.At
 	}
 	if s.TelemetryPort.V == s.Port {
-		d.fail(entry{at: s.TelemetryPort.At}, CodeConflict, "telemetry_port is the control port").fix("telemetry_port: 9191")
+		d.add(finding.New(finding.Error, CodeConflict, "telemetry_port is the control port").
+			At(s.TelemetryPort.At).WithFix("telemetry_port: 9191"))
 	}
 	if f := s.Fabric; !f.Multirail.V && len(f.Rails) > 0 {
-		d.fail(entry{at: f.Rails[0].At}, CodeConflict, "fabric.rails names rails, but fabric.multirail is false (%s)", f.Multirail.At).fix("remove one of the two")
+		d.add(finding.New(finding.Error, CodeConflict,
+			"fabric.rails names rails, but fabric.multirail is false (%s)", f.Multirail.At).
+			At(f.Rails[0].At).WithFix("remove one of the two"))
 	}
 }

@@ -24,7 +24,7 @@ func oneLine(s string) (string, error) {
 // secret is text whose error does not repeat it.
 func secret(s string) (string, error) {
 	if _, err := oneLine(s); err != nil {
-		return "", new(finding.New(finding.Error, CodeValue, "the value is not plain text").WithFix("write %v", err))
+		return "", finding.New(finding.Error, CodeValue, "the value is not plain text").WithFix("write %v", err)
 	}
 	return s, nil
 }
@@ -77,7 +77,8 @@ var logLevel = oneOf([]choice[logrus.Level]{
 })
 
 func autoSwitch(s string) (Switch, error) {
-	switch on, err := Boolean(s); {
+	on, err := Boolean(s)
+	switch {
 	case strings.EqualFold(s, string(Auto)):
 		return Auto, nil
 	case err != nil:
@@ -112,23 +113,31 @@ func duration(s string) (time.Duration, error) {
 	return d, nil
 }
 
-// providerName gives the canonical name. One that Railyard cannot run is still a valid file.
-func providerName(s string) (string, error) {
+// Provider is the parsed value of the provider key.
+type Provider struct {
+	provider.Provider
+	// Unsupported is set for a provider that DAOS knows and Railyard cannot run. Only Name is then filled in.
+	// Such a file is valid, but cannot be planned.
+	Unsupported *finding.Finding
+}
+
+func parseProvider(s string) (Provider, error) {
 	p, bad := provider.Parse(s)
 	switch {
 	case bad == nil:
-		return p.Name, nil
+		return Provider{Provider: p}, nil
 	case bad.Code == provider.CodeUnknown:
-		return "", bad
+		return Provider{}, *bad
 	}
-	return s, nil
+	return Provider{provider.Provider{Name: s}, bad}, nil
 }
 
 func variableName(s string) (string, error) {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 	if s == "" || !strings.Contains(letters, s[:1]) || strings.Trim(s, letters+"0123456789") != "" {
 		name := s[:len(s)-len(strings.TrimLeft(s, letters+"0123456789"))] // the rest may be a secret
-		return "", new(finding.New(finding.Error, CodeValue, "the entry that starts %.40q is not a variable's name", name).WithFix("use letters, digits and _ only"))
+		return "", finding.New(finding.Error, CodeValue, "the entry that starts %.40q is not a variable's name", name).
+			WithFix("use letters, digits and _ only")
 	}
 	return s, nil
 }
@@ -137,7 +146,8 @@ func assignment(s string) (EnvVar, error) {
 	name, value, found := strings.Cut(s, "=")
 	name, err := variableName(strings.TrimSpace(name))
 	if err == nil && !found {
-		err = new(finding.New(finding.Error, CodeValue, "%s has no value", name).WithFix("write %s=value, or list it under env_pass_through; between [ and ], quote an entry that has a comma", name))
+		err = finding.New(finding.Error, CodeValue, "%s has no value", name).
+			WithFix("write %s=value, or list it under env_pass_through; between [ and ], quote an entry that has a comma", name)
 	}
 	if err == nil {
 		value, err = secret(strings.TrimSpace(value))

@@ -121,7 +121,7 @@ func (c *choice) try(engines []candidate) bool {
 
 // plan plans the file, as it would be written, on every host. It returns the first error.
 func (c *choice) plan() *finding.Finding {
-	cfg, findings := config.ParseServer(config.Source{Data: []byte(c.write(false) + c.fabricSection()), FileOnly: true})
+	cfg, findings := config.ParseServer(config.Source{Data: []byte(c.write(false) + c.fabricSection())})
 	c.plans = nil
 	for _, facts := range c.facts {
 		p := plan.Build(cfg, facts, nil)

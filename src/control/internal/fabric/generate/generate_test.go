@@ -83,7 +83,7 @@ func TestWhatIsChosen(t *testing.T) {
 			continue
 		}
 		cfg, err := parse(text)
-		chosen := []string{cfg.Provider.V}
+		chosen := []string{cfg.Provider.V.Name}
 		for _, e := range cfg.Engines {
 			chosen = append(chosen, e.Iface.V)
 		}

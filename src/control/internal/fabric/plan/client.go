@@ -148,7 +148,7 @@ func (c *Client) config(iface string, rails provider.Options) *config.Server {
 		cfg.Fabric.TrafficClass = config.Value[config.TrafficClass]{V: config.TrafficClass(class), At: fromSystem}
 	}
 	engine := config.Engine{Env: slices.Collect(maps.Values(c.env))}
-	engine.Provider = config.Value[string]{V: c.Provider.Name, At: fromSystem}
+	engine.Provider = config.Value[config.Provider]{V: config.Provider{Provider: c.Provider}, At: fromSystem}
 	engine.Iface = config.Value[string]{V: iface, At: fromChoice}
 	cfg.Engines = []config.Engine{engine}
 	return cfg

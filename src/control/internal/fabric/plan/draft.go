@@ -28,11 +28,10 @@ func newDraft(cfg *config.Server, index int, environ []string, findings *finding
 		Engine: Engine{Index: index, Config: cfg.Engines[index]},
 		cfg:    cfg, given: map[string]Variable{}, findings: findings,
 	}
-	if written := e.Config.Provider; written.Written() {
-		var bad *finding.Finding
-		if e.provider, bad = provider.Parse(written.V); bad != nil {
-			findings.Add(bad.At(written.At))
-		}
+	if chosen := e.Config.Provider; chosen.V.Unsupported != nil {
+		findings.Add(chosen.V.Unsupported.At(chosen.At))
+	} else {
+		e.provider = chosen.V.Provider
 	}
 	written := givenVariables(e.Config, environ)
 	for _, name := range slices.Sorted(maps.Keys(written)) {

@@ -106,7 +106,7 @@ func (a *app) scanCommand() *cobra.Command {
 		Example: "  daos_agent net-scan -p ucx+all",
 	}, func(cmd *cobra.Command) (render.Result, error) {
 		noConfig, _ := config.ParseServer(config.Source{})
-		scan, err := inspect.Live(noConfig, probe.ForCommand()).Scan(cmd.Context(), request)
+		scan, err := inspect.Live(noConfig, probe.NewForCommand()).Scan(cmd.Context(), request)
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/generate"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
@@ -93,8 +94,8 @@ func (h Host) assume(facts *host.Facts, options generate.Options) (*config.Serve
 
 // Survey gathers what `config generate` needs: both libraries' offers, and the routes.
 func (h Host) Survey(ctx context.Context, fresh bool) (*host.Facts, error) {
-	question := plan.Question{Env: plan.ScanEnv(h.Config, h.Environ), Libraries: bothLibraries}
-	facts, err := h.Facts(ctx, probe.Request{Questions: []plan.Question{question}, Tuning: true, Fresh: fresh})
+	question := provider.Question{Env: plan.ScanEnv(h.Config, h.Environ), Libraries: bothLibraries}
+	facts, err := h.Facts(ctx, probe.Request{Questions: []provider.Question{question}, Tuning: true, Fresh: fresh})
 	if err != nil {
 		return nil, err
 	}

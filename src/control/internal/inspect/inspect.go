@@ -51,7 +51,7 @@ func (h Host) Everything(ctx context.Context, fresh bool) (*host.Facts, error) {
 func (h Host) everythingOf(ctx context.Context, libraries []provider.Library, fresh bool) (*host.Facts, error) {
 	questions := plan.Questions(h.Config, h.Environ)
 	if len(questions) == 0 {
-		questions = []plan.Question{{Env: plan.ScanEnv(h.Config, h.Environ)}}
+		questions = []provider.Question{{Env: plan.ScanEnv(h.Config, h.Environ)}}
 	}
 	for i := range questions {
 		questions[i].Libraries = libraries

@@ -48,7 +48,7 @@ func (t Target) Open(cfg *config.Server) (Host, error) {
 	case t.Snapshot != "":
 		return openSnapshot(cfg, t.Snapshot)
 	}
-	return Live(cfg, probe.ForCommand()), nil
+	return Live(cfg, probe.NewForCommand()), nil
 }
 
 // Configure gives a host the config that its snapshot holds, with the findings of reading that.

@@ -47,8 +47,8 @@ type gathered struct {
 	facts *host.Facts
 }
 
-// ForCommand returns a Prober that keeps answers in the user's cache folder.
-func ForCommand() *Prober {
+// NewForCommand returns a Prober that keeps answers in the user's cache folder.
+func NewForCommand() *Prober {
 	p := ForServer()
 	if cache, err := os.UserCacheDir(); err == nil {
 		p.dir = filepath.Join(cache, "railyard", "probe")

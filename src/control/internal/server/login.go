@@ -49,7 +49,7 @@ func ServeLogin(ctx context.Context) error {
 		return fmt.Errorf("this command is for `dmg --ssh`, and cannot read what it was sent: %w", err)
 	}
 
-	login := inspect.NewLogin(setup, probe.ForCommand())
+	login := inspect.NewLogin(setup, probe.NewForCommand())
 	grpcServer := grpc.NewServer(
 		grpc.MaxRecvMsgSize(rpc.MaxMessage),
 		grpc.WaitForHandlers(true),

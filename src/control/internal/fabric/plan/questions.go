@@ -10,9 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-// Question is the former place of provider.Question.
-type Question = provider.Question
-
 // Questions lists the probes that Build needs: each engine's own library under that engine's environment,
 // and the other library too if the engine sets variables for it.
 func Questions(cfg *config.Server, environ []string) []provider.Question {

@@ -141,7 +141,7 @@ engines:
 
 	ranks := t.TempDir()
 	node.Must(t, node.agent(t, "dump-attachinfo", "-o", filepath.Join(ranks, "daos_server.attach_info_tmp"))...)
-	selfTest := []string{stockProgram(t, "self_test"), "-g", "daos_server", "-p", ranks, "-e", "0:0", "-s", "b65536 b65536"}
-	expectOutput(t, node.Run(t, node.agent(t, slices.Concat([]string{"exec"}, selfTest, []string{"-r", "10"})...)...), 0,
-		"RPC Failures: 0")
+	selfTest := node.agent(t, "exec", stockProgram(t, "self_test"),
+		"-g", "daos_server", "-p", ranks, "-e", "0:0", "-s", "b65536 b65536", "-r", "10")
+	expectOutput(t, node.Run(t, selfTest...), 0, "RPC Failures: 0")
 }

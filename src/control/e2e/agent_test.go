@@ -171,8 +171,8 @@ engines: [{fabric_iface: fabric0, command: [/bin/sleep, infinity]}]`, shortDir(t
 	expectOutput(t, node.Run(t, node.agent(t, "exec", "no-such-program")...), 1, "cannot run no-such-program")
 
 	// An ordinary user reads the key through a group, and has a cache of their own.
-	node.Sh(t, fmt.Sprintf("chmod 755 %s %[1]s/.. %s; chmod 644 %s; chgrp 65534 %[1]s/agent.key; chmod 440 %[1]s/agent.key",
-		certs, filepath.Dir(node.config), node.config))
+	node.Must(t, "chmod", "a+rX", certs, filepath.Dir(certs), filepath.Dir(node.config), node.config)
+	node.Sh(t, fmt.Sprintf("chgrp 65534 %s/agent.key; chmod 440 %[1]s/agent.key", certs))
 	user := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
 	expectOutput(t, node.Run(t, append(user, node.agent(t, "env")...)...), 0, "D_INTERFACE=ens2")
 	expectOutput(t, node.Run(t, "stat", "-c", "%u %a", "/dev/shm/railyard-0", "/dev/shm/railyard-65534"), 0,
@@ -191,7 +191,8 @@ func TestAJobAsksOnceOnEachHost(t *testing.T) {
 	const processes = 128
 	before, began := connections(), time.Now()
 	job := fmt.Sprintf(`for i in $(seq %d); do SLURM_LOCALID=$i "$@" & done; wait`, processes)
-	out := s.node.Must(t, append([]string{"sh", "-c", job, "sh"}, s.node.agent(t, "exec", "printenv", "D_INTERFACE")...)...)
+	each := s.node.agent(t, "exec", "printenv", "D_INTERFACE")
+	out := s.node.Must(t, append([]string{"sh", "-c", job, "sh"}, each...)...)
 	asked, allowed := connections()-before, 1+int(time.Since(began)/agent.MaxAge)
 	if out != strings.Repeat("ens2\n", processes) || asked < 1 || asked > allowed {
 		t.Errorf("%d calls, where %d are allowed, gave:\n%s", asked, allowed, out)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
+	"github.com/railyard-hpc/railyard/src/control/internal/client/ssh"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/coordinator"
@@ -102,6 +103,10 @@ func (f *testFlags) roster(ctx context.Context, c cluster) (coordinator.Roster, 
 	if c.overSSH {
 		if f.selection != (state.Selection{}) {
 			return coordinator.Roster{}, cli.Usagef("with --ssh there is no system to have ranks: choose the hosts with -l")
+		}
+		if len(c.Hosts) > ssh.MaxSessions {
+			return coordinator.Roster{}, cli.Usagef(
+				"a test over ssh has a limit of %d hosts; split the list into parts that overlap", ssh.MaxSessions)
 		}
 		roster := coordinator.Roster{Addresses: c.Hosts}
 		for _, login := range c.Hosts {

@@ -15,6 +15,7 @@ import (
 const quickScan = " network scan -p builtin+tcp"
 
 func TestEachFailedLoginCostsOneRow(t *testing.T) {
+	t.Parallel() // it mostly waits
 	r := newRig(t, 10)
 	node := func(n int) *testbed.Host { return r.nodes[n-1] }
 	mountHome := func(n int, options string) {
@@ -126,6 +127,7 @@ func TestOtherCommandsAndPrograms(t *testing.T) {
 }
 
 func TestNoProcessOutlivesDmgOrItsConnection(t *testing.T) {
+	t.Parallel() // it mostly waits
 	r := newRig(t, 2)
 	// The loader waits for a writer to this library, which keeps a call and a child of the program open.
 	for _, node := range r.nodes {

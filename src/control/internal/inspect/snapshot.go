@@ -55,6 +55,7 @@ type (
 		MultithreadedRegistration *config.Switch `yaml:"multithreaded_registration,omitempty"`
 		EFAUnsolicitedWriteRecv   *config.Switch `yaml:"efa_unsolicited_write_recv,omitempty"`
 		NetOnlyAddresses          bool           `yaml:"net_only_addresses"`
+		IsolatedRails             bool           `yaml:"isolated_rails,omitempty"`
 		IgnoreFindings            []string       `yaml:"ignore_findings,omitempty"`
 	}
 	engineSettings struct {
@@ -86,6 +87,7 @@ func fabricSettings(cfg *config.Server) serverSettings {
 			MultithreadedRegistration: written(f.MultithreadedRegistration),
 			EFAUnsolicitedWriteRecv:   written(f.EFAUnsolicitedWriteRecv),
 			NetOnlyAddresses:          f.NetOnlyAddresses,
+			IsolatedRails:             f.IsolatedRails,
 			IgnoreFindings:            words(f.IgnoreFindings),
 		},
 	}

@@ -58,7 +58,7 @@ func (l *login) start() error {
 	// BatchMode does not reach the ssh of a jump host. Without a terminal or a dialog, that cannot prompt either.
 	l.cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
 	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
-	l.cmd.WaitDelay = 100 * time.Millisecond // a helper of ssh's may hold stderr open
+	l.cmd.WaitDelay = time.Second // a helper of ssh's may hold stderr open
 	return l.cmd.Start()
 }
 

@@ -25,6 +25,9 @@ import (
 //go:embed start.sh
 var startScript string
 
+// MaxSessions is how many logins may be held open at once. Each is a process and four descriptors here.
+const MaxSessions = 2048
+
 const (
 	// copiesAtOnce keeps each copy fast on a slow link. Where hosts share a home, only so many are made at all.
 	copiesAtOnce = 8

@@ -44,9 +44,9 @@ SEED ?= 1
 
 .PHONY: soak-system
 
-# Killed leaders, cut-off replicas and kill -9 in the middle of joins. It needs root.
+# Faults in the middle of joins; wiped, rolled back and cloned state; changed replicas and addresses. It needs root.
 soak-system:
-	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run TestRanksSurviveFaults ./src/control/e2e -rounds $(ROUNDS) -seed $(SEED)
+	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run 'TestRanksSurviveFaults|TestSystemSurvivesAccidents' ./src/control/e2e -rounds $(ROUNDS) -seed $(SEED)
 
 ARCHES ?= amd64 arm64
 FUZZTIME ?= 30s

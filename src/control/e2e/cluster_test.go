@@ -131,6 +131,7 @@ func (c *cluster) dmg(t *testing.T, args ...string) testbed.Result {
 type systemMember struct {
 	Addr, State, Info, UUID string
 	Rank                    int
+	FaultDomain             string `json:"fault_domain"`
 }
 
 func parseMembers(result testbed.Result) []systemMember {

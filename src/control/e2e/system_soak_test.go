@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	soakRounds = flag.Int("rounds", 4, "how many faults TestRanksSurviveFaults causes")
-	soakSeed   = flag.Uint64("seed", 1, "the seed of TestRanksSurviveFaults")
+	soakRounds = flag.Int("rounds", 4, "how many faults each soak of the system causes")
+	soakSeed   = flag.Uint64("seed", 1, "the seed of those soaks")
 )
 
 // In each round new servers join while a fault strikes. A rank counts as acknowledged once an engine was started with it.

@@ -66,7 +66,7 @@ func TestHostsMustAgree(t *testing.T) {
 
 	odd.stop(t, syscall.SIGKILL)
 	c.await(t, "unresponsive", odd)
-	expectOutput(t, c.dmg(t, "system", "query", "--not-ok"), 0, "Unresponsive", "node5 its server does not answer")
+	expectOutput(t, c.dmg(t, "system", "query", "--not-ok"), 1, "Unresponsive", "node5 its server does not answer")
 	expectOutput(t, c.dmg(t, "system", "exclude", "--rank-hosts", "node5"), 0, "updated ranks: ")
 	c.await(t, "adminexcluded", odd)
 }
@@ -92,7 +92,7 @@ func TestControlAddresses(t *testing.T) {
 	c.nodes[0].stop(t, syscall.SIGTERM) // the next leader has control_iface
 	expectOutput(t, c.dmg(t, "system", "leader-query"), 0, "Replica Set: node1:10001, node2:10001, node3:10001 Unresponsive Replicas: node1:10001")
 	for _, n := range c.nodes[1:3] {
-		expectOutput(t, n.Run(t, testbed.Dmg(t), "-o", c.control, "-l", n.addr(), "system", "query", "--not-ok"), 0, "Stopped")
+		expectOutput(t, n.Run(t, testbed.Dmg(t), "-o", c.control, "-l", n.addr(), "system", "query", "--not-ok"), 1, "Stopped")
 	}
 }
 
@@ -102,24 +102,23 @@ func TestAHostOutsideTheSystemIsNamed(t *testing.T) {
 	listed := stray.common
 	stray.common, misspelt.common = c.transport, c.transport+"mgmt_svc_replicas: [nodee1]\n"
 	misspelt.Must(t, "mount", "--bind", testbed.WriteFile(t, "resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
-	for _, n := range c.nodes {
-		n.start(t)
-	}
+	startAll(t, c.nodes[0], c.nodes[1], c.nodes[3], misspelt)
 	c.await(t, "joined", c.nodes[0], c.nodes[1], c.nodes[3])
+	stray.start(t)
 	testbed.WaitFor(t, "the stray engines", func() bool { return len(stray.running()) == 2 })
 	misspelt.WaitForOutput(t, "not in touch with the system")
 	expectOutput(t, c.dmg(t, "network", "check"), 1,
-		"10.0.0.3: the keeper of the system's record is node3 alone, at 127.0.0.1:10001, but 10.0.0.1:10001, 10.0.0.2:10001, 10.0.0.3:10001 on 3 hosts",
-		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server has no link to its system", "nodee1")
+		"10.0.0.3: the holder of the system's record is 127.0.0.1:10001 (system ",
+		"but 10.0.0.1:10001, 10.0.0.2:10001, 10.0.0.3:10001 (system ",
+		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server is not in touch with its system", "nodee1")
 	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1, "nodee1:10001: the name does not resolve")
 
 	// The message's way in leaves the others as they are.
 	stray.common, misspelt.common = listed, listed
 	misspelt.restart(t, misspelt.settings)
 	stray.restart(t, stray.settings)
-	expectOutput(t, stray.Wait(t), 1, "move that folder away: here alone")
-	stray.Sh(t, "cd "+stray.dir+"/railyard; mv record old")
-	stray.start(t)
+	stray.WaitForOutput(t, "system-changed")
+	c.must(t, "system adopt --rank-hosts node3")
 	c.await(t, "joined", c.nodes...)
 	expectCodes(t, faults(t, c.admin, testbed.Dmg(t), "-o", c.control))
 }
@@ -194,7 +193,7 @@ func TestSystemCommands(t *testing.T) {
 		want    string
 	}{
 		{"system query", 0, "Rank State ---- ----- [0-1] Joined"},
-		{"system query -v -r 1", 0, "Rank UUID Control Address Fault Domain State Reason"},
+		{"system query -v -r 1", 0, "Rank UUID Control Address Fault Domain State Reason Interface Version"},
 		{"system query -r 1-9", 1, "1 Joined [2-9] Unknown Rank dmg: non-existent ranks 2-9"},
 		{"system query --not-ok", 0, "Query matches no ranks in system"},
 		{"-j sys query", 0, `"providers": [ "builtin+tcp" ]`},
@@ -295,7 +294,7 @@ func TestUnusableRecord(t *testing.T) {
 	sound := files()
 	for _, c := range []struct{ system, file, old, with, want string }{
 		{"other", "raft.db", "", "", `belongs to the system "daos_server", not to "other"`},
-		{"daos_server", "identity.json", `"format":1`, `"format":2`, "has format 2, newer than"},
+		{"daos_server", "identity.json", `"format":2`, `"format":3`, "has format 3, newer than"},
 		{"daos_server", "raft.db", "builtin", "BUILTIN", "is damaged"},
 	} {
 		write(map[string]string{c.file: strings.ReplaceAll(sound[c.file], c.old, c.with)})

@@ -101,6 +101,9 @@ type SystemQueryResp struct {
 	Providers         []string               `protobuf:"bytes,5,rep,name=providers,proto3" json:"providers,omitempty"`
 	SysSelfHealPolicy string                 `protobuf:"bytes,6,opt,name=sys_self_heal_policy,json=sysSelfHealPolicy,proto3" json:"sys_self_heal_policy,omitempty"`
 	UnjoinedReplicas  []string               `protobuf:"bytes,100,rep,name=unjoined_replicas,json=unjoinedReplicas,proto3" json:"unjoined_replicas,omitempty"`
+	SystemId          string                 `protobuf:"bytes,101,opt,name=system_id,json=systemId,proto3" json:"system_id,omitempty"`
+	Outsiders         []*Outsider            `protobuf:"bytes,102,rep,name=outsiders,proto3" json:"outsiders,omitempty"`
+	SharedHostnames   []*SharedHostname      `protobuf:"bytes,103,rep,name=shared_hostnames,json=sharedHostnames,proto3" json:"shared_hostnames,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -184,6 +187,157 @@ func (x *SystemQueryResp) GetUnjoinedReplicas() []string {
 	return nil
 }
 
+func (x *SystemQueryResp) GetSystemId() string {
+	if x != nil {
+		return x.SystemId
+	}
+	return ""
+}
+
+func (x *SystemQueryResp) GetOutsiders() []*Outsider {
+	if x != nil {
+		return x.Outsiders
+	}
+	return nil
+}
+
+func (x *SystemQueryResp) GetSharedHostnames() []*SharedHostname {
+	if x != nil {
+		return x.SharedHostnames
+	}
+	return nil
+}
+
+// Railyard's own: a server that belongs to another system and waits to be adopted.
+type Outsider struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Addr          string                 `protobuf:"bytes,1,opt,name=addr,proto3" json:"addr,omitempty"`
+	Hostname      string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	SystemId      string                 `protobuf:"bytes,3,opt,name=system_id,json=systemId,proto3" json:"system_id,omitempty"`
+	Ranks         string                 `protobuf:"bytes,4,opt,name=ranks,proto3" json:"ranks,omitempty"` // in its own system
+	ExcludedRanks string                 `protobuf:"bytes,5,opt,name=excluded_ranks,json=excludedRanks,proto3" json:"excluded_ranks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outsider) Reset() {
+	*x = Outsider{}
+	mi := &file_mgmt_mgmt_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outsider) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outsider) ProtoMessage() {}
+
+func (x *Outsider) ProtoReflect() protoreflect.Message {
+	mi := &file_mgmt_mgmt_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outsider.ProtoReflect.Descriptor instead.
+func (*Outsider) Descriptor() ([]byte, []int) {
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Outsider) GetAddr() string {
+	if x != nil {
+		return x.Addr
+	}
+	return ""
+}
+
+func (x *Outsider) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *Outsider) GetSystemId() string {
+	if x != nil {
+		return x.SystemId
+	}
+	return ""
+}
+
+func (x *Outsider) GetRanks() string {
+	if x != nil {
+		return x.Ranks
+	}
+	return ""
+}
+
+func (x *Outsider) GetExcludedRanks() string {
+	if x != nil {
+		return x.ExcludedRanks
+	}
+	return ""
+}
+
+// Railyard's own: a name that several hosts give as theirs.
+type SharedHostname struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hostname      string                 `protobuf:"bytes,1,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	Ips           []string               `protobuf:"bytes,2,rep,name=ips,proto3" json:"ips,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedHostname) Reset() {
+	*x = SharedHostname{}
+	mi := &file_mgmt_mgmt_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedHostname) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedHostname) ProtoMessage() {}
+
+func (x *SharedHostname) ProtoReflect() protoreflect.Message {
+	mi := &file_mgmt_mgmt_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedHostname.ProtoReflect.Descriptor instead.
+func (*SharedHostname) Descriptor() ([]byte, []int) {
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SharedHostname) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *SharedHostname) GetIps() []string {
+	if x != nil {
+		return x.Ips
+	}
+	return nil
+}
+
 type SystemMember struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Addr           string                 `protobuf:"bytes,1,opt,name=addr,proto3" json:"addr,omitempty"`
@@ -200,13 +354,14 @@ type SystemMember struct {
 	EngineIndex    uint32                 `protobuf:"varint,101,opt,name=engine_index,json=engineIndex,proto3" json:"engine_index,omitempty"`      // in its server's config
 	FabricAddress  []byte                 `protobuf:"bytes,102,opt,name=fabric_address,json=fabricAddress,proto3" json:"fabric_address,omitempty"` // of a joined engine, for peers on other hosts
 	ServerDown     bool                   `protobuf:"varint,103,opt,name=server_down,json=serverDown,proto3" json:"server_down,omitempty"`
+	ServerVersion  string                 `protobuf:"bytes,104,opt,name=server_version,json=serverVersion,proto3" json:"server_version,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SystemMember) Reset() {
 	*x = SystemMember{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[2]
+	mi := &file_mgmt_mgmt_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +373,7 @@ func (x *SystemMember) String() string {
 func (*SystemMember) ProtoMessage() {}
 
 func (x *SystemMember) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[2]
+	mi := &file_mgmt_mgmt_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +386,7 @@ func (x *SystemMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemMember.ProtoReflect.Descriptor instead.
 func (*SystemMember) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{2}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SystemMember) GetAddr() string {
@@ -332,6 +487,13 @@ func (x *SystemMember) GetServerDown() bool {
 	return false
 }
 
+func (x *SystemMember) GetServerVersion() string {
+	if x != nil {
+		return x.ServerVersion
+	}
+	return ""
+}
+
 type SystemStartReq struct {
 	state               protoimpl.MessageState `protogen:"open.v1"`
 	Sys                 string                 `protobuf:"bytes,1,opt,name=sys,proto3" json:"sys,omitempty"`
@@ -345,7 +507,7 @@ type SystemStartReq struct {
 
 func (x *SystemStartReq) Reset() {
 	*x = SystemStartReq{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[3]
+	mi := &file_mgmt_mgmt_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +519,7 @@ func (x *SystemStartReq) String() string {
 func (*SystemStartReq) ProtoMessage() {}
 
 func (x *SystemStartReq) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[3]
+	mi := &file_mgmt_mgmt_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +532,7 @@ func (x *SystemStartReq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemStartReq.ProtoReflect.Descriptor instead.
 func (*SystemStartReq) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{3}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SystemStartReq) GetSys() string {
@@ -422,7 +584,7 @@ type SystemStopReq struct {
 
 func (x *SystemStopReq) Reset() {
 	*x = SystemStopReq{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[4]
+	mi := &file_mgmt_mgmt_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +596,7 @@ func (x *SystemStopReq) String() string {
 func (*SystemStopReq) ProtoMessage() {}
 
 func (x *SystemStopReq) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[4]
+	mi := &file_mgmt_mgmt_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +609,7 @@ func (x *SystemStopReq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemStopReq.ProtoReflect.Descriptor instead.
 func (*SystemStopReq) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{4}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SystemStopReq) GetSys() string {
@@ -504,7 +666,7 @@ type SystemExcludeReq struct {
 
 func (x *SystemExcludeReq) Reset() {
 	*x = SystemExcludeReq{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[5]
+	mi := &file_mgmt_mgmt_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +678,7 @@ func (x *SystemExcludeReq) String() string {
 func (*SystemExcludeReq) ProtoMessage() {}
 
 func (x *SystemExcludeReq) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[5]
+	mi := &file_mgmt_mgmt_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +691,7 @@ func (x *SystemExcludeReq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemExcludeReq.ProtoReflect.Descriptor instead.
 func (*SystemExcludeReq) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{5}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SystemExcludeReq) GetSys() string {
@@ -572,7 +734,7 @@ type SystemResults struct {
 
 func (x *SystemResults) Reset() {
 	*x = SystemResults{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[6]
+	mi := &file_mgmt_mgmt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +746,7 @@ func (x *SystemResults) String() string {
 func (*SystemResults) ProtoMessage() {}
 
 func (x *SystemResults) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[6]
+	mi := &file_mgmt_mgmt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +759,7 @@ func (x *SystemResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemResults.ProtoReflect.Descriptor instead.
 func (*SystemResults) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{6}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SystemResults) GetResults() []*RankResult {
@@ -635,7 +797,7 @@ type RankResult struct {
 
 func (x *RankResult) Reset() {
 	*x = RankResult{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[7]
+	mi := &file_mgmt_mgmt_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +809,7 @@ func (x *RankResult) String() string {
 func (*RankResult) ProtoMessage() {}
 
 func (x *RankResult) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[7]
+	mi := &file_mgmt_mgmt_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +822,7 @@ func (x *RankResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankResult.ProtoReflect.Descriptor instead.
 func (*RankResult) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{7}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RankResult) GetRank() uint32 {
@@ -714,7 +876,7 @@ type LeaderQueryReq struct {
 
 func (x *LeaderQueryReq) Reset() {
 	*x = LeaderQueryReq{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[8]
+	mi := &file_mgmt_mgmt_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +888,7 @@ func (x *LeaderQueryReq) String() string {
 func (*LeaderQueryReq) ProtoMessage() {}
 
 func (x *LeaderQueryReq) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[8]
+	mi := &file_mgmt_mgmt_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +901,7 @@ func (x *LeaderQueryReq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderQueryReq.ProtoReflect.Descriptor instead.
 func (*LeaderQueryReq) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{8}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LeaderQueryReq) GetSys() string {
@@ -760,7 +922,7 @@ type LeaderQueryResp struct {
 
 func (x *LeaderQueryResp) Reset() {
 	*x = LeaderQueryResp{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[9]
+	mi := &file_mgmt_mgmt_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +934,7 @@ func (x *LeaderQueryResp) String() string {
 func (*LeaderQueryResp) ProtoMessage() {}
 
 func (x *LeaderQueryResp) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[9]
+	mi := &file_mgmt_mgmt_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +947,7 @@ func (x *LeaderQueryResp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderQueryResp.ProtoReflect.Descriptor instead.
 func (*LeaderQueryResp) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{9}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LeaderQueryResp) GetCurrentLeader() string {
@@ -819,7 +981,7 @@ type GetAttachInfoReq struct {
 
 func (x *GetAttachInfoReq) Reset() {
 	*x = GetAttachInfoReq{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[10]
+	mi := &file_mgmt_mgmt_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +993,7 @@ func (x *GetAttachInfoReq) String() string {
 func (*GetAttachInfoReq) ProtoMessage() {}
 
 func (x *GetAttachInfoReq) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[10]
+	mi := &file_mgmt_mgmt_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1006,7 @@ func (x *GetAttachInfoReq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttachInfoReq.ProtoReflect.Descriptor instead.
 func (*GetAttachInfoReq) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{10}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetAttachInfoReq) GetSys() string {
@@ -877,7 +1039,7 @@ type GetAttachInfoResp struct {
 
 func (x *GetAttachInfoResp) Reset() {
 	*x = GetAttachInfoResp{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[11]
+	mi := &file_mgmt_mgmt_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1051,7 @@ func (x *GetAttachInfoResp) String() string {
 func (*GetAttachInfoResp) ProtoMessage() {}
 
 func (x *GetAttachInfoResp) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[11]
+	mi := &file_mgmt_mgmt_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1064,7 @@ func (x *GetAttachInfoResp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttachInfoResp.ProtoReflect.Descriptor instead.
 func (*GetAttachInfoResp) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{11}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetAttachInfoResp) GetRankUris() []*RankUri {
@@ -973,7 +1135,7 @@ type RankUri struct {
 
 func (x *RankUri) Reset() {
 	*x = RankUri{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[12]
+	mi := &file_mgmt_mgmt_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1147,7 @@ func (x *RankUri) String() string {
 func (*RankUri) ProtoMessage() {}
 
 func (x *RankUri) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[12]
+	mi := &file_mgmt_mgmt_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1160,7 @@ func (x *RankUri) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankUri.ProtoReflect.Descriptor instead.
 func (*RankUri) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{12}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RankUri) GetRank() uint32 {
@@ -1042,7 +1204,7 @@ type ClientNetHint struct {
 
 func (x *ClientNetHint) Reset() {
 	*x = ClientNetHint{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[13]
+	mi := &file_mgmt_mgmt_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1216,7 @@ func (x *ClientNetHint) String() string {
 func (*ClientNetHint) ProtoMessage() {}
 
 func (x *ClientNetHint) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[13]
+	mi := &file_mgmt_mgmt_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1229,7 @@ func (x *ClientNetHint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientNetHint.ProtoReflect.Descriptor instead.
 func (*ClientNetHint) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{13}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClientNetHint) GetProvider() string {
@@ -1117,7 +1279,7 @@ type BuildInfo struct {
 
 func (x *BuildInfo) Reset() {
 	*x = BuildInfo{}
-	mi := &file_mgmt_mgmt_proto_msgTypes[14]
+	mi := &file_mgmt_mgmt_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1291,7 @@ func (x *BuildInfo) String() string {
 func (*BuildInfo) ProtoMessage() {}
 
 func (x *BuildInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_mgmt_mgmt_proto_msgTypes[14]
+	mi := &file_mgmt_mgmt_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1304,7 @@ func (x *BuildInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BuildInfo.ProtoReflect.Descriptor instead.
 func (*BuildInfo) Descriptor() ([]byte, []int) {
-	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{14}
+	return file_mgmt_mgmt_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BuildInfo) GetMajor() uint32 {
@@ -1183,7 +1345,7 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +
 	"\x05hosts\x18\x03 \x01(\tR\x05hosts\x12\x1d\n" +
 	"\n" +
-	"state_mask\x18\x04 \x01(\rR\tstateMask\"\xa2\x02\n" +
+	"state_mask\x18\x04 \x01(\rR\tstateMask\"\xae\x03\n" +
 	"\x0fSystemQueryResp\x12,\n" +
 	"\amembers\x18\x01 \x03(\v2\x12.mgmt.SystemMemberR\amembers\x12 \n" +
 	"\vabsentranks\x18\x02 \x01(\tR\vabsentranks\x12 \n" +
@@ -1191,7 +1353,19 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\fdata_version\x18\x04 \x01(\x04R\vdataVersion\x12\x1c\n" +
 	"\tproviders\x18\x05 \x03(\tR\tproviders\x12/\n" +
 	"\x14sys_self_heal_policy\x18\x06 \x01(\tR\x11sysSelfHealPolicy\x12+\n" +
-	"\x11unjoined_replicas\x18d \x03(\tR\x10unjoinedReplicas\"\xb0\x03\n" +
+	"\x11unjoined_replicas\x18d \x03(\tR\x10unjoinedReplicas\x12\x1b\n" +
+	"\tsystem_id\x18e \x01(\tR\bsystemId\x12,\n" +
+	"\toutsiders\x18f \x03(\v2\x0e.mgmt.OutsiderR\toutsiders\x12?\n" +
+	"\x10shared_hostnames\x18g \x03(\v2\x14.mgmt.SharedHostnameR\x0fsharedHostnames\"\x94\x01\n" +
+	"\bOutsider\x12\x12\n" +
+	"\x04addr\x18\x01 \x01(\tR\x04addr\x12\x1a\n" +
+	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x1b\n" +
+	"\tsystem_id\x18\x03 \x01(\tR\bsystemId\x12\x14\n" +
+	"\x05ranks\x18\x04 \x01(\tR\x05ranks\x12%\n" +
+	"\x0eexcluded_ranks\x18\x05 \x01(\tR\rexcludedRanks\">\n" +
+	"\x0eSharedHostname\x12\x1a\n" +
+	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x10\n" +
+	"\x03ips\x18\x02 \x03(\tR\x03ips\"\xd7\x03\n" +
 	"\fSystemMember\x12\x12\n" +
 	"\x04addr\x18\x01 \x01(\tR\x04addr\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\x12\n" +
@@ -1210,7 +1384,8 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\fengine_index\x18e \x01(\rR\vengineIndex\x12%\n" +
 	"\x0efabric_address\x18f \x01(\fR\rfabricAddress\x12\x1f\n" +
 	"\vserver_down\x18g \x01(\bR\n" +
-	"serverDown\"\xa1\x01\n" +
+	"serverDown\x12%\n" +
+	"\x0eserver_version\x18h \x01(\tR\rserverVersion\"\xa1\x01\n" +
 	"\x0eSystemStartReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +
@@ -1303,49 +1478,53 @@ func file_mgmt_mgmt_proto_rawDescGZIP() []byte {
 	return file_mgmt_mgmt_proto_rawDescData
 }
 
-var file_mgmt_mgmt_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_mgmt_mgmt_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_mgmt_mgmt_proto_goTypes = []any{
 	(*SystemQueryReq)(nil),    // 0: mgmt.SystemQueryReq
 	(*SystemQueryResp)(nil),   // 1: mgmt.SystemQueryResp
-	(*SystemMember)(nil),      // 2: mgmt.SystemMember
-	(*SystemStartReq)(nil),    // 3: mgmt.SystemStartReq
-	(*SystemStopReq)(nil),     // 4: mgmt.SystemStopReq
-	(*SystemExcludeReq)(nil),  // 5: mgmt.SystemExcludeReq
-	(*SystemResults)(nil),     // 6: mgmt.SystemResults
-	(*RankResult)(nil),        // 7: mgmt.RankResult
-	(*LeaderQueryReq)(nil),    // 8: mgmt.LeaderQueryReq
-	(*LeaderQueryResp)(nil),   // 9: mgmt.LeaderQueryResp
-	(*GetAttachInfoReq)(nil),  // 10: mgmt.GetAttachInfoReq
-	(*GetAttachInfoResp)(nil), // 11: mgmt.GetAttachInfoResp
-	(*RankUri)(nil),           // 12: mgmt.RankUri
-	(*ClientNetHint)(nil),     // 13: mgmt.ClientNetHint
-	(*BuildInfo)(nil),         // 14: mgmt.BuildInfo
-	nil,                       // 15: mgmt.GetAttachInfoResp.ContractEntry
+	(*Outsider)(nil),          // 2: mgmt.Outsider
+	(*SharedHostname)(nil),    // 3: mgmt.SharedHostname
+	(*SystemMember)(nil),      // 4: mgmt.SystemMember
+	(*SystemStartReq)(nil),    // 5: mgmt.SystemStartReq
+	(*SystemStopReq)(nil),     // 6: mgmt.SystemStopReq
+	(*SystemExcludeReq)(nil),  // 7: mgmt.SystemExcludeReq
+	(*SystemResults)(nil),     // 8: mgmt.SystemResults
+	(*RankResult)(nil),        // 9: mgmt.RankResult
+	(*LeaderQueryReq)(nil),    // 10: mgmt.LeaderQueryReq
+	(*LeaderQueryResp)(nil),   // 11: mgmt.LeaderQueryResp
+	(*GetAttachInfoReq)(nil),  // 12: mgmt.GetAttachInfoReq
+	(*GetAttachInfoResp)(nil), // 13: mgmt.GetAttachInfoResp
+	(*RankUri)(nil),           // 14: mgmt.RankUri
+	(*ClientNetHint)(nil),     // 15: mgmt.ClientNetHint
+	(*BuildInfo)(nil),         // 16: mgmt.BuildInfo
+	nil,                       // 17: mgmt.GetAttachInfoResp.ContractEntry
 }
 var file_mgmt_mgmt_proto_depIdxs = []int32{
-	2,  // 0: mgmt.SystemQueryResp.members:type_name -> mgmt.SystemMember
-	7,  // 1: mgmt.SystemResults.results:type_name -> mgmt.RankResult
-	12, // 2: mgmt.GetAttachInfoResp.rank_uris:type_name -> mgmt.RankUri
-	13, // 3: mgmt.GetAttachInfoResp.client_net_hint:type_name -> mgmt.ClientNetHint
-	14, // 4: mgmt.GetAttachInfoResp.build_info:type_name -> mgmt.BuildInfo
-	15, // 5: mgmt.GetAttachInfoResp.contract:type_name -> mgmt.GetAttachInfoResp.ContractEntry
-	0,  // 6: mgmt.MgmtSvc.SystemQuery:input_type -> mgmt.SystemQueryReq
-	3,  // 7: mgmt.MgmtSvc.SystemStart:input_type -> mgmt.SystemStartReq
-	4,  // 8: mgmt.MgmtSvc.SystemStop:input_type -> mgmt.SystemStopReq
-	5,  // 9: mgmt.MgmtSvc.SystemExclude:input_type -> mgmt.SystemExcludeReq
-	8,  // 10: mgmt.MgmtSvc.LeaderQuery:input_type -> mgmt.LeaderQueryReq
-	10, // 11: mgmt.MgmtSvc.GetAttachInfo:input_type -> mgmt.GetAttachInfoReq
-	1,  // 12: mgmt.MgmtSvc.SystemQuery:output_type -> mgmt.SystemQueryResp
-	6,  // 13: mgmt.MgmtSvc.SystemStart:output_type -> mgmt.SystemResults
-	6,  // 14: mgmt.MgmtSvc.SystemStop:output_type -> mgmt.SystemResults
-	6,  // 15: mgmt.MgmtSvc.SystemExclude:output_type -> mgmt.SystemResults
-	9,  // 16: mgmt.MgmtSvc.LeaderQuery:output_type -> mgmt.LeaderQueryResp
-	11, // 17: mgmt.MgmtSvc.GetAttachInfo:output_type -> mgmt.GetAttachInfoResp
-	12, // [12:18] is the sub-list for method output_type
-	6,  // [6:12] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	4,  // 0: mgmt.SystemQueryResp.members:type_name -> mgmt.SystemMember
+	2,  // 1: mgmt.SystemQueryResp.outsiders:type_name -> mgmt.Outsider
+	3,  // 2: mgmt.SystemQueryResp.shared_hostnames:type_name -> mgmt.SharedHostname
+	9,  // 3: mgmt.SystemResults.results:type_name -> mgmt.RankResult
+	14, // 4: mgmt.GetAttachInfoResp.rank_uris:type_name -> mgmt.RankUri
+	15, // 5: mgmt.GetAttachInfoResp.client_net_hint:type_name -> mgmt.ClientNetHint
+	16, // 6: mgmt.GetAttachInfoResp.build_info:type_name -> mgmt.BuildInfo
+	17, // 7: mgmt.GetAttachInfoResp.contract:type_name -> mgmt.GetAttachInfoResp.ContractEntry
+	0,  // 8: mgmt.MgmtSvc.SystemQuery:input_type -> mgmt.SystemQueryReq
+	5,  // 9: mgmt.MgmtSvc.SystemStart:input_type -> mgmt.SystemStartReq
+	6,  // 10: mgmt.MgmtSvc.SystemStop:input_type -> mgmt.SystemStopReq
+	7,  // 11: mgmt.MgmtSvc.SystemExclude:input_type -> mgmt.SystemExcludeReq
+	10, // 12: mgmt.MgmtSvc.LeaderQuery:input_type -> mgmt.LeaderQueryReq
+	12, // 13: mgmt.MgmtSvc.GetAttachInfo:input_type -> mgmt.GetAttachInfoReq
+	1,  // 14: mgmt.MgmtSvc.SystemQuery:output_type -> mgmt.SystemQueryResp
+	8,  // 15: mgmt.MgmtSvc.SystemStart:output_type -> mgmt.SystemResults
+	8,  // 16: mgmt.MgmtSvc.SystemStop:output_type -> mgmt.SystemResults
+	8,  // 17: mgmt.MgmtSvc.SystemExclude:output_type -> mgmt.SystemResults
+	11, // 18: mgmt.MgmtSvc.LeaderQuery:output_type -> mgmt.LeaderQueryResp
+	13, // 19: mgmt.MgmtSvc.GetAttachInfo:output_type -> mgmt.GetAttachInfoResp
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_mgmt_mgmt_proto_init() }
@@ -1359,7 +1538,7 @@ func file_mgmt_mgmt_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mgmt_mgmt_proto_rawDesc), len(file_mgmt_mgmt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,7 @@ func (a *app) systemCommand() *cobra.Command {
 		Use: "system", Aliases: []string{"sys"}, Short: "Show, start and stop the system's engines",
 		Example: "  dmg system query\n  dmg system stop --rank-hosts node07",
 	}, a.queryCommand(), a.startCommand(), a.stopCommand(), a.excludeCommand(), a.clearExcludeCommand(),
-		a.leaderCommand())
+		a.removeCommand(), a.adoptCommand(), a.leaderCommand(), a.replicasCommand())
 }
 
 func (c cluster) system() client.System {
@@ -81,11 +81,12 @@ func (a *app) queryCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return render.SystemQuery{QueryResult: result, Verbose: verbose}, result.Absent.Err()
+		return render.SystemQuery{QueryResult: result, Verbose: verbose}, result.Err(notOK)
 	})
 	rankFlags(cmd, &query.Ranks, &query.Hosts)
-	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "list each rank with its UUID, control address and reason")
-	cmd.Flags().BoolVar(&notOK, "not-ok", false, "only the ranks that are not joined")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false,
+		"list each rank with its UUID, control address, interface, server version and reason")
+	cmd.Flags().BoolVar(&notOK, "not-ok", false, "only the ranks that are not joined; exit 1 if there are any")
 	cmd.Flags().StringSliceVar(&states, "with-states", nil, "only the ranks in these `STATES`, such as stopped,errored")
 	cmd.MarkFlagsMutuallyExclusive("not-ok", "with-states")
 	return cmd
@@ -142,6 +143,30 @@ func (a *app) clearExcludeCommand() *cobra.Command {
 	return a.actionCommand(&state.Action{Kind: state.KindClearExclude}, &cobra.Command{
 		Use: "clear-exclude", Short: "Let excluded ranks be started again",
 		Example: "  dmg system clear-exclude --rank-hosts node07",
+	})
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	return a.actionCommand(&state.Action{Kind: state.KindRemove}, &cobra.Command{
+		Use: "remove", Short: "Forget stopped or excluded ranks; their numbers are never given again",
+		Example: "  dmg system remove --rank-hosts node07",
+	})
+}
+
+func (a *app) adoptCommand() *cobra.Command {
+	var hosts string
+	cmd := &cobra.Command{
+		Use: "adopt", Short: "Let servers that belong to another system join this one, with new ranks",
+		Example: "  dmg system adopt\n  dmg system adopt --rank-hosts node07",
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return checkSelection(cmd, "", hosts) },
+	}
+	cmd.Flags().StringVar(&hosts, "rank-hosts", "", "only the servers on these `HOSTS`, such as node[01-04]")
+	return a.command(cmd, func(ctx context.Context, c cluster) (render.Result, error) {
+		result, err := c.system().Adopt(ctx, hosts, changeWait(cmd, c))
+		if err != nil {
+			return nil, err
+		}
+		return render.Adoption{Adoption: result}, result.Err()
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
+	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
 // System makes calls about a whole system. Any of its servers answers them, by asking the leader.
@@ -55,12 +56,36 @@ func (s System) Act(ctx context.Context, action state.Action, wait time.Duration
 			reply, err = service.SystemStart(ctx, rpc.StartToProto(s.Name, action))
 		case state.KindStop:
 			reply, err = service.SystemStop(ctx, rpc.StopToProto(s.Name, action))
+		case state.KindRemove:
+			reply, err = pb.NewSystemClient(conn).Remove(ctx, rpc.ActionToProto(s.Name, action, state.Caller{}))
 		default:
 			reply, err = service.SystemExclude(ctx, rpc.ExcludeToProto(s.Name, action))
 		}
 		return err
 	})
 	return rpc.ActionResultFromProto(reply), err
+}
+
+// Adopt lets the servers of another system on the given hosts join this one, or all that wait to.
+func (s System) Adopt(ctx context.Context, hosts string, wait time.Duration) (state.Adoption, error) {
+	var reply *pb.AdoptResponse
+	err := s.change(ctx, wait, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		reply, err = pb.NewSystemClient(conn).Adopt(ctx, rpc.AdoptToProto(s.Name, hosts, state.Caller{}))
+		return err
+	})
+	return rpc.AdoptionFromProto(reply), err
+}
+
+// ChangeReplicas adds or removes a replica, and gives the replicas after that.
+func (s System) ChangeReplicas(
+	ctx context.Context, change state.ReplicaChange, wait time.Duration,
+) (state.ReplicaSet, error) {
+	var reply *mgmtpb.LeaderQueryResp
+	err := s.change(ctx, wait, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		reply, err = pb.NewSystemClient(conn).ChangeReplicas(ctx, rpc.ReplicaChangeToProto(s.Name, change, state.Caller{}))
+		return err
+	})
+	return rpc.ReplicaSetFromProto(reply), err
 }
 
 // Reach finds a host that is in touch with the leader.
@@ -80,5 +105,9 @@ func (s System) change(
 	}
 	patient := *s.Client
 	patient.Timeout = wait
-	return patient.Call(ctx, host, call)
+	err = patient.Call(ctx, host, call)
+	if rpc.Temporary(err) || rpc.CodeOf(err) == rpc.CodeCanceled {
+		return state.OutcomeUnknown(host + ": " + err.Error())
+	}
+	return err
 }

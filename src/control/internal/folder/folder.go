@@ -2,7 +2,6 @@
 package folder
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,27 +36,6 @@ func private(dir string) bool {
 }
 
 func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
-
-// stateRoot is never under socket_dir, which a reboot empties.
-func stateRoot(cfg *config.Server) (string, error) {
-	parent := cmp.Or(cfg.MetadataPath, "/var/lib")
-	if cfg.MetadataPath == "" && !writable("/var/lib") && !writable("/var/lib/railyard") {
-		if home, err := os.UserHomeDir(); err == nil {
-			parent = cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state"))
-		}
-	}
-	return Own(parent, "control_metadata.path")
-}
-
-// State is the server's state folder. Servers on other ports can run beside the usual one without a
-// control_metadata.path each.
-func State(cfg *config.Server) (string, error) {
-	dir, err := stateRoot(cfg)
-	if cfg.MetadataPath == "" && cfg.Port != config.DefaultPort {
-		dir = filepath.Join(dir, fmt.Sprint("port-", cfg.Port))
-	}
-	return dir, err
-}
 
 // Sockets is the folder for the engines' sockets. Stock DAOS's default is used only by those who may write there.
 func Sockets(cfg *config.Server) (string, error) {

@@ -24,36 +24,51 @@ type absentJSON struct {
 	Hosts string `json:"absent_hosts,omitempty"`
 }
 
-// MarshalJSON gives stock DAOS's fields.
-func (q SystemQuery) MarshalJSON() ([]byte, error) {
-	type member struct {
-		Addr           string      `json:"addr"`
-		State          state.State `json:"state"`
-		FaultDomain    string      `json:"fault_domain"`
-		Rank           state.Rank  `json:"rank"`
-		Incarnation    uint64      `json:"incarnation"`
-		UUID           string      `json:"uuid"`
-		FabricURI      string      `json:"fabric_uri"`
-		FabricContexts uint32      `json:"fabric_contexts"`
-		FabricIface    string      `json:"fabric_iface"`
-		AddressBytes   int         `json:"address_bytes"`
-		Info           string      `json:"info"`
-		LastUpdate     string      `json:"last_update"`
-	}
-	document := struct {
-		Members   []member `json:"members"`
-		Providers []string `json:"providers"`
-		absentJSON
-	}{Members: []member{}, Providers: []string{}, absentJSON: absentJSON(q.Absent)}
-	if q.Provider != "" {
-		document.Providers = []string{q.Provider}
-	}
-	for _, m := range q.Members {
-		document.Members = append(document.Members, member{
+// memberJSON has stock DAOS's fields, and some more.
+type memberJSON struct {
+	Addr           string      `json:"addr"`
+	State          state.State `json:"state"`
+	FaultDomain    string      `json:"fault_domain"`
+	Rank           state.Rank  `json:"rank"`
+	Incarnation    uint64      `json:"incarnation"`
+	UUID           string      `json:"uuid"`
+	FabricURI      string      `json:"fabric_uri"`
+	FabricContexts uint32      `json:"fabric_contexts"`
+	FabricIface    string      `json:"fabric_iface"`
+	AddressBytes   int         `json:"address_bytes"`
+	Info           string      `json:"info"`
+	LastUpdate     string      `json:"last_update"`
+	ServerVersion  string      `json:"server_version"`
+}
+
+func membersJSON(members []state.Member) []memberJSON {
+	list := []memberJSON{}
+	for _, m := range members {
+		list = append(list, memberJSON{
 			Addr: m.Server, State: m.State, FaultDomain: "/" + m.Hostname, Rank: m.Rank,
 			Incarnation: m.Incarnation, UUID: m.UUID, Info: m.Reason, LastUpdate: m.Updated.Format(time.RFC3339),
 			FabricURI: m.URI, FabricContexts: 1, FabricIface: m.Interface, AddressBytes: len(m.Address),
+			ServerVersion: m.ServerVersion,
 		})
+	}
+	return list
+}
+
+// MarshalJSON gives stock DAOS's fields, and some more.
+func (q SystemQuery) MarshalJSON() ([]byte, error) {
+	document := struct {
+		Members         []memberJSON           `json:"members"`
+		Providers       []string               `json:"providers"`
+		SystemID        string                 `json:"system_id"`
+		Outsiders       []state.Outsider       `json:"system_changed,omitempty"`
+		SharedHostnames []state.SharedHostname `json:"shared_hostnames,omitempty"`
+		absentJSON
+	}{
+		Members: membersJSON(q.Members), Providers: []string{}, SystemID: q.SystemID,
+		Outsiders: q.Outsiders, SharedHostnames: q.SharedHostnames, absentJSON: absentJSON(q.Absent),
+	}
+	if q.Provider != "" {
+		document.Providers = []string{q.Provider}
 	}
 	return marshalPlain(document)
 }
@@ -81,21 +96,32 @@ func (q SystemQuery) Text(p *Page) {
 	case len(q.Members) == 0:
 		p.Line("Query matches no ranks in system")
 	case q.Verbose:
-		q.everyRank(p)
+		memberTable(p, q.Members)
 	default:
 		q.states(p)
 		q.reasons(p)
 	}
+	if len(q.Outsiders) > 0 {
+		p.Blank()
+		p.Line("These servers belong to another system (%s), and start no engine:", state.CodeSystemChanged)
+		outsiderTable(p, q.Outsiders)
+	}
+	for _, shared := range q.SharedHostnames {
+		p.Blank()
+		p.Line("Warning: %s", shared.Finding().Message)
+	}
 }
 
-func (q SystemQuery) everyRank(p *Page) {
+// memberTable has stock DAOS's columns in their places, and ours behind them.
+func memberTable(p *Page, members []state.Member) {
 	var rows [][]string
-	for _, m := range q.Members {
+	for _, m := range members {
 		rows = append(rows, []string{
-			fmt.Sprint(m.Rank), m.UUID, m.Server, "/" + m.Hostname, stateTitle(m.State), cmp.Or(m.Reason, " "),
+			fmt.Sprint(m.Rank), m.UUID, m.Server, "/" + m.Hostname, stateTitle(m.State),
+			cmp.Or(m.Reason, " "), cmp.Or(m.Interface, "-"), cmp.Or(m.ServerVersion, "-"),
 		})
 	}
-	p.Table([]string{"Rank", "UUID", "Control Address", "Fault Domain", "State", "Reason"}, rows)
+	p.Table([]string{"Rank", "UUID", "Control Address", "Fault Domain", "State", "Reason", "Interface", "Version"}, rows)
 }
 
 func (q SystemQuery) states(p *Page) {
@@ -200,6 +226,10 @@ type Exclusion struct{ RankResults }
 // Text names the ranks.
 func (e Exclusion) Text(p *Page) {
 	p.Line("updated ranks: %s", cmp.Or(resultRanks(e.Ranks).String(), "none"))
+	unconfirmed := slices.DeleteFunc(slices.Clone(e.Ranks), func(r state.RankResult) bool { return r.Message == "" })
+	if len(unconfirmed) > 0 {
+		p.Line("ranks %s: %s, so their engines may still run", resultRanks(unconfirmed), unconfirmed[0].Message)
+	}
 }
 
 // Replicas shows who holds the system record.

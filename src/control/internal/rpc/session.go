@@ -35,10 +35,12 @@ func reportText(text string) string {
 }
 
 // ServerReportToProto makes a session's message of a report to the named system.
-func ServerReportToProto(system string, r state.Report) *pb.JoinRequest {
+func ServerReportToProto(system, systemID string, r state.Report) *pb.JoinRequest {
 	report := &pb.ServerReport{
 		System: system, Server: r.Server, Hostname: reportText(r.Hostname), Replica: r.Replica,
 		Instance: r.Instance, Contract: map[string]string{}, Leaving: r.Leaving,
+		SystemId: systemID, ServerId: r.ID, Endpoint: r.Endpoint, Version: r.Version,
+		Claims: claimsToProto(r.Claims), NextRank: uint32(r.NextRank),
 	}
 	for field, value := range r.Contract {
 		report.Contract[string(field)] = strings.ToValidUTF8(value, "?")
@@ -60,13 +62,18 @@ func ServerReportFromProto(message *pb.ServerReport) (*state.Report, error) {
 		return nil, errors.New("it does not say which server sent it")
 	case proto.Size(message) > state.MaxReport || len(message.Engines) > config.MaxEngines:
 		return nil, fmt.Errorf("it has more than %d bytes or %d engines", state.MaxReport, config.MaxEngines)
+	case len(message.Claims) > config.MaxEngines || state.Rank(message.NextRank) > state.MaxRank ||
+		slices.ContainsFunc(message.Claims, impossibleClaim):
+		return nil, errors.New("it claims ranks that no system gives")
 	case len(message.Engines) > 0 && len(message.Contract) == 0:
 		return nil, errors.New("it has engines but no contract")
 	}
 	report := &state.Report{Leaving: message.Leaving, Host: state.Host{
 		Server: message.Server, Hostname: message.Hostname, Replica: message.Replica,
 		Instance: message.Instance, Contract: contract.Contract{},
+		ID: message.ServerId, Endpoint: message.Endpoint, Version: message.Version,
 	}}
+	report.Claims, report.NextRank = claimsFromProto(message.Claims), state.Rank(message.NextRank)
 	for _, e := range message.Engines {
 		reported := state.State(e.State)
 		if !slices.Contains([]state.State{state.Starting, state.Joined, state.Stopped, state.Errored}, reported) {
@@ -85,9 +92,15 @@ func ServerReportFromProto(message *pb.ServerReport) (*state.Report, error) {
 	return report, nil
 }
 
+func impossibleClaim(claim *pb.Claim) bool {
+	rank := state.Rank(claim.Rank)
+	return rank >= state.MaxRank && rank != state.NoRank
+}
+
 // OrdersToProto makes a session's message of the leader's orders.
 func OrdersToProto(o state.Orders) *pb.JoinResponse {
-	orders := &pb.Orders{Instance: o.Instance, Refusal: o.Refusal, Holders: reportText(o.Holders)}
+	orders := &pb.Orders{Instance: o.Instance, Refusal: o.Refusal, Applied: o.Applied}
+	orders.Membership = membershipToProto(o.Membership)
 	for _, e := range o.Engines {
 		orders.Engines = append(orders.Engines,
 			&pb.EngineOrder{Rank: uint32(e.Rank), Launch: e.Launch, Run: e.Run, Kill: e.Kill})
@@ -97,22 +110,11 @@ func OrdersToProto(o state.Orders) *pb.JoinResponse {
 
 // OrdersFromProto is the inverse of OrdersToProto.
 func OrdersFromProto(message *pb.Orders) state.Orders {
-	orders := state.Orders{Instance: message.Instance, Refusal: message.Refusal, Holders: message.Holders}
+	orders := state.Orders{Instance: message.Instance, Refusal: message.Refusal, Applied: message.Applied}
+	orders.Membership = membershipFromProto(message.Membership)
 	for _, e := range message.Engines {
 		orders.Engines = append(orders.Engines,
 			state.Order{Rank: state.Rank(e.Rank), Launch: e.Launch, Run: e.Run, Kill: e.Kill})
 	}
 	return orders
-}
-
-// PeerStatusToProto answers a server that looks for the leader.
-func PeerStatusToProto(s state.PeerStatus, version string) *pb.FindLeaderResponse {
-	return &pb.FindLeaderResponse{
-		Protocol: Protocol, Version: version, Leading: s.Leading, Leader: s.Leader, Replicas: s.Replicas,
-	}
-}
-
-// PeerStatusFromProto is the inverse of PeerStatusToProto.
-func PeerStatusFromProto(message *pb.FindLeaderResponse) state.PeerStatus {
-	return state.PeerStatus{Leading: message.Leading, Leader: message.Leader, Replicas: message.Replicas}
 }

@@ -33,18 +33,23 @@ func QueryResultToProto(r state.QueryResult) *mgmtpb.SystemQueryResp {
 	reply := &mgmtpb.SystemQueryResp{
 		Absentranks: r.Absent.Ranks, Absenthosts: r.Absent.Hosts,
 		DataVersion: r.Version, UnjoinedReplicas: r.UnjoinedReplicas,
+		SystemId: r.SystemID, Outsiders: convertAll(r.Outsiders, OutsiderToProto),
 		// Stock dmg warns of disabled self-healing unless it is given its default policy.
 		SysSelfHealPolicy: "exclude;pool_exclude;pool_rebuild",
 	}
 	if r.Provider != "" {
 		reply.Providers = []string{r.Provider}
 	}
+	for _, shared := range r.SharedHostnames {
+		reply.SharedHostnames = append(reply.SharedHostnames,
+			&mgmtpb.SharedHostname{Hostname: shared.Hostname, Ips: shared.IPs})
+	}
 	for _, m := range r.Members {
 		reply.Members = append(reply.Members, &mgmtpb.SystemMember{
 			Rank: uint32(m.Rank), Uuid: m.UUID, Incarnation: m.Incarnation, State: string(m.State), Info: m.Reason,
 			Addr: m.Server, FaultDomain: "/" + m.Hostname, ServerDown: m.ServerDown, EngineIndex: uint32(m.Index),
 			FabricUri: m.URI, FabricContexts: 1, FabricIface: m.Interface, FabricAddress: m.Address,
-			LastUpdate: m.Updated.Format(time.RFC3339),
+			LastUpdate: m.Updated.Format(time.RFC3339), ServerVersion: m.ServerVersion,
 		})
 	}
 	return reply
@@ -56,13 +61,18 @@ func QueryResultFromProto(reply *mgmtpb.SystemQueryResp) state.QueryResult {
 		Absent:  state.Absent{Ranks: reply.GetAbsentranks(), Hosts: reply.GetAbsenthosts()},
 		Version: reply.GetDataVersion(), UnjoinedReplicas: reply.GetUnjoinedReplicas(),
 		Provider: strings.Join(reply.GetProviders(), ","),
+		SystemID: reply.GetSystemId(), Outsiders: convertAll(reply.GetOutsiders(), OutsiderFromProto),
+	}
+	for _, shared := range reply.GetSharedHostnames() {
+		result.SharedHostnames = append(result.SharedHostnames,
+			state.SharedHostname{Hostname: shared.Hostname, IPs: shared.Ips})
 	}
 	for _, m := range reply.GetMembers() {
 		updated, _ := time.Parse(time.RFC3339, m.LastUpdate) // a time that cannot be read shows as none
 		result.Members = append(result.Members, state.Member{
 			Rank: state.Rank(m.Rank), UUID: m.Uuid, Incarnation: m.Incarnation, Updated: updated,
 			Server: m.Addr, Hostname: strings.TrimPrefix(m.FaultDomain, "/"),
-			ServerDown: m.ServerDown, Index: int(m.EngineIndex),
+			ServerDown: m.ServerDown, Index: int(m.EngineIndex), ServerVersion: m.ServerVersion,
 			Engine: state.Engine{
 				State: state.State(m.State), Reason: m.Info,
 				Interface: m.FabricIface, URI: m.FabricUri, Address: m.FabricAddress,
@@ -115,10 +125,10 @@ func ExcludeFromProto(request *mgmtpb.SystemExcludeReq) state.Action {
 }
 
 // ActionToProto is how a server forwards any action to the leader.
-func ActionToProto(a state.Action, caller string) *pb.ActRequest {
+func ActionToProto(system string, a state.Action, caller state.Caller) *pb.ActRequest {
 	return &pb.ActRequest{
-		Kind: string(a.Kind), Ranks: a.Ranks, Hosts: a.Hosts,
-		Force: a.Force, SkipExcluded: a.SkipExcluded, Caller: caller,
+		System: system, Kind: string(a.Kind), Ranks: a.Ranks, Hosts: a.Hosts,
+		Force: a.Force, SkipExcluded: a.SkipExcluded, Caller: callerToProto(caller),
 	}
 }
 
@@ -163,5 +173,44 @@ func ReplicaSetToProto(s state.ReplicaSet) *mgmtpb.LeaderQueryResp {
 func ReplicaSetFromProto(reply *mgmtpb.LeaderQueryResp) state.ReplicaSet {
 	return state.ReplicaSet{
 		Leader: reply.GetCurrentLeader(), Replicas: reply.GetReplicas(), Down: reply.GetDownReplicas(),
+	}
+}
+
+func callerToProto(c state.Caller) *pb.Caller { return &pb.Caller{Name: c.Name, Repeat: c.Repeat} }
+
+// CallerFromProto says where a forwarded call comes from.
+func CallerFromProto(c *pb.Caller) state.Caller {
+	return state.Caller{Name: c.GetName(), Repeat: c.GetRepeat()}
+}
+
+// ReplicaChangeToProto makes the request of a change of replicas.
+func ReplicaChangeToProto(system string, c state.ReplicaChange, caller state.Caller) *pb.ChangeReplicasRequest {
+	return &pb.ChangeReplicasRequest{System: system, Host: c.Host, Remove: c.Remove, Caller: callerToProto(caller)}
+}
+
+// ReplicaChangeFromProto is the inverse of ReplicaChangeToProto.
+func ReplicaChangeFromProto(request *pb.ChangeReplicasRequest) state.ReplicaChange {
+	return state.ReplicaChange{Host: request.GetHost(), Remove: request.GetRemove()}
+}
+
+// AdoptToProto makes the request to adopt the outsiders on some hosts.
+func AdoptToProto(system, hosts string, caller state.Caller) *pb.AdoptRequest {
+	return &pb.AdoptRequest{System: system, Hosts: hosts, Caller: callerToProto(caller)}
+}
+
+// AdoptionToProto answers that request.
+func AdoptionToProto(a state.Adoption) *pb.AdoptResponse {
+	return &pb.AdoptResponse{
+		Joined: convertAll(a.Joined, OutsiderToProto), Waiting: convertAll(a.Waiting, OutsiderToProto),
+		AbsentHosts: a.Absent,
+	}
+}
+
+// AdoptionFromProto is the inverse of AdoptionToProto.
+func AdoptionFromProto(reply *pb.AdoptResponse) state.Adoption {
+	return state.Adoption{
+		Joined:  convertAll(reply.GetJoined(), OutsiderFromProto),
+		Waiting: convertAll(reply.GetWaiting(), OutsiderFromProto),
+		Absent:  reply.GetAbsentHosts(),
 	}
 }

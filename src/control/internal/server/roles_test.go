@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
@@ -24,6 +25,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/monitor"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
 )
 
@@ -35,6 +37,7 @@ var wantRoles = map[string]string{
 	"/railyard.v1.NetworkTest/":   "admin",
 	"/mgmt.MgmtSvc/":              "admin",
 	"/mgmt.MgmtSvc/GetAttachInfo": "admin agent",
+	"/railyard.v1.System/":        "admin",
 	"/railyard.v1.Replica/":       "server",
 	"/RaftTransport/":             "server",
 }
@@ -65,9 +68,12 @@ func TestEveryMethodAgainstEveryRole(t *testing.T) {
 	noFacts := func(context.Context, probe.Request) (*host.Facts, error) { return nil, io.EOF }
 	s.host = inspect.Host{Config: cfg, Facts: noFacts}
 	s.monitor = &monitor.Monitor{Host: s.host, Log: s.log, Metrics: s.metrics}
+	timeouts := leader.DefaultTimeouts
+	timeouts.Heartbeat, timeouts.Search = 50*time.Millisecond, 200*time.Millisecond // a new leader delays Adopt by these
 	s.system, err = member.Open(t.Context(), member.Config{
-		Engines: s.runner,
-		System:  cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
+		Timeouts: timeouts,
+		Engines:  s.runner,
+		System:   cfg.Name, StateDir: t.TempDir(), Port: uint16(listener.Addr().(*net.TCPAddr).Port),
 		Identity: s.id, Log: logrus.NewEntry(s.log),
 	})
 	must(err)

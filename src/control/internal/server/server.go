@@ -92,6 +92,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 		return err
 	}
 	defer listener.Close()
+	folder.WarnOfOtherState(cfg, log)
 	stateDir, err := folder.State(cfg)
 	if err != nil {
 		return err
@@ -173,8 +174,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *server) standing() check.Standing {
-	standing := s.system.Standing()
-	return check.Standing{Keepers: standing.Holders, NoLink: standing.NoSession, Unjoined: standing.Unjoined}
+	return check.Standing(s.system.Standing())
 }
 
 // exportSystem adds the metrics of the server's place in its system.

@@ -48,8 +48,8 @@ type holder struct {
 // findDifferences names the hosts whose values differ from the majority's.
 func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 	holders := gatherHolders(reports)
-	strays(holders[keptBy], holders[listed], reports, add)
-	delete(holders, keptBy)
+	strays(holders[heldBy], holders[listed], reports, add)
+	delete(holders, heldBy)
 	topics := slices.SortedFunc(maps.Keys(holders), func(a, b topic) int {
 		return cmp.Or(causeRank(a)-causeRank(b), cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name))
 	})

@@ -11,36 +11,38 @@ import (
 
 // What can be wrong with a running server's place in its system.
 const (
-	CodeNoLink   finding.Code = "system-unreachable"
-	CodeUnjoined finding.Code = "replica-never-joined"
-	CodeSystem   finding.Code = "system-differs"
-	CodeAlone    finding.Code = "systems-of-one"
+	CodeNoSession finding.Code = "system-unreachable"
+	CodeUnjoined  finding.Code = "replica-never-joined"
+	CodeSystem    finding.Code = "system-differs"
+	CodeAlone     finding.Code = "systems-of-one"
 )
 
 // Standing is a server's place in its system. It is empty until its first try to join has ended.
 type Standing struct {
-	Keepers  string   // of the record, as the leader names them
-	NoLink   string   // why there is no link to a leader
-	Unjoined []string // replicas, which only the leader tells of
+	Holders   string       // of the record, as the leader names them
+	NoSession string       // why it has no session with a leader
+	Unjoined  []string     // replicas, which only the leader tells of
+	Findings  finding.List // whatever else is wrong
 }
 
 var (
-	keptBy = topic{CodeSystem, "the keeper of the system's record"}
+	heldBy = topic{CodeSystem, "the holder of the system's record"}
 	listed = topic{CodeSystem, "mgmt_svc_replicas"}
 )
 
 // AddStanding judges a server's place, unless it runs only to be scanned.
 func (r *Report) AddStanding(cfg *config.Server, s Standing) {
-	if s.NoLink != "" {
-		r.Findings.Add(finding.New(finding.Warning, CodeNoLink, "the server has no link to its system, so no engine can start: %s", s.NoLink).
+	r.Findings.Add(s.Findings...)
+	if s.NoSession != "" {
+		r.Findings.Add(finding.New(finding.Warning, CodeNoSession, "the server is not in touch with its system, so no engine can start: %s", s.NoSession).
 			WithFix("dmg system leader-query  # start the replicas, or correct mgmt_svc_replicas"))
 	}
 	for _, replica := range s.Unjoined {
 		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined, "the replica %s has never joined, so the system lacks its engines and its vote", replica).
 			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; see its log, and that its name resolves"))
 	}
-	if s.Keepers != "" && len(cfg.Engines)+len(cfg.Replicas) > 0 {
-		r.Traits = append(r.Traits, Trait{Code: keptBy.code, Name: keptBy.name, Value: s.Keepers})
+	if s.Holders != "" && len(cfg.Engines)+len(cfg.Replicas) > 0 {
+		r.Traits = append(r.Traits, Trait{Code: heldBy.code, Name: heldBy.name, Value: s.Holders})
 	}
 	if replicaHosts(cfg) > 0 {
 		r.Traits = append(r.Traits, Trait{Code: listed.code, Name: listed.name, Value: "set"})
@@ -77,7 +79,7 @@ func strays(members, askers []holder, reports []Report, add func(finding.Finding
 		case askers == nil && usual.hosts == 1 && len(members) > 1:
 			add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
 		case usual.hosts > 0 && h.value != usual.value:
-			add(describe(keptBy, h, usual, &reports[h.report]), reports[h.report].Hosts)
+			add(describe(heldBy, h, usual, &reports[h.report]), reports[h.report].Hosts)
 		}
 	}
 }

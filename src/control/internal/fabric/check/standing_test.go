@@ -24,14 +24,14 @@ func TestStrays(t *testing.T) {
 	} {
 		var reports []Report
 		for i, server := range strings.Fields(servers) {
-			list, keepers, _ := strings.Cut(server, "=")
+			list, holders, _ := strings.Cut(server, "=")
 			cfg, findings := config.ParseServer(config.Source{Data: []byte("mgmt_svc_replicas: " + list + "\n" + twoEngines)})
 			if findings.Err() != nil {
 				t.Fatal(findings)
 			}
-			standing := Standing{Keepers: keepers}
-			if keepers == "" {
-				standing.NoLink = "no quorum"
+			standing := Standing{Holders: holders}
+			if holders == "" {
+				standing.NoSession = "no quorum"
 			}
 			reports = append(reports, Report{Hosts: []string{fmt.Sprint("n", i)}})
 			reports[i].AddStanding(cfg, standing)

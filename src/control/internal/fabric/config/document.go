@@ -34,6 +34,9 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 			At(wholeFile).WithFix("do not nest aliases within aliases"))
 		return nil
 	}
+	if root != nil && d.swallowsValues(root) {
+		return nil
+	}
 	return root
 }
 

@@ -15,18 +15,18 @@ func (l *Leader) AttachInfo(ctx context.Context, allRanks bool) (state.AttachInf
 	info := state.AttachInfo{System: l.cfg.System, ServerVersion: l.cfg.Version, ClientEnv: l.cfg.ClientEnv}
 	l.store.View(func(record *state.Record) {
 		info.Version, info.Contract = record.Version, record.Contract
-		for rank := range state.Rank(record.Size()) {
+		for _, rank := range record.Ranks() {
 			m := record.Member(rank)
-			if m.FabricIP != "" && m.State != state.AdminExcluded && !record.Retired(rank) {
+			if m.FabricIP != "" && m.State != state.AdminExcluded && !m.Retired {
 				info.FabricIPs = append(info.FabricIPs, m.FabricIP)
 			}
 			if m.State != state.Joined {
 				continue
 			}
-			if record.OnReplica(rank) {
+			if m.OnReplica {
 				info.ReplicaRanks = append(info.ReplicaRanks, rank)
 			}
-			if allRanks || record.OnReplica(rank) {
+			if allRanks || m.OnReplica {
 				info.Members = append(info.Members, m)
 			}
 		}

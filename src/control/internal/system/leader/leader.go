@@ -4,7 +4,7 @@ package leader
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -21,36 +21,56 @@ type Store interface {
 	View(func(*state.Record))
 	Changed() <-chan struct{}
 	NewOrders() <-chan struct{}
+	Applied() uint64
+	AddReplica(ctx context.Context, id string, voter bool) error
+	RemoveReplica(ctx context.Context, id string) error
+	HandOver(ctx context.Context, id string) error
 }
 
 // Config is what a leader needs beside the record.
 type Config struct {
 	System    string
+	SystemID  string
+	Recovery  uint64   // see state.Epoch
+	Replica   string   // this one's id
 	Version   string   // of this program
 	ClientEnv []string // client_env_vars, less the shared settings
-	Holders   string   // see state.Orders
 	Timeouts  Timeouts
 	Log       *logrus.Entry
+
+	// Ask gets the status of the server at an address.
+	Ask func(ctx context.Context, address string) (state.PeerStatus, error)
 }
 
 // Leader lives for one term of leadership. Which servers are alive is known only
 // here, in memory: the record hears of it when a server stops answering or comes back.
 type Leader struct {
-	cfg      Config
-	term     context.Context // ends with the term
-	store    Store
-	sessions *sessions
+	cfg       Config
+	term      context.Context // ends with the term
+	store     Store
+	began     time.Time
+	sessions  *sessions
+	outsiders outsiders
+	changing  sync.Mutex // held while the replicas are changed
 }
 
-// ErrNotLeader sends the caller in search of the leader again.
+// ErrNotLeader sends the caller in search of the leader again. Nothing was changed.
 var ErrNotLeader = rpc.Errorf(rpc.CodeNotLeader, "this replica does not lead the system")
+
+// errTermEnded does so too, but after a change that may have taken effect.
+var errTermEnded = rpc.Errorf(rpc.CodeUnavailable, "the leader changed meanwhile")
 
 // New begins a term, which lasts until ctx ends. The record must be up to date.
 func New(ctx context.Context, cfg Config, store Store) *Leader {
-	l := &Leader{cfg: cfg, term: ctx, store: store, sessions: newSessions(cfg.Timeouts.Rejoin)}
+	l := &Leader{cfg: cfg, term: ctx, store: store, began: time.Now(), sessions: newSessions(cfg.Timeouts.Rejoin)}
+	l.outsiders.waiting = map[string]*outsider{}
 	// A server must first notice that the old leader is gone.
 	deadline := time.Now().Add(cfg.Timeouts.Session + cfg.Timeouts.Rejoin)
-	store.View(func(record *state.Record) { l.sessions.expect(record.Answering(), deadline) })
+	for _, s := range l.servers() {
+		if s.Answers {
+			l.sessions.expect(s.ID, deadline)
+		}
+	}
 	return l
 }
 
@@ -71,16 +91,20 @@ func (l *Leader) Run() {
 // markUnresponsive forgets a server's deadline only once the record knows, so a failed write is made again.
 func (l *Leader) markUnresponsive() {
 	overdue := l.sessions.overdue()
-	news := slices.Clone(overdue)
+	var news, addresses []string
 	l.store.View(func(record *state.Record) {
-		news = slices.DeleteFunc(news, func(server string) bool { return !record.Answers(server) })
+		for _, id := range overdue {
+			if s, _ := record.Server(id); s.Answers {
+				news, addresses = append(news, id), append(addresses, s.Server)
+			}
+		}
 	})
 	if len(news) > 0 {
 		if err := l.store.Apply(l.term, state.Command{Kind: state.KindUnresponsive, Servers: news}); err != nil {
 			l.cfg.Log.WithError(err).Debug("could not record that servers have stopped answering")
 			return
 		}
-		l.cfg.Log.WithField("servers", news).Warn("servers have stopped answering")
+		l.cfg.Log.WithField("servers", addresses).Warn("servers have stopped answering")
 	}
 	l.sessions.forget(overdue)
 }
@@ -93,12 +117,12 @@ func (l *Leader) verify(ctx context.Context) error {
 	return nil
 }
 
-// apply writes a command. After an error, the command may or may not take effect.
-func (l *Leader) apply(ctx context.Context, c state.Command) error {
-	if err := l.store.Apply(ctx, c); err != nil {
-		return rpc.Errorf(rpc.CodeUnavailable, "%v", err)
+// uncertain gives the error of a write, which may or may not take effect.
+func uncertain(err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return rpc.Errorf(rpc.CodeUnavailable, "%v", err)
 }
 
 // AnswerInTime ends a little before the caller gives up, so that it learns the cause rather than a timeout.

@@ -58,7 +58,9 @@ func (s *memoryStore) Changed() <-chan struct{} {
 func (s *memoryStore) report(t *testing.T, engine state.State) {
 	t.Helper()
 	report := &state.Report{
-		Host:    state.Host{Server: "a:1", Instance: "run", Contract: contract.Contract{contract.Provider: "ucx+all"}},
+		Host: state.Host{
+			ID: "a", Server: "a:1", Instance: "run", Contract: contract.Contract{contract.Provider: "ucx+all"},
+		},
 		Engines: []state.Engine{{State: engine}},
 	}
 	s.View(func(record *state.Record) {
@@ -73,7 +75,7 @@ func (s *memoryStore) report(t *testing.T, engine state.State) {
 
 // newLeader leads a system with one joined rank, whose server has no session yet.
 func newLeader(t *testing.T) (*Leader, *memoryStore) {
-	store := &memoryStore{record: state.New(nil), changed: make(chan struct{})}
+	store := &memoryStore{record: state.New(), changed: make(chan struct{})}
 	store.report(t, state.Stopped)
 	store.report(t, state.Joined)
 	log, _ := logtest.NewNullLogger()
@@ -98,7 +100,7 @@ func TestAStopWaitsWithoutPolling(t *testing.T) {
 		l, store := newLeader(t)
 		results := make(chan state.ActionResult)
 		go func() {
-			result, _ := l.Act(t.Context(), state.Action{Kind: state.KindStop}, "admin")
+			result, _ := l.Act(t.Context(), state.Action{Kind: state.KindStop}, state.Caller{})
 			results <- result
 		}()
 		synctest.Wait()

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
@@ -14,70 +15,95 @@ type sessions struct {
 	rejoinTimeout time.Duration
 
 	mu        sync.Mutex
-	open      map[string]*session // by control address
-	deadlines map[string]time.Time
+	open      map[string]*session // by server id
+	byAddress map[string]*session
+	deadlines map[string]time.Time // by server id
 }
 
 func newSessions(rejoinTimeout time.Duration) *sessions {
-	return &sessions{rejoinTimeout: rejoinTimeout, open: map[string]*session{}, deadlines: map[string]time.Time{}}
-}
-
-func (all *sessions) expect(servers []string, deadline time.Time) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, server := range servers {
-		all.deadlines[server] = deadline
+	return &sessions{
+		rejoinTimeout: rejoinTimeout,
+		open:          map[string]*session{}, byAddress: map[string]*session{}, deadlines: map[string]time.Time{},
 	}
 }
 
-// add refuses a second server with the same address, since the two would take each other's ranks.
+func (all *sessions) expect(serverID string, deadline time.Time) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.deadlines[serverID] = deadline
+}
+
+// add refuses a server that would take the ranks or the address of one that runs.
+// It is called again for each report, which may name a new instance.
 func (all *sessions) add(s *session, host state.Host) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if other := all.open[host.Server]; other != nil {
+	if other := all.byAddress[host.Server]; other != nil && other != s && other.host.Instance != host.Instance {
+		return rpc.Errorf(rpc.CodeConflict,
+			"a server on %q already has the control address %s: give each its own address or port",
+			other.host.Hostname, host.Server)
+	}
+	if other := all.open[host.ID]; other != nil && other != s {
 		if other.host.Instance != host.Instance {
-			return rpc.Errorf(rpc.CodeConflict,
-				"a server on %q already has the control address %s: give each its own address or port",
-				other.host.Hostname, host.Server)
+			return CloneOf(other.host.Server)
 		}
 		other.cancel(ErrNotLeader) // a report that it still holds is out of date
+		delete(all.byAddress, other.host.Server)
 	}
 	s.host = host
-	all.open[host.Server] = s
-	delete(all.deadlines, host.Server)
+	all.open[host.ID], all.byAddress[host.Server] = s, s
+	delete(all.deadlines, host.ID)
 	return nil
+}
+
+// CloneOf is the refusal of a server whose state folder is a copy of that of the server at an address.
+func CloneOf(address string) finding.Finding {
+	return finding.New(finding.Error, state.CodeClone,
+		"this server is refused as a clone: the running server at %s has the same identity, "+
+			"so one state folder is a copy of the other", address).
+		WithFix("daos_server ms reset  # on the copy, with its server stopped")
 }
 
 func (all *sessions) remove(s *session) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if server := s.host.Server; all.open[server] == s {
-		delete(all.open, server)
-		all.deadlines[server] = time.Now().Add(all.rejoinTimeout)
+	if all.byAddress[s.host.Server] == s {
+		delete(all.byAddress, s.host.Server)
 	}
+	if all.open[s.host.ID] == s {
+		delete(all.open, s.host.ID)
+		all.deadlines[s.host.ID] = time.Now().Add(all.rejoinTimeout)
+	}
+}
+
+// has reports whether the server has a session.
+func (all *sessions) has(serverID string) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.open[serverID] != nil
 }
 
 // overdue lists the servers that are past their deadline.
 func (all *sessions) overdue() []string {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	var servers []string
-	for server, deadline := range all.deadlines {
+	var ids []string
+	for id, deadline := range all.deadlines {
 		if time.Now().After(deadline) {
-			servers = append(servers, server)
+			ids = append(ids, id)
 		}
 	}
-	slices.Sort(servers)
-	return servers
+	slices.Sort(ids)
+	return ids
 }
 
 // forget drops the deadlines that overdue gave. A server that has come and gone since keeps its new one.
-func (all *sessions) forget(servers []string) {
+func (all *sessions) forget(ids []string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, server := range servers {
-		if time.Now().After(all.deadlines[server]) {
-			delete(all.deadlines, server)
+	for _, id := range ids {
+		if time.Now().After(all.deadlines[id]) {
+			delete(all.deadlines, id)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
@@ -13,13 +14,17 @@ func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResul
 	if err != nil {
 		return state.QueryResult{}, err
 	}
-	result := state.QueryResult{Absent: absent}
+	result := state.QueryResult{Absent: absent, SystemID: l.cfg.SystemID, SharedHostnames: l.SharedHostnames()}
+	for _, o := range l.outsiders.list() {
+		result.Outsiders = append(result.Outsiders, o.Outsider)
+	}
 	l.store.View(func(record *state.Record) {
 		result.Version = record.Version
 		result.Provider = record.Contract[contract.Provider]
 		result.UnjoinedReplicas = record.Unjoined()
 		for _, rank := range ranks {
-			if m := record.Member(rank); query.StateMask == 0 || query.StateMask&m.State.Mask() != 0 {
+			m := record.Member(rank)
+			if m.State != "" && (query.StateMask == 0 || query.StateMask&m.State.Mask() != 0) {
 				result.Members = append(result.Members, m)
 			}
 		}
@@ -31,4 +36,9 @@ func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResul
 func (l *Leader) Unjoined() (replicas []string) {
 	l.store.View(func(record *state.Record) { replicas = record.Unjoined() })
 	return replicas
+}
+
+// SharedHostnames lists the names that several running hosts give as theirs.
+func (l *Leader) SharedHostnames() []state.SharedHostname {
+	return state.SharedHostnames(slices.DeleteFunc(l.servers(), func(s state.ServerInfo) bool { return !s.Answers }))
 }

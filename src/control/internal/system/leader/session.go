@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -15,7 +17,7 @@ type session struct {
 	*Leader
 	stream pb.Replica_JoinServer
 	cancel context.CancelCauseFunc
-	host   state.Host    // from the first report; sessions.add sets it
+	host   state.Host    // guarded by sessions, which sets it
 	last   *state.Report // the latest that the record has
 }
 
@@ -79,38 +81,78 @@ func (s *session) handle(ctx context.Context, message *pb.JoinRequest) error {
 	if err := CheckName(s.cfg.System, message.GetReport().GetSystem()); err != nil {
 		return err
 	}
-	report, err := rpc.ServerReportFromProto(message.GetReport())
-	switch {
-	case err != nil:
-		return rpc.Errorf(rpc.CodeInvalid, "the report is refused: %v", err)
-	case s.last == nil:
-		if err := s.sessions.add(s, report.Host); err != nil {
-			return err
-		}
-	case report.Server != s.host.Server:
-		return rpc.Errorf(rpc.CodeInvalid, "the report is refused: it describes another server than the first one did")
+	if message.GetReport().GetSystemId() != s.cfg.SystemID {
+		return rpc.Errorf(rpc.CodeWrongSystem, "the leader at that address is now that of another system")
 	}
-	return s.record(ctx, report)
+	report, err := rpc.ServerReportFromProto(message.GetReport())
+	if err != nil {
+		return rpc.Errorf(rpc.CodeInvalid, "the report is refused: %v", err)
+	}
+	if s.last != nil {
+		if report.Server != s.last.Server {
+			return rpc.Errorf(rpc.CodeInvalid, "the report is refused: it is of another server than the first one")
+		}
+		report.ID = s.last.ID
+	}
+	if err := s.admit(report); err != nil {
+		return rpc.Fault(err)
+	}
+	if err := s.record(ctx, report); err != nil {
+		return err
+	}
+	s.outsiders.joined(report.Server)
+	return nil
+}
+
+// admit completes a report with which server it comes from, and refuses one that would take a running server's place.
+func (s *session) admit(report *state.Report) error {
+	stateless := report.ID == ""
+	var before state.ServerInfo
+	var known bool
+	s.store.View(func(record *state.Record) {
+		report.Host = record.Identify(report.Host, s.cfg.Replica)
+		before, known = record.Server(report.ID)
+	})
+	moved := known && before.Server != report.Server
+	// Between two sessions, only time tells a server that was moved from a copy of one that still runs.
+	mayBeCopy := moved && before.Answers && before.Instance != report.Instance && report.Replica != s.cfg.Replica
+	if mayBeCopy && !s.sessions.has(report.ID) {
+		return rpc.Errorf(rpc.CodeUnavailable,
+			"a server with the same identity was running at %s a moment ago; waiting to see that it has gone", before.Server)
+	}
+	if err := s.sessions.add(s, report.Host); err != nil {
+		return err
+	}
+	log := s.cfg.Log.WithFields(logrus.Fields{
+		"server": report.Server, "hostname": report.Hostname, "ranks": state.NewRankSet(before.Ranks...).String(),
+	})
+	switch {
+	case known && stateless && before.Hostname != report.Hostname:
+		log.Warnf("a server without state takes the place of %s, which had its address", before.Hostname)
+	case moved:
+		log.Infof("a server has moved from %s, and keeps its ranks", before.Server)
+	}
+	return nil
 }
 
 // record writes a report unless it is no news. A session's first report is always
 // written, which also proves that the orders that follow come from the true leader.
 func (s *session) record(ctx context.Context, report *state.Report) error {
 	known := report == s.last || reflect.DeepEqual(report, s.last)
-	s.store.View(func(record *state.Record) { known = known && record.Answers(report.Server) })
+	s.store.View(func(record *state.Record) { known = known && record.Answers(report.ID) })
 	if known || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if err := s.apply(ctx, state.Command{Kind: state.KindReport, Report: report}); err != nil {
-		return err
+	if err := s.store.Apply(ctx, state.Command{Kind: state.KindReport, Report: report}); err != nil {
+		return uncertain(err)
 	}
 	s.last = report
 	return nil
 }
 
-func (s *session) orders() state.Orders {
-	orders := state.Orders{Instance: s.last.Instance, Holders: s.cfg.Holders}
-	s.store.View(func(record *state.Record) { orders.Engines, orders.Refusal = record.Orders(s.host.Server) })
+func (s *session) orders() (orders state.Orders) {
+	s.store.View(func(record *state.Record) { orders = record.Orders(s.last.ID) })
+	orders.Membership.Epoch.Recovery, orders.Applied = s.cfg.Recovery, s.store.Applied()
 	return orders
 }
 

@@ -13,62 +13,97 @@ import (
 	"sync"
 	"time"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// location is where a server stands among the replicas.
+// location is how other servers reach this one.
 type location struct {
-	replicas []string // where to reach them, in order
-	entry    string   // which of them it is, if any
-	name     string   // its own name in the record; empty if it is no replica
-	addr     string   // its control address and port; empty while no replica has a route
-	lost     error    // why addr is empty
+	addr  string // its control address and port; empty while it has none
+	lost  error  // why addr is empty
+	entry string // the entry of mgmt_svc_replicas that names it, if any
+	known string // the address that its system lists for it as a replica, if that still names it
 }
 
-// names gives the replicas as the record knows them.
-func (p location) names() []string {
-	if len(p.replicas) == 1 {
-		return []string{store.OnlyReplica}
-	}
-	return p.replicas
-}
+// endpoint is how this server is or would be listed among the replicas.
+func (l location) endpoint() string { return cmp.Or(l.entry, l.known, l.addr) }
 
-// locate finds this server among the replicas: an entry is this server if it has
-// its port and names one of its addresses.
-func locate(ctx context.Context, cfg Config) (location, error) {
-	if len(cfg.Replicas) == 0 {
-		addr := netip.AddrPortFrom(cmp.Or(cfg.ControlAddr, netip.AddrFrom4([4]byte{127, 0, 0, 1})), cfg.Port).String()
-		return location{replicas: []string{addr}, entry: addr, name: store.OnlyReplica, addr: addr}, nil
+// locate finds this server's address. An entry of the config names this server
+// if it has its port and one of its addresses. Its error is a fault of the config.
+func locate(ctx context.Context, cfg Config, membership state.Membership) (location, error) {
+	var own, others []string
+	for _, replica := range membership.Replicas {
+		if replica.ID == membership.Replica {
+			own = append(own, replica.Address)
+		} else {
+			others = append(others, replica.Address)
+		}
 	}
-	entries := resolve(ctx, cfg.Replicas)
+	listed := slices.Clone(cfg.Replicas)
+	// A system that began on one host may have grown beyond it.
+	if slices.ContainsFunc(others, func(addr string) bool { return !isLoopback(addr) }) {
+		listed, own = slices.DeleteFunc(listed, isLoopback), slices.DeleteFunc(own, isLoopback)
+		others = slices.DeleteFunc(others, isLoopback)
+	}
 	local, err := localAddrs()
 	if err != nil {
 		return location{}, fmt.Errorf("list this host's addresses: %w", err)
 	}
-	var p location
-	for _, e := range entries {
-		p.replicas = append(p.replicas, e.text)
+	var l location
+	entries := resolve(ctx, listed)
+	if l.entry, l.addr, err = findSelf(entries, local, cfg); err != nil {
+		return l, err
 	}
+	if l.entry == "" && len(listed)+len(others) > 0 {
+		l.known, l.addr, _ = findSelf(resolve(ctx, own), local, cfg) // one that no longer fits is replaced
+	}
+	if l.addr == "" {
+		l.addr, l.lost = sourceAddr(append(entries, resolve(ctx, others)...), cfg)
+	}
+	if l.addr != "" && !stillLocal(l.addr) {
+		l.addr, l.lost = "", fmt.Errorf("control_iface no longer has the address %s: restart the server", cfg.ControlAddr)
+	}
+	return l, nil
+}
+
+// findSelf gives the entry that names this server, and its control address by that entry.
+func findSelf(entries []entry, local map[netip.Addr]bool, cfg Config) (text, addr string, err error) {
 	for _, e := range entries {
-		own := slices.DeleteFunc(slices.Clone(e.ips), func(ip netip.Addr) bool { return !ip.IsLoopback() && !local[ip.WithZone("")] })
+		own := slices.DeleteFunc(slices.Clone(e.ips), func(ip netip.Addr) bool {
+			return !ip.IsLoopback() && !local[ip.WithZone("")]
+		})
 		if e.port != strconv.Itoa(int(cfg.Port)) || len(own) == 0 {
 			continue
 		}
-		if p.name != "" {
-			return p, fmt.Errorf("mgmt_svc_replicas names this server twice, as %s and as %s: remove one", p.name, e.text)
+		if text != "" {
+			return "", "", fmt.Errorf("mgmt_svc_replicas names this server twice, as %s and as %s: remove one", text, e.text)
 		}
-		if p.addr, err = e.ownAddr(own, cfg); err != nil {
-			return p, err
+		if addr, err = e.ownAddr(own, cfg); err != nil {
+			return "", "", err
 		}
-		p.entry, p.name = e.text, e.text
+		text = e.text
 	}
-	switch {
-	case p.name == "":
-		p.addr, p.lost = sourceAddr(entries, cfg)
-	case len(entries) == 1:
-		p.name = store.OnlyReplica
+	return text, addr, nil
+}
+
+func isLoopback(addr string) bool {
+	host, _, _ := net.SplitHostPort(addr)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// stillLocal is false once the host has lost the IP address in addr.
+func stillLocal(addr string) bool {
+	parsed, err := netip.ParseAddrPort(addr)
+	if err != nil || parsed.Addr().IsLoopback() {
+		return true
 	}
-	return p, nil
+	local, err := localAddrs()
+	return err != nil || local[parsed.Addr().WithZone("")]
+}
+
+// selfAddr is where this server always reaches itself.
+func selfAddr(cfg Config) string {
+	return netip.AddrPortFrom(cmp.Or(cfg.ControlAddr, netip.AddrFrom4([4]byte{127, 0, 0, 1})), cfg.Port).String()
 }
 
 // entry is one of mgmt_svc_replicas.
@@ -116,18 +151,20 @@ func localAddrs() (map[netip.Addr]bool, error) {
 	return local, err
 }
 
-// misleads is true where a host maps its own name to loopback, as many do: that tells nothing about how the others reach it.
+// misleads is true where a host maps its own name to loopback, as many do.
+// That tells nothing about how the others reach it.
 func (e entry) misleads(ip netip.Addr) bool {
 	_, notLiteral := netip.ParseAddr(e.host)
 	return ip.IsLoopback() && notLiteral != nil && !strings.EqualFold(e.host, "localhost")
 }
 
-// ownAddr is the control address of the replica that this entry names, given those of its addresses that are local.
+// ownAddr is the control address of the server that this entry names, given those of its addresses that are local.
 func (e entry) ownAddr(own []netip.Addr, cfg Config) (string, error) {
 	own = slices.DeleteFunc(own, e.misleads)
 	switch {
 	case cfg.ControlAddr.IsValid() && len(own) > 0 && !slices.Contains(own, cfg.ControlAddr):
-		return "", fmt.Errorf("mgmt_svc_replicas names this server as %s, but control_iface has it listen on %s alone: make the two agree", e.text, cfg.ControlAddr)
+		return "", fmt.Errorf("mgmt_svc_replicas names this server as %s, "+
+			"but control_iface has it listen on %s alone: make the two agree", e.text, cfg.ControlAddr)
 	case cfg.ControlAddr.IsValid():
 		return netip.AddrPortFrom(cfg.ControlAddr, cfg.Port).String(), nil
 	case len(own) == 0:
@@ -136,11 +173,11 @@ func (e entry) ownAddr(own []netip.Addr, cfg Config) (string, error) {
 	return netip.AddrPortFrom(own[0], cfg.Port).String(), nil
 }
 
-// sourceAddr is the control address of a server that is no replica. Without control_iface
+// sourceAddr is the control address of a server that no list names. Without control_iface
 // it is the one that faces the first replica, which stays the same whoever leads.
 func sourceAddr(entries []entry, cfg Config) (string, error) {
-	if cfg.ControlAddr.IsValid() {
-		return netip.AddrPortFrom(cfg.ControlAddr, cfg.Port).String(), nil
+	if cfg.ControlAddr.IsValid() || len(entries) == 0 {
+		return selfAddr(cfg), nil
 	}
 	var causes []error
 	for _, e := range entries {
@@ -153,7 +190,8 @@ func sourceAddr(entries []entry, cfg Config) (string, error) {
 			conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, cfg.Port)))
 			if err == nil {
 				defer conn.Close()
-				return netip.AddrPortFrom(conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), cfg.Port).String(), nil
+				source := conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+				return netip.AddrPortFrom(source, cfg.Port).String(), nil
 			}
 			causes = append(causes, err)
 		}

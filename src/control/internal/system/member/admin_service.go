@@ -3,11 +3,9 @@ package member
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
-	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
@@ -17,6 +15,7 @@ import (
 // adminService answers administrators and clients. Every server has it, and forwards each call to the leader.
 type adminService struct {
 	mgmtpb.UnimplementedMgmtSvcServer
+	pb.UnimplementedSystemServer
 	*Member
 }
 
@@ -51,7 +50,9 @@ func (s adminService) act(ctx context.Context, system string, action state.Actio
 	if err := s.checkSystem(system); err != nil {
 		return nil, err
 	}
-	return forward(ctx, s.Member, pb.ReplicaClient.Act, rpc.ActionToProto(action, security.Caller(ctx)))
+	return forwardChange(ctx, s.Member, pb.ReplicaClient.Act, func(caller state.Caller) *pb.ActRequest {
+		return rpc.ActionToProto(s.cfg.System, action, caller)
+	})
 }
 
 func (s adminService) GetAttachInfo(
@@ -69,15 +70,33 @@ func (s adminService) LeaderQuery(
 	if err := s.checkSystem(request.Sys); err != nil {
 		return nil, err
 	}
-	ctx, cancel := leader.AnswerInTime(ctx)
-	defer cancel()
-	_, status, err := s.peers.findLeader(ctx)
-	if err != nil {
-		return nil, rpc.Fault(err)
+	return forward(ctx, s.Member, pb.ReplicaClient.Replicas, request)
+}
+
+func (s adminService) Remove(ctx context.Context, request *pb.ActRequest) (*mgmtpb.SystemResults, error) {
+	action := state.Action{Kind: state.KindRemove, Selection: rpc.ActionFromProto(request).Selection}
+	return s.act(ctx, request.System, action)
+}
+
+func (s adminService) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
+	if err := s.checkSystem(request.System); err != nil {
+		return nil, err
 	}
-	followers := slices.DeleteFunc(slices.Clone(status.Replicas), func(addr string) bool { return addr == status.Leader })
-	down := s.peers.down(ctx, followers)
-	return rpc.ReplicaSetToProto(state.ReplicaSet{Leader: status.Leader, Replicas: status.Replicas, Down: down}), nil
+	return forwardChange(ctx, s.Member, pb.ReplicaClient.Adopt, func(caller state.Caller) *pb.AdoptRequest {
+		return rpc.AdoptToProto(s.cfg.System, request.Hosts, caller)
+	})
+}
+
+func (s adminService) ChangeReplicas(
+	ctx context.Context, request *pb.ChangeReplicasRequest,
+) (*mgmtpb.LeaderQueryResp, error) {
+	if err := s.checkSystem(request.System); err != nil {
+		return nil, err
+	}
+	withCaller := func(caller state.Caller) *pb.ChangeReplicasRequest {
+		return rpc.ReplicaChangeToProto(s.cfg.System, rpc.ReplicaChangeFromProto(request), caller)
+	}
+	return forwardChange(ctx, s.Member, pb.ReplicaClient.ChangeReplicas, withCaller)
 }
 
 // checkSystem accepts no name, this system's, and this system's with a version after it, as stock sends.

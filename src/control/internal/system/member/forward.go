@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
@@ -14,24 +15,56 @@ import (
 // leaderCall is a method of the leader's service.
 type leaderCall[Request, Reply any] func(pb.ReplicaClient, context.Context, Request, ...grpc.CallOption) (*Reply, error)
 
-// forward makes a call on the leader, and again on the next one if that is deposed. Every call is safe to repeat.
-// Its error is ready to be returned by a handler.
+// forward makes a call that changes nothing on the leader. Its error is ready to be returned by a handler.
 func forward[Request, Reply any](
 	ctx context.Context, m *Member, call leaderCall[Request, Reply], request Request,
-) (*Reply, error) {
+) (reply *Reply, err error) {
+	err = m.onLeader(ctx, func(ctx context.Context, client pb.ReplicaClient) (err error) {
+		reply, err = call(client, ctx, request)
+		return err
+	})
+	return reply, rpc.Fault(err)
+}
+
+// forwardChange is forward for an administrator's change, which must be safe to repeat.
+// If a leader may have written the change and then no answer comes, the error says that the outcome is unknown.
+func forwardChange[Request, Reply any](
+	ctx context.Context, m *Member, call leaderCall[Request, Reply], request func(state.Caller) Request,
+) (reply *Reply, err error) {
+	caller := state.Caller{Name: security.Caller(ctx)}
+	answered := false
+	err = m.onLeader(ctx, func(ctx context.Context, client pb.ReplicaClient) (err error) {
+		reply, err = call(client, ctx, request(caller))
+		answered = !repeatable(err)
+		caller.Repeat = caller.Repeat || !answered && rpc.CodeOf(err) != rpc.CodeNotLeader
+		return err
+	})
+	if caller.Repeat && !answered {
+		err = state.OutcomeUnknown(cause(err))
+	}
+	return reply, rpc.Fault(err)
+}
+
+// repeatable includes a call whose connection this server dropped when its address changed.
+func repeatable(err error) bool { return rpc.Temporary(err) || rpc.CodeOf(err) == rpc.CodeCanceled }
+
+// onLeader makes a call on the leader, and again on the next one if that is deposed.
+func (m *Member) onLeader(ctx context.Context, call func(context.Context, pb.ReplicaClient) error) error {
 	ctx, cancel := leader.AnswerInTime(ctx)
 	defer cancel()
 	for retry := newRetrier(m.cfg.Timeouts.Heartbeat); ; {
-		client, _, err := m.peers.findLeader(ctx)
+		found, err := m.findLeader(ctx)
 		if err != nil {
-			return nil, rpc.Fault(err)
+			return err
 		}
-		reply, err := call(client, ctx, request)
-		if !rpc.Temporary(err) {
-			return reply, err
+		if found.foreign {
+			return m.systemChanged(found)
+		}
+		if err := call(ctx, found.client); !repeatable(err) {
+			return err
 		}
 		if !retry.wait(ctx) {
-			return nil, rpc.Fault(noQuorum("the leader did not answer in time; the system may have no quorum"))
+			return noQuorum("the leader did not answer in time; the system may have no quorum")
 		}
 	}
 }

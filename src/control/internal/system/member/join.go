@@ -3,39 +3,86 @@ package member
 import (
 	"context"
 	"errors"
+	"fmt"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-var errLateReplica = errors.New("this host has only now got the address that mgmt_svc_replicas lists for it: " +
-	"start the server again, so that it runs as a replica")
-
 // joiner is what a server remembers from one session to the next.
 type joiner struct {
 	*Member
-	location location
-	retry    retrier
-	logged   string // the last problem
+	retry  retrier
+	logged string // the last problem
 }
 
 // joinLoop keeps a session with the leader open, until it has told the leader that this server leaves.
-func (m *Member) joinLoop(ctx context.Context) error {
-	j := &joiner{Member: m, location: m.location, retry: newRetrier(m.cfg.Timeouts.Heartbeat), logged: "not joined yet"}
+func (m *Member) joinLoop(ctx context.Context) {
+	j := &joiner{Member: m, retry: newRetrier(m.cfg.Timeouts.Heartbeat), logged: "not joined yet"}
 	for {
 		err := j.join(ctx)
-		if err == nil || errors.Is(err, errLateReplica) {
-			return err
+		if err == nil || ctx.Err() != nil {
+			return
 		}
-		if ctx.Err() == nil {
-			m.standing.Store(&state.Standing{NoSession: cause(err)})
-			j.logOnce("not in touch with the system, trying again: " + cause(err))
-		}
+		j.noteFailure(err)
+		m.replica.wake()
 		if !j.retry.wait(ctx) {
-			return nil
+			return
 		}
 	}
+}
+
+func (j *joiner) join(ctx context.Context) error {
+	// At boot, names and addresses may have come since the server started.
+	if before := j.self.location(); !j.self.joined.Load() || before.addr == "" || !stillLocal(before.addr) {
+		if err := j.self.relocate(ctx); err != nil {
+			return err
+		}
+		if !stillLocal(before.addr) {
+			_ = j.peers.close() // connections from the old address would only time out
+		}
+	}
+	if err := j.self.location().lost; err != nil {
+		return err
+	}
+	found, err := j.findLeader(ctx)
+	if err != nil {
+		return err
+	}
+	if found.foreign {
+		if err := j.awaitAdoption(ctx, found); err != nil {
+			return err
+		}
+	}
+	return j.runSession(ctx, found)
+}
+
+// noteFailure shows why this server has no session, in its log and in its checks.
+func (j *joiner) noteFailure(err error) {
+	f, _ := errors.AsType[finding.Finding](rpc.Decode(err))
+	j.replica.setClone(f.Code == state.CodeClone)
+	if f.Code == state.CodeClone {
+		j.stopEngines() // the other server has their ranks
+	}
+	if f.Code == state.CodeClone || f.Code == state.CodeSystemChanged {
+		j.standing.Store(&state.Standing{Findings: finding.List{f}})
+		j.logOnce(fmt.Sprintf("%s: %v", f.Code, f))
+		return
+	}
+	j.standing.Store(&state.Standing{NoSession: cause(err)})
+	j.logOnce("not in touch with the system, trying again: " + cause(err))
+}
+
+func (j *joiner) stopEngines() {
+	report := j.cfg.Engines.Report()
+	var orders []state.Order
+	for _, engine := range report.Engines {
+		orders = append(orders, state.Order{Launch: engine.Launch})
+	}
+	j.cfg.Engines.ApplyOrders(report.Instance, orders)
 }
 
 // cause is an error's message without a fix.
@@ -52,30 +99,10 @@ func (j *joiner) logOnce(problem string) {
 	switch problem {
 	case j.logged:
 	case "":
-		j.cfg.Log.WithField("address", j.location.addr).Infof("joined the system %s", j.cfg.System)
+		j.cfg.Log.WithFields(logrus.Fields{"address": j.self.location().addr, "system_id": j.replica.status().SystemID}).
+			Infof("joined the system %s", j.cfg.System)
 	default:
 		j.cfg.Log.Warn(problem)
 	}
 	j.logged = problem
-}
-
-func (j *joiner) join(ctx context.Context) error {
-	client, _, err := j.peers.findLeader(ctx)
-	if !j.joined.Load() && j.location.name == "" {
-		// At boot, names and addresses may have come since the server started.
-		now, err := locate(ctx, j.cfg)
-		j.location = now
-		switch {
-		case err != nil:
-			return err
-		case now.name != "":
-			return errLateReplica
-		case now.lost != nil:
-			return now.lost
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return j.runSession(ctx, client)
 }

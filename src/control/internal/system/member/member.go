@@ -5,10 +5,9 @@ package member
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,45 +43,62 @@ type Config struct {
 // Member is one server's part in the system.
 type Member struct {
 	cfg      Config
-	location location
 	lock     *os.File
+	self     *self
 	peers    *peers
 	replica  *replica
-	joined   atomic.Bool // a leader has answered
 	standing atomic.Pointer[state.Standing]
 }
 
-// Open locks the state folder and, on a replica, opens the record.
+// Open locks the state folder and checks what it holds.
 func Open(ctx context.Context, cfg Config) (*Member, error) {
 	if cfg.Timeouts == (leader.Timeouts{}) {
 		cfg.Timeouts = leader.DefaultTimeouts
 	}
-	location, err := locate(ctx, cfg)
+	cfg.Replicas = slices.Sorted(slices.Values(cfg.Replicas))
+	lock, err := store.Lock(cfg.StateDir)
 	if err != nil {
 		return nil, err
 	}
-	// As a plain member under another address, it would get new ranks and leave the system a replica short.
-	if was := store.Self(cfg.StateDir); location.name == "" && was != "" && was != store.OnlyReplica {
-		return nil, fmt.Errorf("this server is the replica %s, but mgmt_svc_replicas names none of this host's "+
-			"addresses now: bring that address up or correct the list; to retire the replica, move %s away",
-			was, filepath.Join(cfg.StateDir, "record"))
-	}
-	m := &Member{cfg: cfg, location: location, peers: newPeers(cfg, location)}
+	m := &Member{cfg: cfg, lock: lock}
 	m.standing.Store(new(state.Standing))
-	if m.lock, err = store.Lock(cfg.StateDir); err != nil {
-		return nil, err
-	}
-	if m.replica, err = openReplica(cfg, location); err != nil {
-		return nil, errors.Join(err, m.lock.Close())
+	if err := m.load(ctx); err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
 	return m, nil
+}
+
+func (m *Member) load(ctx context.Context) error {
+	record, err := store.Read(m.cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	if m.self, err = loadSelf(ctx, m.cfg, record); err != nil {
+		return err
+	}
+	m.peers = newPeers(m.cfg, m.self)
+	m.replica, err = newReplica(m.cfg, m.self, m.peers, record)
+	return err
+}
+
+// Preflight says why Open would fail. It changes nothing, and does not judge a folder that a running server holds.
+func Preflight(ctx context.Context, cfg Config) error {
+	if store.InUse(cfg.StateDir) {
+		return nil
+	}
+	record, err := store.Check(cfg.StateDir)
+	if err == nil {
+		_, err = loadSelf(ctx, cfg, record)
+	}
+	return err
 }
 
 // Register adds the services for administrators, and those that only servers may call.
 func (m *Member) Register(server grpc.ServiceRegistrar) {
 	mgmtpb.RegisterMgmtSvcServer(server, adminService{Member: m})
+	pb.RegisterSystemServer(server, adminService{Member: m})
 	pb.RegisterReplicaServer(server, peerService{Member: m})
-	store.Register(server, m.replica.openStore)
+	store.Register(server, m.replica.awaitStore)
 }
 
 // Run joins the system and runs the engines as ordered. When ctx ends it stops
@@ -92,26 +108,28 @@ func (m *Member) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer cancel()
-	tasks.Go(func() { m.replica.run(background) })
-	left := make(chan error, 1)
-	tasks.Go(func() { left <- m.joinLoop(background) })
+	failed, left := make(chan error, 1), make(chan struct{})
+	tasks.Go(func() { failed <- m.replica.run(background) })
+	tasks.Go(func() {
+		defer close(left)
+		m.joinLoop(background)
+	})
 
+	var err error
 	select {
-	case err := <-left:
-		m.cfg.Engines.ShutDown()
-		return err
+	case err = <-failed:
 	case <-ctx.Done():
 	}
 	m.cfg.Engines.ShutDown()
-	if !m.joined.Load() {
-		return nil
+	if !m.self.joined.Load() {
+		return err
 	}
 	select {
 	case <-left:
 	case <-time.After(m.cfg.Timeouts.Leave):
 		m.cfg.Log.Warn("could not tell the system that this server stops; its ranks will show as unresponsive")
 	}
-	return nil
+	return err
 }
 
 // Close frees the state folder. Call it after Run has returned.
@@ -132,7 +150,10 @@ func (m *Member) Raft() (store.Status, bool) {
 func (m *Member) Standing() state.Standing {
 	standing := *m.standing.Load()
 	if leading, _ := m.replica.leader(); leading != nil { // any other replica's record may lag
-		standing.Unjoined = leading.Unjoined()
+		standing.Unjoined, standing.Findings = leading.Unjoined(), slices.Clone(standing.Findings)
+		for _, shared := range leading.SharedHostnames() {
+			standing.Findings.Add(shared.Finding())
+		}
 	}
 	return standing
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/sirupsen/logrus"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
@@ -111,7 +111,7 @@ func TestEnginesOutliveTheQuorum(t *testing.T) {
 	if len(resp.Replicas) != 3 || !slices.Equal(resp.DownReplicas, []string{first.addr}) {
 		t.Error(resp)
 	}
-	contains(t, must(member.service.Members(t.Context(), "", first.addr)), "stopped", "its server is down")
+	contains(t, must(member.SystemQuery(t.Context(), &mgmtpb.SystemQueryReq{Hosts: first.addr})), "stopped", "its server is down")
 	second.stop()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
@@ -130,24 +130,24 @@ func TestEnginesOutliveTheQuorum(t *testing.T) {
 	}
 }
 
-// A link that is made by hand and then left quiet stands for a host that hangs.
+// A session that is opened by hand and then left quiet stands for a host that hangs.
 func TestSilenceCostsOneWrite(t *testing.T) {
 	testbed.Long(t)
 	t.Parallel()
 	n := newNodes(t, 1, 0)[0].start()
 	n.expect(t, "joined")
 	leader := must(n.service.peers.client(n.addr))
-	link := func(instance string) error {
+	join := func(instance string) error {
+		report := n.cfg.Engines.Report()
+		report.Server, report.Hostname, report.Instance = "127.0.0.2:1", "hung", instance
+		report.Engines = []state.Engine{{State: state.Stopped}}
 		stream := must(leader.Join(t.Context()))
-		must(0, stream.Send(&pb.JoinRequest{Message: &pb.JoinRequest_Report{Report: &pb.ServerReport{
-			System: "daos_server", Server: "127.0.0.2:1", Hostname: "hung", Instance: instance,
-			Contract: rpc.ServerReportToProto("", n.cfg.Engines.Report()).GetReport().Contract, Engines: []*pb.EngineReport{{State: "stopped"}},
-		}}}))
+		must(0, stream.Send(rpc.ServerReportToProto("daos_server", n.service.replica.status().SystemID, report)))
 		_, err := stream.Recv()
 		return err
 	}
-	must(0, link("first"))
-	contains(t, link("twin"), `a server on "hung" already has the control address 127.0.0.2:1`)
+	must(0, join("first"))
+	contains(t, join("twin"), `a server on "hung" already has the control address 127.0.0.2:1`)
 
 	before, _ := n.service.Raft()
 	n.expect(t, "joined unresponsive")
@@ -155,7 +155,7 @@ func TestSilenceCostsOneWrite(t *testing.T) {
 		t.Errorf("%d writes in several seconds of heartbeats", after.LastIndex-before.LastIndex)
 	}
 	contains(t, summary(n.SystemStop(t.Context(), &mgmtpb.SystemStopReq{Ranks: "1"})), "1 unresponsive true", "dmg system exclude")
-	must(0, link("rebooted"))
+	must(0, join("rebooted"))
 	n.expect(t, "joined starting")
 }
 
@@ -199,15 +199,22 @@ func TestServerOfAnotherSystemIsToldSo(t *testing.T) {
 	nodes[0].expect(t, "joined")
 }
 
-func TestALoneServerTakesNoMemberOfALargerSystem(t *testing.T) {
+func TestASystemWithoutRanksGivesWayToListedReplicas(t *testing.T) {
 	testbed.Long(t)
 	t.Parallel()
 	nodes := newNodes(t, 3, 3)
-	nodes[0].cfg.Replicas = nil
-	nodes[0].start().expect(t, "joined")
+	lone := nodes[0]
+	lone.cfg.Replicas, lone.engines = nil, 0
+	lone.start().expect(t, "")
+	if held := must(store.Inspect(lone.cfg.StateDir)); held.Held || held.Membership.SystemID != "" {
+		t.Errorf("it has left a trace: %+v", held)
+	}
 	_, err := nodes[1].start().SystemQuery(t.Context(), &mgmtpb.SystemQueryReq{})
 	contains(t, err, "runs as a system of its own")
-	nodes[0].expect(t, "joined")
+
+	lone.stop()
+	lone.cfg.Replicas, lone.engines = nodes[1].cfg.Replicas, 1
+	lone.start().expect(t, "joined joined")
 }
 
 func TestAttachInfo(t *testing.T) {
@@ -243,23 +250,25 @@ func TestAttachInfo(t *testing.T) {
 }
 
 func TestLocate(t *testing.T) {
-	for _, c := range []struct {
+	for name, c := range map[string]struct {
 		replicas    []string
 		controlAddr string
 		want        string
 	}{
-		{nil, "", `"sole" at 127.0.0.1:7`},
-		{nil, "127.0.0.5", `"sole" at 127.0.0.5:7`},
-		{[]string{"localhost:7"}, "", `"sole" at 127.0.0.1:7`},
-		{[]string{"127.0.0.1:8"}, "", `"" at 127.0.0.1:7`},
-		{[]string{"127.0.0.1:8"}, "127.0.0.5", `"" at 127.0.0.5:7`},
-		{[]string{"127.0.0.1:8", "127.0.0.2:7", "127.0.0.1:9"}, "", `"127.0.0.2:7" at 127.0.0.2:7`},
-		{[]string{"127.0.0.1:7", "127.0.0.2:7"}, "", "names this server twice"},
-		{[]string{"127.0.0.1:7"}, "127.0.0.5", "control_iface has it listen on 127.0.0.5 alone"},
+		"no list":                    {nil, "", `"" at 127.0.0.1:7`},
+		"no list, control_iface":     {nil, "127.0.0.5", `"" at 127.0.0.5:7`},
+		"listed by name":             {[]string{"localhost:7"}, "", `"localhost:7" at 127.0.0.1:7`},
+		"another port":               {[]string{"127.0.0.1:8"}, "", `"" at 127.0.0.1:7`},
+		"a member, control_iface":    {[]string{"127.0.0.1:8"}, "127.0.0.5", `"" at 127.0.0.5:7`},
+		"one of three":               {[]string{"127.0.0.1:8", "127.0.0.2:7", "127.0.0.1:9"}, "", `at 127.0.0.2:7`},
+		"listed twice":               {[]string{"127.0.0.1:7", "127.0.0.2:7"}, "", "names this server twice"},
+		"listed where it can't hear": {[]string{"127.0.0.1:7"}, "127.0.0.5", "has it listen on 127.0.0.5 alone"},
 	} {
-		addr, _ := netip.ParseAddr(c.controlAddr)
-		p, err := locate(t.Context(), Config{Replicas: c.replicas, ControlAddr: addr, Port: 7})
-		contains(t, fmt.Sprintf("%q at %s %v", p.name, p.addr, err), c.want)
+		t.Run(name, func(t *testing.T) {
+			addr, _ := netip.ParseAddr(c.controlAddr)
+			l, err := locate(t.Context(), Config{Replicas: c.replicas, ControlAddr: addr, Port: 7}, state.Membership{})
+			contains(t, fmt.Sprintf("%q at %s %v", l.entry, l.addr, err), c.want)
+		})
 	}
 }
 
@@ -268,14 +277,6 @@ func TestANameForLoopbackIsNoControlAddress(t *testing.T) {
 	if addr, err := sourceAddr([]entry{replica}, Config{Port: 7}); addr != "node1:7" {
 		t.Error(addr, err)
 	}
-}
-
-func TestAReplicaWithoutItsAddressDoesNotJoinAsAMember(t *testing.T) {
-	cfg := Config{Replicas: []string{"127.0.0.1:7", "127.0.0.1:8"}, Port: 9, StateDir: t.TempDir()}
-	record := must(store.Open(store.Config{Dir: cfg.StateDir, Replicas: cfg.Replicas, Self: cfg.Replicas[0], Log: logrus.NewEntry(logrus.New()), ElectionTimeout: time.Second}))
-	must(0, record.Close())
-	_, err := Open(t.Context(), cfg)
-	contains(t, err, "this server is the replica 127.0.0.1:7")
 }
 
 func TestAServerOfAnotherReleaseIsToldSo(t *testing.T) {

@@ -48,6 +48,7 @@ type node struct {
 	cfg      Config
 	contract contract.Contract
 	addr     string
+	engines  int
 	listener net.Listener
 	service  *Member
 	stop     func()       // as SIGTERM does
@@ -63,8 +64,9 @@ func newNodes(t *testing.T, count, replicas int) []*node {
 	var nodes []*node
 	var list []string
 	for i := range count {
-		n := &node{listener: must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.FreePort(t)))), crash: make(chan error), stop: func() {}}
-		n.addr, n.contract = n.listener.Addr().String(), usual
+		n := &node{crash: make(chan error), stop: func() {}}
+		n.listener = must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.FreePort(t))))
+		n.addr, n.contract, n.engines = n.listener.Addr().String(), usual, 1
 		n.cfg = Config{
 			System: "daos_server", StateDir: t.TempDir(), Port: uint16(n.listener.Addr().(*net.TCPAddr).Port),
 			Hostname: fmt.Sprintf("node%d.test", i), Version: "1.2.3-rc1", Timeouts: quick,
@@ -106,7 +108,7 @@ func (n *node) start() *node {
 	if n.listener == nil {
 		n.listener = must(net.Listen("tcp", n.addr))
 	}
-	n.cfg.Engines = runnertest.New(n.contract, 1, n.engine)
+	n.cfg.Engines = runnertest.New(n.contract, n.engines, n.engine)
 	ctx, cancel := context.WithCancel(context.Background())
 	service, listener, server := must(Open(ctx, n.cfg)), n.listener, grpc.NewServer()
 	conn := must(grpc.NewClient(n.addr, plain))

@@ -2,12 +2,12 @@ package member
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -25,15 +25,6 @@ func (s peerService) FindLeader(ctx context.Context, request *pb.FindLeaderReque
 	if err := leader.CheckName(s.cfg.System, request.System); err != nil {
 		return nil, err
 	}
-	open := s.replica.openStore()
-	if open == nil {
-		return nil, rpc.Errorf(rpc.CodeWrongState, "it is no replica: check mgmt_svc_replicas there")
-	}
-	// While a new config goes round, one of its replicas may still run alone on the old one, or on none.
-	if s.location.name == store.OnlyReplica && request.ReplicaCount > 1 {
-		return nil, rpc.Errorf(rpc.CodeWrongState,
-			"it runs as a system of its own: restart it with the same mgmt_svc_replicas")
-	}
 	if _, elected := s.replica.leader(); !request.NoWait {
 		select {
 		case <-elected:
@@ -41,17 +32,7 @@ func (s peerService) FindLeader(ctx context.Context, request *pb.FindLeaderReque
 		case <-ctx.Done():
 		}
 	}
-	if err := open.Fault(); err != nil {
-		return nil, rpc.Errorf(rpc.CodeUnavailable, "%v", err)
-	}
-	leading, _ := s.replica.leader()
-	status := state.PeerStatus{Leading: leading != nil, Leader: open.Status().Leader, Replicas: s.location.replicas}
-	if status.Leading {
-		status.Leader = s.location.entry
-	} else if status.Leader == s.location.name {
-		status.Leader = "" // elected, but its record is not up to date yet
-	}
-	return rpc.PeerStatusToProto(status, s.cfg.Version), nil
+	return rpc.PeerStatusToProto(s.replica.status(), s.cfg.Version), nil
 }
 
 // asLeader runs a call if this server leads, and converts its result.
@@ -85,7 +66,7 @@ func (s peerService) Query(ctx context.Context, request *mgmtpb.SystemQueryReq) 
 
 func (s peerService) Act(ctx context.Context, request *pb.ActRequest) (*mgmtpb.SystemResults, error) {
 	return asLeader(s, rpc.ActionResultToProto, func(l *leader.Leader) (state.ActionResult, error) {
-		return l.Act(ctx, rpc.ActionFromProto(request), request.Caller)
+		return l.Act(ctx, rpc.ActionFromProto(request), rpc.CallerFromProto(request.Caller))
 	})
 }
 
@@ -94,5 +75,36 @@ func (s peerService) AttachInfo(
 ) (*mgmtpb.GetAttachInfoResp, error) {
 	return asLeader(s, rpc.AttachInfoToProto, func(l *leader.Leader) (state.AttachInfo, error) {
 		return l.AttachInfo(ctx, request.AllRanks)
+	})
+}
+
+func (s peerService) Announce(_ context.Context, request *mgmtpb.Outsider) (*pb.AnnounceResponse, error) {
+	leading, _ := s.replica.leader()
+	if leading == nil {
+		return nil, leader.ErrNotLeader
+	}
+	if _, _, err := net.SplitHostPort(request.Addr); err != nil {
+		return nil, rpc.Errorf(rpc.CodeInvalid, "the announcement does not say which server sent it")
+	}
+	return &pb.AnnounceResponse{Adopted: leading.Announce(rpc.OutsiderFromProto(request))}, nil
+}
+
+func (s peerService) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
+	return asLeader(s, rpc.AdoptionToProto, func(l *leader.Leader) (state.Adoption, error) {
+		return l.Adopt(ctx, request.Hosts, rpc.CallerFromProto(request.Caller))
+	})
+}
+
+func (s peerService) Replicas(ctx context.Context, _ *mgmtpb.LeaderQueryReq) (*mgmtpb.LeaderQueryResp, error) {
+	return asLeader(s, rpc.ReplicaSetToProto, func(l *leader.Leader) (state.ReplicaSet, error) {
+		return l.Replicas(ctx)
+	})
+}
+
+func (s peerService) ChangeReplicas(
+	ctx context.Context, request *pb.ChangeReplicasRequest,
+) (*mgmtpb.LeaderQueryResp, error) {
+	return asLeader(s, rpc.ReplicaSetToProto, func(l *leader.Leader) (state.ReplicaSet, error) {
+		return l.ChangeReplicas(ctx, rpc.ReplicaChangeFromProto(request), rpc.CallerFromProto(request.Caller))
 	})
 }

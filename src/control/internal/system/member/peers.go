@@ -3,9 +3,7 @@ package member
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,23 +11,22 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// peers holds a server's connections to the replicas, itself included.
+// peers holds a server's connections to other servers, itself included.
 type peers struct {
-	cfg      Config
-	location location
+	cfg  Config
+	self *self
 
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn
 }
 
-func newPeers(cfg Config, location location) *peers {
-	return &peers{cfg: cfg, location: location, conns: map[string]*grpc.ClientConn{}}
+func newPeers(cfg Config, self *self) *peers {
+	return &peers{cfg: cfg, self: self, conns: map[string]*grpc.ClientConn{}}
 }
 
 // dialOptions are those of every connection between servers.
@@ -49,8 +46,8 @@ func dialOptions(cfg Config) []grpc.DialOption {
 }
 
 func (p *peers) client(addr string) (pb.ReplicaClient, error) {
-	if addr == p.location.entry {
-		addr = p.location.addr // its own name may resolve to an address that it does not listen on
+	if here := p.self.location(); addr == here.endpoint() || addr == here.addr {
+		addr = selfAddr(p.cfg) // its own name may resolve to an address that it does not listen on
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -65,101 +62,61 @@ func (p *peers) client(addr string) (pb.ReplicaClient, error) {
 	return pb.NewReplicaClient(p.conns[addr]), nil
 }
 
+// close drops all connections. Later calls make new ones.
 func (p *peers) close() (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, conn := range p.conns {
 		err = errors.Join(err, conn.Close())
 	}
+	clear(p.conns)
 	return err
 }
 
-func (p *peers) ask(ctx context.Context, addr string, noWait bool) (state.PeerStatus, error) {
+// ask gets a server's status. With wait, one that does not lead first gives itself a moment to be elected.
+func (p *peers) ask(ctx context.Context, addr string, wait bool) (state.PeerStatus, error) {
 	client, err := p.client(addr)
 	if err != nil {
 		return state.PeerStatus{}, err
 	}
 	reply, err := client.FindLeader(ctx, &pb.FindLeaderRequest{
-		Protocol: rpc.Protocol, Version: p.cfg.Version,
-		System: p.cfg.System, NoWait: noWait, ReplicaCount: uint32(len(p.location.replicas)),
+		Protocol: rpc.Protocol, Version: p.cfg.Version, System: p.cfg.System, NoWait: !wait,
 	})
 	if rpc.CodeOf(err) == rpc.CodeUnimplemented {
-		err = errors.New("not a Railyard replica: check mgmt_svc_replicas there")
+		err = errors.New("it is no server of this release of Railyard: check mgmt_svc_replicas")
+	}
+	if err == nil {
+		err = rpc.CheckProtocol(reply.Protocol, reply.Version, p.cfg.Version)
 	}
 	if err != nil {
 		return state.PeerStatus{}, err
 	}
-	return rpc.PeerStatusFromProto(reply), rpc.CheckProtocol(reply.Protocol, reply.Version, p.cfg.Version)
+	return rpc.PeerStatusFromProto(reply), nil
 }
 
-// findLeader asks all replicas at once, so that one that hangs costs no time.
-func (p *peers) findLeader(ctx context.Context) (pb.ReplicaClient, state.PeerStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeouts.Search)
+// answer is what one server said when it was asked.
+type answer struct {
+	state.PeerStatus
+	addr string
+	err  error
+}
+
+// survey asks all of addrs at once, and waits for them up to a limit. It leaves out this server itself.
+func (p *peers) survey(ctx context.Context, addrs []string, limit time.Duration) []answer {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	var (
-		leader   string
-		status   state.PeerStatus
-		found    sync.Once
-		searches sync.WaitGroup
-		problems = make([]string, len(p.location.replicas))
-	)
-	for i, addr := range p.location.replicas {
-		searches.Go(func() {
-			problem := "no answer"
-			retry := newRetrier(p.cfg.Timeouts.Heartbeat)
-			for target := addr; ; {
-				reply, err := p.ask(ctx, target, false)
-				switch {
-				case err == nil && reply.Leading:
-					found.Do(func() { leader, status = target, reply })
-					cancel()
-				case err == nil && target == addr && reply.Leader != "" &&
-					!slices.Contains(p.location.replicas, reply.Leader):
-					target = reply.Leader // this server's list lacks the leader, or spells it differently
-					continue
-				case err == nil:
-					problem = "up, but not elected"
-					if target == addr {
-						continue // the replica has already waited
-					}
-				case ctx.Err() == nil && rpc.CodeOf(err) != rpc.CodeTimeout:
-					problem = cause(err)
-				}
-				target = addr
-				if !retry.wait(ctx) {
-					problems[i] = addr + ": " + problem
-					return
-				}
-			}
-		})
-	}
-	searches.Wait()
-	if !status.Leading {
-		return nil, status, noQuorum(fmt.Sprintf("the system has no quorum: it needs %d of its %d replicas (%s)",
-			len(problems)/2+1, len(problems), strings.Join(problems, "; ")))
-	}
-	client, err := p.client(leader)
-	return client, status, err
-}
-
-func noQuorum(cause string) error {
-	return finding.New(finding.Error, state.CodeNoQuorum, "%s", cause).
-		WithFix("bring back a majority of mgmt_svc_replicas, or correct that list; running engines are not affected")
-}
-
-// down lists those of addrs that do not answer as a working replica.
-func (p *peers) down(ctx context.Context, addrs []string) []string {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	down := slices.Clone(addrs)
-	var probes sync.WaitGroup
+	here := p.self.location()
+	answers := make([]answer, len(addrs))
+	var calls sync.WaitGroup
 	for i, addr := range addrs {
-		probes.Go(func() {
-			if _, err := p.ask(ctx, addr, true); err == nil {
-				down[i] = ""
-			}
+		if addr == here.endpoint() || addr == here.addr {
+			continue
+		}
+		calls.Go(func() {
+			status, err := p.ask(ctx, addr, false)
+			answers[i] = answer{PeerStatus: status, addr: addr, err: err}
 		})
 	}
-	probes.Wait()
-	return slices.DeleteFunc(down, func(addr string) bool { return addr == "" })
+	calls.Wait()
+	return slices.DeleteFunc(answers, func(a answer) bool { return a.addr == "" || a.Process == p.self.process })
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,11 +19,14 @@ import (
 // session is the member's end of its stream to the leader. One goroutine reads it, and send alone writes to it.
 type session struct {
 	*joiner
-	stream pb.Replica_JoinClient
+	stream   pb.Replica_JoinClient
+	systemID string
+	here     location
 }
 
-// runSession reports to one leader and applies its orders. It returns nil once that leader knows that this server leaves.
-func (j *joiner) runSession(ctx context.Context, client pb.ReplicaClient) error {
+// runSession reports to one leader and applies its orders.
+// It returns nil once that leader knows that this server leaves.
+func (j *joiner) runSession(ctx context.Context, found foundLeader) error {
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -30,12 +36,16 @@ func (j *joiner) runSession(ctx context.Context, client pb.ReplicaClient) error 
 		cancel(rpc.Errorf(rpc.CodeTimeout, "the leader did not answer for %s", timeout))
 	})
 	defer quiet.Stop()
-	stream, err := client.Join(ctx)
+	stream, err := found.client.Join(ctx)
 	if err != nil {
 		return err
 	}
-	s := session{joiner: j, stream: stream}
-	sending.Go(func() { s.send(ctx) })
+	s := session{joiner: j, stream: stream, systemID: found.SystemID, here: j.self.location()}
+	sending.Go(func() {
+		if err := s.send(ctx); err != nil {
+			cancel(err)
+		}
+	})
 	for {
 		message, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -46,13 +56,15 @@ func (j *joiner) runSession(ctx context.Context, client pb.ReplicaClient) error 
 		}
 		quiet.Reset(timeout)
 		if orders := message.GetOrders(); orders != nil {
-			s.applyOrders(rpc.OrdersFromProto(orders))
+			if err := s.applyOrders(ctx, rpc.OrdersFromProto(orders)); err != nil {
+				return err
+			}
 		}
 	}
 }
 
 // send sends a report at first and on each change, and heartbeats in between.
-func (s session) send(ctx context.Context) {
+func (s session) send(ctx context.Context) error {
 	heartbeat := time.NewTicker(s.cfg.Timeouts.Heartbeat)
 	defer heartbeat.Stop()
 	for message := s.report(); s.stream.Send(message) == nil; {
@@ -60,27 +72,62 @@ func (s session) send(ctx context.Context) {
 		case <-s.cfg.Engines.Changed():
 			message = s.report()
 		case <-heartbeat.C:
+			if !stillLocal(s.here.addr) {
+				return errMoved
+			}
 			message = &pb.JoinRequest{}
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
+	return nil // Recv gives the cause
 }
+
+// errMoved ends a session so that the next one can begin from this server's new address.
+var errMoved = errors.New("this server's control address has changed")
 
 func (s session) report() *pb.JoinRequest {
-	report := s.cfg.Engines.Report()
-	report.Server, report.Hostname, report.Replica = s.location.addr, s.cfg.Hostname, s.location.name
-	return rpc.ServerReportToProto(s.cfg.System, report)
+	report, membership := s.cfg.Engines.Report(), s.self.membership()
+	report.Server, report.Endpoint = s.here.addr, s.here.endpoint()
+	report.Hostname, report.Version = s.cfg.Hostname, s.cfg.Version
+	report.ID, report.Claims, report.NextRank = membership.ServerID, membership.Claims, membership.NextRank
+	if record := s.replica.onDisk(); record != nil && record.SystemID == s.systemID {
+		report.Replica = record.Self
+	}
+	return rpc.ServerReportToProto(s.cfg.System, s.systemID, report)
 }
 
-func (s session) applyOrders(orders state.Orders) {
-	s.joined.Store(true)
+// applyOrders stores the membership before an engine is started under it.
+func (s session) applyOrders(ctx context.Context, orders state.Orders) error {
+	before := s.self.membership()
+	if orders.Membership.Epoch.Before(before.Epoch) {
+		return errors.New("the leader's record is older than the one that this server has seen")
+	}
+	s.self.joined.Store(true)
 	s.retry.Reset()
-	s.standing.Store(&state.Standing{Holders: orders.Holders})
-	if orders.Refusal != "" {
+	s.standing.Store(&state.Standing{Holders: holders(orders.Membership)})
+	// A failing disk is reported, but is no reason to keep the engines from running.
+	problem := errors.Join(s.self.remember(orders.Membership), s.replica.follow(orders))
+	switch {
+	case problem != nil:
+		s.logOnce(problem.Error())
+	case orders.Refusal != "":
 		s.logOnce("no engine may start: " + orders.Refusal)
-	} else {
+	default:
 		s.logOnce("")
 	}
 	s.cfg.Engines.ApplyOrders(orders.Instance, orders.Engines)
+
+	// A server that stood alone on loopback needs an address that its first fellow replica can reach.
+	if isLoopback(s.here.endpoint()) && !slices.Equal(before.Replicas, s.self.membership().Replicas) {
+		if s.self.relocate(ctx) == nil && s.self.location().endpoint() != s.here.endpoint() {
+			return errMoved
+		}
+	}
+	return nil
+}
+
+// holders names a system's replicas, and the system, since two can have the same list.
+func holders(m state.Membership) string {
+	return fmt.Sprintf("%s (system %.8s)", strings.Join(state.Voters(m.Replicas), ", "), m.SystemID)
 }

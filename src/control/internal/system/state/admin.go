@@ -3,14 +3,24 @@ package state
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 )
 
 // The kinds of fault that an administrator's call can end in.
 const (
-	CodeRequest  finding.Code = "system-request"
-	CodeNoQuorum finding.Code = "system-no-quorum"
+	CodeRequest        finding.Code = "system-request"
+	CodeNoQuorum       finding.Code = "system-no-quorum"
+	CodeOutcomeUnknown finding.Code = "system-outcome-unknown"
+)
+
+// What can be wrong with a server's place in its system.
+const (
+	CodeSystemChanged  finding.Code = "system-changed"
+	CodeClone          finding.Code = "server-clone"
+	CodeSharedHostname finding.Code = "hostname-shared"
 )
 
 // Selection names ranks as 0-3,7, or hosts as a host list. With neither, it means all ranks.
@@ -46,6 +56,9 @@ type QueryResult struct {
 	Version          uint64 // of the record
 	Provider         string // empty until the system has a contract
 	UnjoinedReplicas []string
+	SystemID         string
+	Outsiders        []Outsider
+	SharedHostnames  []SharedHostname
 }
 
 // Action is something that an administrator does to ranks.
@@ -91,4 +104,65 @@ type ReplicaSet struct {
 	Leader   string
 	Replicas []string
 	Down     []string // those that do not answer as a working replica
+}
+
+// ReplicaChange makes a host a replica, or a plain member again.
+type ReplicaChange struct {
+	Host   string
+	Remove bool
+}
+
+// Caller says where an administrator's call comes from.
+type Caller struct {
+	Name   string // the role and address of the administrator
+	Repeat bool   // an earlier try of this very call may have taken effect
+}
+
+// Adoption is the outcome of letting outsiders join.
+type Adoption struct {
+	Joined  []Outsider
+	Waiting []Outsider // allowed to join, but not seen to
+	Absent  string     // the named hosts that are no outsiders
+}
+
+// Err names the servers that have not joined.
+func (a Adoption) Err() error {
+	switch {
+	case len(a.Waiting) > 0:
+		return fmt.Errorf("not joined yet: %s; see the log there", hostnames(a.Waiting))
+	case a.Absent != "":
+		return fmt.Errorf("no server on %s waits to be adopted; `dmg system query` lists those that do", a.Absent)
+	}
+	return nil
+}
+
+// Err says what a script must not overlook: names that do not exist, and servers that are outside the system.
+// With noneExpected, any member in the result is a fault too.
+func (r QueryResult) Err(noneExpected bool) error {
+	switch {
+	case r.Absent.Err() != nil:
+		return r.Absent.Err()
+	case len(r.Outsiders) > 0:
+		return fmt.Errorf("%s: servers of another system wait to join this one: %s; if that system's record is only "+
+			"out of reach, bring it back, and otherwise run `dmg system adopt`", CodeSystemChanged, hostnames(r.Outsiders))
+	case noneExpected && len(r.Members) > 0:
+		return fmt.Errorf("ranks %s are not joined", RanksOf(r.Members, func(m Member) Rank { return m.Rank }))
+	}
+	return nil
+}
+
+func hostnames(outsiders []Outsider) string {
+	var names []string
+	for _, o := range outsiders {
+		names = append(names, o.Hostname)
+	}
+	slices.Sort(names)
+	return hostlist.Fold(slices.Compact(names))
+}
+
+// OutcomeUnknown is the fault of a change that was sent and not answered.
+func OutcomeUnknown(cause string) error {
+	return finding.New(finding.Error, CodeOutcomeUnknown,
+		"the outcome is unknown: the command may have taken effect, or may still do so later (%s)", cause).
+		WithFix("once the system answers again, look at `dmg system query`, and repeat or undo the command")
 }

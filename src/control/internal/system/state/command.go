@@ -11,22 +11,25 @@ type Kind string
 
 // The kinds of command.
 const (
+	KindIdentify     Kind = "identify"     // the system gets its id
 	KindReport       Kind = "report"       // a server's state
 	KindUnresponsive Kind = "unresponsive" // servers have stopped answering
 	KindStart        Kind = "start"
 	KindStop         Kind = "stop"
 	KindExclude      Kind = "exclude"
 	KindClearExclude Kind = "clear-exclude"
+	KindRemove       Kind = "remove"
 )
 
 // Command is one change of the record, and one entry of raft's log.
 type Command struct {
-	Kind    Kind      `json:"kind"`
-	Time    time.Time `json:"time"`
-	Report  *Report   `json:"report,omitempty"`  // of KindReport
-	Servers []string  `json:"servers,omitempty"` // of KindUnresponsive
-	Ranks   []Rank    `json:"ranks,omitempty"`   // of an administrator's command
-	Force   bool      `json:"force,omitempty"`   // of KindStop: without a grace period
+	Kind     Kind      `json:"kind"`
+	Time     time.Time `json:"time"`
+	SystemID string    `json:"system_id,omitempty"` // of KindIdentify
+	Report   *Report   `json:"report,omitempty"`    // of KindReport
+	Servers  []string  `json:"servers,omitempty"`   // of KindUnresponsive, by id
+	Ranks    []Rank    `json:"ranks,omitempty"`     // of an administrator's command
+	Force    bool      `json:"force,omitempty"`     // of KindStop: without a grace period
 }
 
 // format1Lists are the fields of a command of format 1, which had no kind. At most one of them is set.

@@ -19,30 +19,22 @@ func (r *Record) agrees(s *server) bool {
 
 // excluded reports whether an administrator has excluded all engines of the server.
 func (r *Record) excluded(s *server) bool {
-	return !slices.ContainsFunc(r.membersOf(s)[:s.Engines], func(m *Member) bool { return m.State != AdminExcluded })
+	return !slices.ContainsFunc(r.configured(s), func(m *Member) bool { return m.State != AdminExcluded })
 }
 
-// contractVoters gives the replicas with engines, and the names of those that have never
-// joined and so may have some. A replica that is silent and excluded is gone and has no say.
+// contractVoters gives the replicas with engines, and the ids of those that have never joined and so may have some.
+// A silent replica has no say if it is excluded, or if what it asks for is known only from release 0.1.0.
 func (r *Record) contractVoters() (voters []*server, unjoined []string) {
-	for _, name := range r.replicas {
-		switch s := r.voters[name]; {
+	for _, replica := range r.replicas {
+		switch s := r.holders[replica.ID]; {
+		case !replica.Voter:
 		case s == nil:
-			unjoined = append(unjoined, name)
-		case s.Engines > 0 && (!s.Silent || !r.excluded(s)):
+			unjoined = append(unjoined, replica.ID)
+		case s.Engines > 0 && !(s.Silent && (s.Migrated || r.excluded(s))):
 			voters = append(voters, s)
 		}
 	}
 	return voters, unjoined
-}
-
-// Unjoined lists the replicas that have never joined.
-func (r *Record) Unjoined() []string {
-	if len(r.replicas) == 1 { // it is the one that asks
-		return nil
-	}
-	_, unjoined := r.contractVoters()
-	return unjoined
 }
 
 // nextContract gives the contract that the system should change to now, or nil.
@@ -83,7 +75,7 @@ func majority(voters []*server, seats int) contract.Contract {
 
 func (r *Record) firstJoin() contract.Contract {
 	for _, m := range r.Members {
-		if s := r.Servers[m.Server]; !r.excluded(s) {
+		if s := r.Servers[m.ServerID]; !r.excluded(s) {
 			return s.Contract
 		}
 	}
@@ -93,7 +85,7 @@ func (r *Record) firstJoin() contract.Contract {
 // abandoned reports whether only excluded servers still ask for the system's contract.
 func (r *Record) abandoned() bool {
 	return !slices.ContainsFunc(r.Members, func(m *Member) bool {
-		return m.State != AdminExcluded && r.agrees(r.Servers[m.Server])
+		return m.State != AdminExcluded && r.agrees(r.Servers[m.ServerID])
 	})
 }
 
@@ -104,7 +96,7 @@ func (r *Record) changeContract(next contract.Contract, byRestart bool, now time
 	r.Contract = next
 	for _, s := range r.Servers {
 		if wake && !s.Silent && r.agrees(s) {
-			for _, m := range r.membersOf(s)[:s.Engines] {
+			for _, m := range r.configured(s) {
 				m.Queued = m.State != AdminExcluded
 			}
 		}
@@ -130,7 +122,7 @@ func (r *Record) refusal(s *server) (State, string) {
 	}
 	if len(unjoined) > 0 {
 		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unjoined, ", ") +
-			" never joined (start it once, or begin a new system without it)"
+			" never joined (start it once, or use dmg system replicas remove)"
 	}
 	var disputes []string
 	for _, other := range voters {

@@ -68,8 +68,17 @@ type Member struct {
 	Queued      bool      `json:"queued,omitempty"` // starts as soon as its server's contract is the system's
 	Forced      bool      `json:"forced,omitempty"` // this launch is to end without a grace period
 
-	// Record.Member fills in what is known of the member's server.
-	ServerDown bool `json:"-"`
+	// Decided grows each time that an administrator excludes the rank or clears that.
+	Decided         uint64 `json:"decided,omitempty"`
+	StopUnconfirmed bool   `json:"stop_unconfirmed,omitempty"` // the engine may run although its state says not
+	ServerID        string `json:"-"`
+
+	// Record.Member fills in the rest.
+	MayRun        bool   `json:"-"` // by the last report, the engine may be on the fabric
+	Retired       bool   `json:"-"` // the engine was taken out of its server's config
+	OnReplica     bool   `json:"-"`
+	ServerDown    bool   `json:"-"`
+	ServerVersion string `json:"-"`
 }
 
 // IP is the host's part of the control address. Unlike the hostname, two hosts cannot share it.
@@ -80,9 +89,12 @@ func (m Member) IP() string {
 
 // Host is what a server says of itself.
 type Host struct {
-	Server   string            `json:"server"` // control address and port
+	ID       string            `json:"id,omitempty"` // stays when its address changes; see Record.Identify
+	Server   string            `json:"server"`       // control address and port
 	Hostname string            `json:"hostname"`
-	Replica  string            `json:"replica,omitempty"`  // its name among the replicas, if it is one
+	Replica  string            `json:"replica,omitempty"`  // its replica id, if it is one
+	Endpoint string            `json:"endpoint,omitempty"` // how it is or would be listed as a replica
+	Version  string            `json:"version,omitempty"`  // of its program
 	Instance string            `json:"instance"`           // differs for each run of the server
 	Contract contract.Contract `json:"contract,omitempty"` // empty without engines
 }
@@ -92,6 +104,10 @@ type Report struct {
 	Host
 	Engines []Engine `json:"engines,omitempty"`
 	Leaving bool     `json:"leaving,omitempty"` // the server has stopped its engines and is about to exit
+
+	// From the server's Membership.
+	Claims   []Claim `json:"claims,omitempty"`
+	NextRank Rank    `json:"next_rank,omitempty"`
 }
 
 // Order is what a server must do with one engine.

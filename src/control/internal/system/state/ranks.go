@@ -12,13 +12,17 @@ import (
 // Rank is an engine's number in the system.
 type Rank uint32
 
+const (
+	// NoRank stands where an engine has none.
+	NoRank Rank = math.MaxUint32
+	// MaxRank is the highest that a server may claim, which keeps the numbers from running out.
+	MaxRank Rank = math.MaxInt32
+)
+
 // RankSet is a set of ranks, kept as ordered ranges so that a vast one costs nothing.
 type RankSet []span
 
 type span struct{ first, last Rank }
-
-// AllRanks holds every rank.
-var AllRanks = RankSet{{0, math.MaxUint32}}
 
 // NewRankSet collects ranks in any order.
 func NewRankSet(ranks ...Rank) RankSet {
@@ -76,17 +80,45 @@ func (set RankSet) merged() RankSet {
 	return out
 }
 
-// Split lists the ranks that a system of the given size has, and keeps the rest as a set.
-func (set RankSet) Split(size int) (present []Rank, absent RankSet) {
+// With gives the set with more ranks.
+func (set RankSet) With(ranks ...Rank) RankSet {
+	return slices.Concat(set, NewRankSet(ranks...)).merged()
+}
+
+// Has reports whether the set holds a rank.
+func (set RankSet) Has(rank Rank) bool {
+	i, _ := slices.BinarySearchFunc(set, rank, func(s span, rank Rank) int { return cmp.Compare(s.last, rank) })
+	return i < len(set) && set[i].first <= rank
+}
+
+// Split lists those of the existing ranks, which are in order, that the set holds. It keeps the rest of the set.
+func (set RankSet) Split(existing []Rank) (present []Rank, absent RankSet) {
 	for _, s := range set {
-		for rank := s.first; rank <= s.last && int(rank) < size; rank++ {
-			present = append(present, rank)
+		next := uint64(s.first)
+		from, _ := slices.BinarySearch(existing, s.first)
+		for _, rank := range existing[from:] {
+			if rank > s.last {
+				break
+			}
+			if uint64(rank) > next {
+				absent = append(absent, span{Rank(next), rank - 1})
+			}
+			present, next = append(present, rank), uint64(rank)+1
 		}
-		if int(s.last) >= size {
-			absent = append(absent, span{max(s.first, Rank(size)), s.last})
+		if next <= uint64(s.last) {
+			absent = append(absent, span{Rank(next), s.last})
 		}
 	}
 	return present, absent
+}
+
+// MarshalText is String.
+func (set RankSet) MarshalText() ([]byte, error) { return []byte(set.String()), nil }
+
+// UnmarshalText is ParseRanks.
+func (set *RankSet) UnmarshalText(text []byte) (err error) {
+	*set, err = ParseRanks(string(text))
+	return err
 }
 
 // String gives the set as 0-3,7.

@@ -23,7 +23,8 @@ func TestParseRanks(t *testing.T) {
 
 func TestSplit(t *testing.T) {
 	set, _ := ParseRanks("0,2-9,20-4294967295")
-	if present, absent := set.Split(4); !slices.Equal(present, []Rank{0, 2, 3}) || absent.String() != "4-9,20-4294967295" {
+	present, absent := set.Split([]Rank{0, 1, 2, 3, 6})
+	if !slices.Equal(present, []Rank{0, 2, 3, 6}) || absent.String() != "4-5,7-9,20-4294967295" {
 		t.Errorf("present %v, absent %v", present, absent)
 	}
 }

@@ -1,57 +1,69 @@
 package state
 
 import (
-	"encoding/json"
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 )
 
-// Record is the state on which the replicas agree. Only Apply changes it.
+// Record is the state on which the replicas agree. Only Apply and SetReplicas change it.
 type Record struct {
 	stored
-	replicas []string
-	voters   map[string]*server // by replica name, once it has joined
-	active   int                // members whose engines may be on the fabric
+	replicas    []Replica          // as raft has them, so without addresses
+	configIndex uint64             // the log entry that set them
+	holders     map[string]*server // by replica id, once that replica has joined
+	byAddress   map[string]*server // the last server that joined from each control address
+	active      int                // members whose engines may be on the fabric
 }
 
 type stored struct {
-	Version  uint64             `json:"version"` // commands applied
+	ID       string             `json:"id,omitempty"` // of the system; empty until the first leader commits it
+	Version  uint64             `json:"version"`      // commands applied
 	Contract contract.Contract  `json:"contract"`
-	Servers  map[string]*server `json:"servers"` // by control address
-	Members  []*Member          `json:"members"` // by rank; never shrinks, so no rank is given twice
+	Servers  map[string]*server `json:"servers"`             // by id
+	Members  []*Member          `json:"members"`             // in the order of their ranks
+	NextRank Rank               `json:"next_rank,omitempty"` // never falls, so no rank is given twice
+	Removed  RankSet            `json:"removed,omitempty"`
 }
 
 type server struct {
 	Host
-	Ranks   []Rank `json:"ranks"`   // by engine index
-	Engines int    `json:"engines"` // configured now; any further ranks are retired
-	Silent  bool   `json:"silent,omitempty"`
+	Ranks     []Rank `json:"ranks"`   // by engine index; NoRank where one was removed
+	Engines   int    `json:"engines"` // configured now; any further ranks are retired
+	Silent    bool   `json:"silent,omitempty"`
+	Displaced bool   `json:"displaced,omitempty"` // another server has joined from its address since
+	Migrated  bool   `json:"migrated,omitempty"`  // it has not joined since the record had format 1
 }
 
-// New returns the empty record of a system with the named replicas.
-func New(replicas []string) *Record {
-	return &Record{stored: stored{Servers: map[string]*server{}}, replicas: replicas, voters: map[string]*server{}}
+// New returns an empty record.
+func New() *Record {
+	return &Record{
+		stored:  stored{Servers: map[string]*server{}},
+		holders: map[string]*server{}, byAddress: map[string]*server{},
+	}
 }
 
 // Apply carries out c. It reports whether servers may have new orders, apart from one that sent c as its report.
 // A report takes constant time, unless it changes the contract.
 func (r *Record) Apply(c Command) (newOrders bool) {
 	r.Version++
+	var reporter *server
 	var restarted *restart
 	switch c.Kind {
+	case KindIdentify:
+		r.setID(c.SystemID)
 	case KindReport:
-		restarted = r.report(c.Report, c.Time)
+		reporter, restarted = r.report(c.Report, c.Time)
 	case KindUnresponsive:
-		for _, addr := range c.Servers {
-			if s := r.Servers[addr]; s != nil {
+		for _, id := range c.Servers {
+			if s := r.Servers[id]; s != nil {
 				s.Silent = true
 			}
 		}
+	case KindRemove:
+		r.remove(c.Ranks)
 	default:
 		for _, m := range r.members(c.Ranks) {
 			r.act(c, m)
@@ -61,104 +73,15 @@ func (r *Record) Apply(c Command) (newOrders bool) {
 		r.changeContract(next, restarted != nil, c.Time)
 		return true
 	}
-	if c.Kind == KindReport {
-		r.launchQueued(r.Servers[c.Report.Server], c.Time)
+	if reporter != nil {
+		r.launchQueued(reporter, c.Time)
 	}
-	return c.Kind != KindReport
-}
-
-// report takes in a server's state. It returns a restart if the server is new or has been restarted.
-func (r *Record) report(rep *Report, now time.Time) *restart {
-	s := r.serverOf(rep.Host)
-	var restarted *restart
-	if s.Instance != rep.Instance {
-		restarted = &restart{before: s.Contract, asks: rep.Contract}
-		r.join(s, rep, now)
-	}
-	s.Silent = rep.Leaving
-	for i, m := range r.membersOf(s) {
-		switch {
-		case rep.Leaving:
-			m.Queued = false
-			if m.State.active() {
-				r.set(m, Stopped, "", now)
-			}
-		case i < len(rep.Engines):
-			r.observe(m, rep.Engines[i], now)
-		}
-	}
-	return restarted
-}
-
-// serverOf finds or adds the server. A replica keeps its ranks when its address changes.
-func (r *Record) serverOf(h Host) *server {
-	if s := r.Servers[h.Server]; s != nil {
-		return s
-	}
-	s := r.voters[h.Replica]
-	if s == nil {
-		s = &server{}
-	}
-	delete(r.Servers, s.Server)
-	r.Servers[h.Server] = s
-	s.Instance = ""
-	return s
-}
-
-// join starts a new run of a server. No engine outlives its server, so all of its ranks have stopped.
-func (r *Record) join(s *server, rep *Report, now time.Time) {
-	delete(r.voters, s.Replica)
-	s.Host, s.Engines = rep.Host, len(rep.Engines)
-	if !slices.Contains(r.replicas, s.Replica) {
-		s.Replica = ""
-	} else {
-		if former := r.voters[s.Replica]; former != nil {
-			former.Replica = ""
-		}
-		r.voters[s.Replica] = s
-	}
-	for i := len(s.Ranks); i < s.Engines; i++ {
-		rank := Rank(len(r.Members))
-		id := uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s/%d", s.Instance, rank))
-		r.Members = append(r.Members, &Member{Rank: rank, UUID: id.String(), Index: i})
-		s.Ranks = append(s.Ranks, rank)
-	}
-	for i, m := range r.membersOf(s) {
-		m.Server, m.Hostname = s.Server, s.Hostname
-		if i < s.Engines {
-			m.Interface, m.FabricIP = rep.Engines[i].Interface, rep.Engines[i].FabricIP
-		}
-		if m.State != AdminExcluded {
-			m.Queued = i < s.Engines
-			r.set(m, Stopped, "", now)
-		}
-	}
-}
-
-// observe takes in the status of a member's engine.
-func (r *Record) observe(m *Member, e Engine, now time.Time) {
-	if e.Launch != m.Launch || !m.State.active() {
-		return
-	}
-	if m.State == Stopping {
-		if !e.State.active() {
-			r.set(m, Stopped, "", now)
-		}
-		return
-	}
-	if e.Restarts > m.Restarts {
-		m.Incarnation += uint64(e.Restarts - m.Restarts)
-		m.Restarts, m.Updated = e.Restarts, now
-	}
-	r.set(m, e.State, e.Reason, now)
-	if e.State == Joined {
-		m.URI, m.Address, m.FabricIP = e.URI, e.Address, e.FabricIP
-	}
+	return reporter == nil
 }
 
 // act carries out an administrator's command on one member.
 func (r *Record) act(c Command, m *Member) {
-	switch s := r.Servers[m.Server]; c.Kind {
+	switch s := r.Servers[m.ServerID]; c.Kind {
 	case KindStart:
 		if !s.Silent && m.Index < s.Engines && !m.State.runs() && m.State != AdminExcluded {
 			m.Queued = true
@@ -171,12 +94,45 @@ func (r *Record) act(c Command, m *Member) {
 		} else if m.State == Errored {
 			r.set(m, Stopped, "", c.Time)
 		}
-	case KindExclude:
+	case KindExclude, KindClearExclude:
+		r.setExcluded(m, c.Kind == KindExclude, later(m.Decided, c.Time), c.Time)
+	}
+}
+
+func (r *Record) setExcluded(m *Member, excluded bool, decided uint64, now time.Time) {
+	if !r.format1() {
+		m.Decided = decided
+		m.StopUnconfirmed = m.StopUnconfirmed || excluded && m.State.active()
+	}
+	if excluded {
 		m.Queued = false
-		r.set(m, AdminExcluded, "", c.Time)
-	case KindClearExclude:
-		if m.State == AdminExcluded {
-			r.set(m, Excluded, "", c.Time)
+		r.set(m, AdminExcluded, "", now)
+	} else if m.State == AdminExcluded {
+		r.set(m, Excluded, "", now)
+	}
+}
+
+// later gives a number above previous. Being a time, it is also above those of a record that was lost.
+func later(previous uint64, now time.Time) uint64 { return max(previous+1, uint64(now.UnixMicro())) }
+
+// remove forgets those of the ranks that may not run, and the servers that are then of no further use.
+func (r *Record) remove(ranks []Rank) {
+	var removed []Rank
+	owners := map[*server]bool{}
+	for _, m := range r.members(ranks) {
+		if m.State.active() {
+			continue
+		}
+		s := r.Servers[m.ServerID]
+		s.Ranks[m.Index], owners[s] = NoRank, true
+		removed = append(removed, m.Rank)
+	}
+	r.Removed = r.Removed.With(removed...)
+	r.Members = slices.DeleteFunc(r.Members, func(m *Member) bool { return r.Removed.Has(m.Rank) })
+	for s := range owners {
+		if s.Silent && s.Replica == "" && len(r.members(s.Ranks)) == 0 {
+			r.releaseAddress(s)
+			delete(r.Servers, s.ID)
 		}
 	}
 }
@@ -187,11 +143,10 @@ func (r *Record) launchQueued(s *server, now time.Time) {
 	if s.Silent || !r.agrees(s) {
 		return
 	}
-	for _, m := range r.membersOf(s) {
+	for _, m := range r.members(s.Ranks) {
 		if m.Queued {
-			// The time keeps launches apart even from those of a record that was thrown away.
-			m.Launch = max(m.Launch+1, uint64(now.UnixMicro()))
-			m.Queued, m.Forced, m.Restarts = false, false, 0
+			m.Launch = later(m.Launch, now)
+			m.Queued, m.Forced, m.StopUnconfirmed, m.Restarts = false, false, false, 0
 			m.Incarnation++
 			r.set(m, Starting, "", now)
 		}
@@ -212,52 +167,29 @@ func (r *Record) set(m *Member, state State, reason string, now time.Time) {
 	m.State, m.Reason, m.Address = state, reason, nil
 }
 
-func (r *Record) membersOf(s *server) []*Member { return r.members(s.Ranks) }
+// position gives the place that a rank has in Members, or would have.
+func (r *Record) position(rank Rank) (index int, found bool) {
+	return slices.BinarySearchFunc(r.Members, rank, func(m *Member, rank Rank) int { return cmp.Compare(m.Rank, rank) })
+}
+
+// member gives nil for a rank that does not exist.
+func (r *Record) member(rank Rank) *Member {
+	if index, found := r.position(rank); found {
+		return r.Members[index]
+	}
+	return nil
+}
 
 // members passes over ranks that do not exist.
 func (r *Record) members(ranks []Rank) []*Member {
 	found := make([]*Member, 0, len(ranks))
 	for _, rank := range ranks {
-		if int(rank) < len(r.Members) {
-			found = append(found, r.Members[rank])
+		if m := r.member(rank); m != nil {
+			found = append(found, m)
 		}
 	}
 	return found
 }
 
-// Encode gives the whole record, for Decode.
-func (r *Record) Encode() ([]byte, error) { return json.Marshal(r.stored) }
-
-// Decode reads what Encode wrote, and refuses a record whose servers and ranks do not fit together.
-func Decode(data []byte, replicas []string) (*Record, error) {
-	r := New(replicas)
-	if err := json.Unmarshal(data, &r.stored); err != nil {
-		return nil, err
-	}
-	owned := 0
-	for addr, s := range r.Servers {
-		if s == nil || addr == "" || s.Server != addr || s.Engines < 0 || s.Engines > len(s.Ranks) {
-			return nil, fmt.Errorf("the entry of server %q is malformed", addr)
-		}
-		for i, rank := range s.Ranks {
-			if int(rank) >= len(r.Members) {
-				return nil, fmt.Errorf("rank %d of server %q is missing", rank, addr)
-			}
-			m := r.Members[rank]
-			if m == nil || m.Rank != rank || m.Server != addr || m.Index != i {
-				return nil, fmt.Errorf("rank %d does not belong to server %q", rank, addr)
-			}
-			if m.State.active() {
-				r.active++
-			}
-		}
-		owned += len(s.Ranks)
-		if s.Replica != "" {
-			r.voters[s.Replica] = s
-		}
-	}
-	if r.Servers == nil || owned != len(r.Members) {
-		return nil, fmt.Errorf("servers hold %d of %d ranks", owned, len(r.Members))
-	}
-	return r, nil
-}
+// configured gives the members whose engines the server's config has now.
+func (r *Record) configured(s *server) []*Member { return r.members(s.Ranks[:s.Engines]) }

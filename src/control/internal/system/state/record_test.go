@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
@@ -26,8 +27,13 @@ type world struct {
 	runs  int
 }
 
+var three = []Replica{{ID: "r1", Voter: true}, {ID: "r2", Voter: true}, {ID: "r3", Voter: true}}
+
 func newWorld() *world {
-	return &world{Record: New([]string{"r1", "r2", "r3"}), hosts: map[string]*Report{}}
+	w := &world{Record: New(), hosts: map[string]*Report{}}
+	w.SetReplicas(three, 1)
+	w.do(Command{Kind: KindIdentify, SystemID: "system"})
+	return w
 }
 
 func (w *world) do(c Command) {
@@ -38,7 +44,7 @@ func (w *world) do(c Command) {
 // start starts a server afresh. Nothing else happens until it or another obeys.
 func (w *world) start(name string, c contract.Contract, engines int) {
 	w.runs++
-	report := &Report{Host: Host{Server: name + ":1", Hostname: name, Instance: fmt.Sprint(w.runs)}}
+	report := &Report{Host: Host{ID: name, Server: name + ":1", Hostname: name, Instance: fmt.Sprint(w.runs)}}
 	if name[0] == 'r' {
 		report.Replica = name
 	}
@@ -53,8 +59,7 @@ func (w *world) start(name string, c contract.Contract, engines int) {
 // obey has a server follow its orders and report.
 func (w *world) obey(name string) {
 	report := w.hosts[name]
-	orders, _ := w.Orders(report.Server)
-	for i, order := range orders {
+	for i, order := range w.Orders(report.ID).Engines {
 		report.Engines[i] = Engine{State: Stopped, Launch: order.Launch}
 		if order.Run {
 			report.Engines[i] = Engine{State: Joined, Launch: order.Launch, Address: fmt.Append(nil, order.Launch)}
@@ -65,13 +70,10 @@ func (w *world) obey(name string) {
 
 func (w *world) kill(name string) {
 	delete(w.hosts, name)
-	w.do(Command{Kind: KindUnresponsive, Servers: []string{name + ":1"}})
+	w.do(Command{Kind: KindUnresponsive, Servers: []string{name}})
 }
 
-func (w *world) all() []Rank {
-	ranks, _ := AllRanks.Split(w.Size())
-	return ranks
-}
+func (w *world) all() []Rank { return w.Ranks() }
 
 // expect lets all servers obey, then compares the states of all ranks.
 func (w *world) expect(t *testing.T, c contract.Contract, states string) {
@@ -98,8 +100,8 @@ func (w *world) expectReason(t *testing.T, rank Rank, want string) {
 }
 
 func (w *world) startReplicas(c contract.Contract, engines int) {
-	for _, name := range w.replicas {
-		w.start(name, c, engines)
+	for _, replica := range three {
+		w.start(replica.ID, c, engines)
 	}
 }
 
@@ -204,7 +206,7 @@ func TestEngineCountChanges(t *testing.T) {
 	w.expectReason(t, 1, "no longer has this engine")
 	w.start("a", small, 3)
 	w.expect(t, small, "joined joined joined joined")
-	if got := w.Servers["a:1"].Ranks; !slices.Equal(got, []Rank{0, 1, 3}) {
+	if got := w.Servers["a"].Ranks; !slices.Equal(got, []Rank{0, 1, 3}) {
 		t.Errorf("ranks %v", got)
 	}
 }
@@ -244,19 +246,20 @@ func TestReplicaKeepsItsRanksAtANewAddress(t *testing.T) {
 	}
 }
 
-// Whatever happens in whatever order: engines with leave to run share the contract, it
+// Whatever happens in whatever order: engines that may run share the contract, it
 // changes only while none runs, a rank keeps its owner, and a snapshot loses nothing.
 func TestInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld()
 		names := rapid.SampledFrom([]string{"r1", "r2", "r3", "a", "b"})
 		ranks := rapid.SliceOfN(rapid.Map(rapid.Uint32Range(0, 8), func(n uint32) Rank { return Rank(n) }), 1, 9)
-		var owners []string
+		owners := map[Rank]string{}
 		var before contract.Contract
 		running := map[Rank]uint64{}
 		t.Repeat(map[string]func(*rapid.T){
 			"start server": func(t *rapid.T) {
-				w.start(names.Draw(t, "name"), rapid.SampledFrom([]contract.Contract{small, large}).Draw(t, "contract"), rapid.IntRange(0, 2).Draw(t, "engines"))
+				asked := rapid.SampledFrom([]contract.Contract{small, large}).Draw(t, "contract")
+				w.start(names.Draw(t, "name"), asked, rapid.IntRange(0, 2).Draw(t, "engines"))
 			},
 			"obey": func(t *rapid.T) {
 				if name := names.Draw(t, "name"); w.hosts[name] != nil {
@@ -268,12 +271,19 @@ func TestInvariants(t *testing.T) {
 			"stop":    func(*rapid.T) { w.do(Command{Kind: KindStop, Ranks: w.all()}) },
 			"exclude": func(t *rapid.T) { w.do(Command{Kind: KindExclude, Ranks: ranks.Draw(t, "ranks")}) },
 			"clear":   func(t *rapid.T) { w.do(Command{Kind: KindClearExclude, Ranks: ranks.Draw(t, "ranks")}) },
+			"remove":  func(t *rapid.T) { w.do(Command{Kind: KindRemove, Ranks: ranks.Draw(t, "ranks")}) },
+			"move": func(t *rapid.T) {
+				if report := w.hosts[names.Draw(t, "name")]; report != nil {
+					report.Server = names.Draw(t, "to the address of") + ":1"
+					w.do(Command{Kind: KindReport, Report: report})
+				}
+			},
 			"": func(t *rapid.T) {
 				now := map[Rank]uint64{}
-				for rank, m := range w.Members {
-					owner := fmt.Sprint(m.Server, m.Index, m.UUID)
-					if rank == len(owners) {
-						owners = append(owners, owner)
+				for _, m := range w.Members {
+					rank, owner := m.Rank, fmt.Sprint(m.ServerID, m.Index, m.UUID)
+					if owners[rank] == "" {
+						owners[rank] = owner
 					}
 					if owners[rank] != owner {
 						t.Fatalf("rank %d went from %s to %s", rank, owners[rank], owner)
@@ -282,7 +292,7 @@ func TestInvariants(t *testing.T) {
 						continue
 					}
 					now[m.Rank] = m.Launch
-					if !maps.Equal(w.Servers[m.Server].Contract, w.Contract) {
+					if !maps.Equal(w.Servers[m.ServerID].Contract, w.Contract) {
 						t.Fatalf("rank %d runs against the contract", rank)
 					}
 					if running[m.Rank] == m.Launch && !maps.Equal(before, w.Contract) {
@@ -295,11 +305,13 @@ func TestInvariants(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				restored, err := Decode(data, w.replicas)
+				restored, err := Decode(data)
 				if err != nil {
 					t.Fatal(err)
 				}
-				if diff := cmp.Diff(w.Record, restored, cmp.AllowUnexported(Record{})); diff != "" || w.active != len(now) {
+				restored.SetReplicas(three, 1)
+				options := cmp.Options{cmp.AllowUnexported(Record{}, span{}), cmpopts.EquateEmpty()}
+				if diff := cmp.Diff(w.Record, restored, options); diff != "" || w.active != len(now) {
 					t.Fatalf("%d ranks counted as active, %d are; after a snapshot:\n%s", w.active, len(now), diff)
 				}
 			},
@@ -315,10 +327,11 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"servers":{"a:1":null},"members":[null]}`))
 	f.Add([]byte(`{"servers":{"":{"ranks":[0]}},"members":[{}]}`))
 	f.Fuzz(func(_ *testing.T, data []byte) {
-		record, err := Decode(data, w.replicas)
+		record, err := Decode(data)
 		if err != nil {
 			return
 		}
+		record.SetReplicas(three, 1)
 		// Whatever is accepted must be safe to use.
 		w := world{Record: record, hosts: map[string]*Report{}}
 		w.start("r1", large, 3)

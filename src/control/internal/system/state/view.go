@@ -1,17 +1,36 @@
 package state
 
-import "slices"
+import (
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
 
-// Member gives a rank as people should see it: the last report, overlaid with
-// what is known of its server. The rank must be below Size.
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+)
+
+// StopNotConfirmed is the reason of a rank that should have stopped, and whose server has not said that it did.
+const StopNotConfirmed = "stop not confirmed"
+
+// Member gives a rank as people should see it: the last report, overlaid with what is known of its server.
+// A rank that does not exist has no state.
 func (r *Record) Member(rank Rank) Member {
-	m := *r.Members[rank]
-	s := r.Servers[m.Server]
-	m.ServerDown = s.Silent && m.Index < s.Engines
+	stored := r.member(rank)
+	if stored == nil {
+		return Member{Rank: rank}
+	}
+	m, s := *stored, r.Servers[stored.ServerID]
+	m.Retired, m.MayRun = m.Index >= s.Engines, m.State.active()
+	m.ServerDown, m.ServerVersion, m.OnReplica = s.Silent && !m.Retired, s.Version, s.Replica != ""
 	switch {
+	case m.StopUnconfirmed:
+		m.Reason = StopNotConfirmed
 	case m.State == AdminExcluded:
-	case m.Index >= s.Engines:
+	case m.Retired:
 		m.Reason = "its server no longer has this engine in its config"
+	case s.Silent && m.State == Stopping:
+		m.State, m.Reason = Unresponsive, StopNotConfirmed
 	case s.Silent && (m.State.active() || m.Queued):
 		m.State, m.Reason = Unresponsive, "its server does not answer"
 	case s.Silent:
@@ -24,48 +43,105 @@ func (r *Record) Member(rank Rank) Member {
 	return m
 }
 
-// Size is the number of ranks ever given. They count from 0.
-func (r *Record) Size() int { return len(r.Members) }
-
-// Retired reports whether the rank's engine was taken out of its server's config.
-func (r *Record) Retired(rank Rank) bool {
-	m := r.Members[rank]
-	return m.Index >= r.Servers[m.Server].Engines
+// Ranks lists all ranks in order.
+func (r *Record) Ranks() []Rank {
+	ranks := make([]Rank, len(r.Members))
+	for i, m := range r.Members {
+		ranks[i] = m.Rank
+	}
+	return ranks
 }
 
-// Running reports whether the rank's engine may be on the fabric.
-func (r *Record) Running(rank Rank) bool { return r.Members[rank].State.active() }
-
-// OnReplica reports whether the rank's server is a replica.
-func (r *Record) OnReplica(rank Rank) bool { return r.Servers[r.Members[rank].Server].Replica != "" }
-
-// Orders tells a server what to do with each of its engines, and why if it may start none.
-func (r *Record) Orders(addr string) (orders []Order, refusal string) {
-	s := r.Servers[addr]
+// Orders tells a server what to do with each of its engines, and what to remember of its system.
+func (r *Record) Orders(serverID string) Orders {
+	orders := Orders{Membership: Membership{
+		SystemID: r.ID, ServerID: serverID, NextRank: r.NextRank,
+		Epoch: Epoch{Config: r.configIndex}, Replicas: r.Replicas(),
+	}}
+	s := r.Servers[serverID]
 	if s == nil {
-		return nil, ""
+		return orders
 	}
-	for _, m := range r.membersOf(s)[:s.Engines] {
-		orders = append(orders, Order{Rank: m.Rank, Launch: m.Launch, Run: m.State.runs(), Kill: m.Forced})
+	orders.Instance, orders.Membership.Address, orders.Membership.Replica = s.Instance, s.Server, s.Replica
+	_, orders.Refusal = r.refusal(s)
+	for index, rank := range s.Ranks {
+		order, claim := Order{Rank: rank}, Claim{Rank: rank}
+		if m := r.member(rank); m != nil {
+			order.Launch, order.Run, order.Kill = m.Launch, m.State.runs(), m.Forced
+			claim.Excluded, claim.Decided = m.State == AdminExcluded, m.Decided
+		}
+		orders.Membership.Claims = append(orders.Membership.Claims, claim)
+		if index < s.Engines {
+			orders.Engines = append(orders.Engines, order)
+		}
 	}
-	_, refusal = r.refusal(s)
-	return orders, refusal
+	return orders
+}
+
+// ServerInfo is a server as the record knows it.
+type ServerInfo struct {
+	Host
+	Ranks     []Rank
+	Answers   bool
+	Displaced bool // another server has its address now
+}
+
+// Server gives the server with an id.
+func (r *Record) Server(id string) (info ServerInfo, found bool) {
+	s := r.Servers[id]
+	if s == nil {
+		return info, false
+	}
+	ranks := slices.DeleteFunc(slices.Clone(s.Ranks), func(rank Rank) bool { return rank == NoRank })
+	return ServerInfo{Host: s.Host, Ranks: ranks, Answers: !s.Silent, Displaced: s.Displaced}, true
+}
+
+// AllServers lists the servers, also those without engines, in the order of their addresses.
+func (r *Record) AllServers() []ServerInfo {
+	var servers []ServerInfo
+	for id := range r.Servers {
+		info, _ := r.Server(id)
+		servers = append(servers, info)
+	}
+	slices.SortFunc(servers, func(a, b ServerInfo) int { return strings.Compare(a.Server, b.Server) })
+	return servers
 }
 
 // Answers reports whether the record holds the server to be alive.
-func (r *Record) Answers(addr string) bool {
-	s := r.Servers[addr]
+func (r *Record) Answers(serverID string) bool {
+	s := r.Servers[serverID]
 	return s != nil && !s.Silent
 }
 
-// Answering lists the servers that the record holds to be alive.
-func (r *Record) Answering() []string {
-	var addrs []string
-	for addr, s := range r.Servers {
-		if !s.Silent {
-			addrs = append(addrs, addr)
+// SharedHostname is a name that several hosts give as theirs.
+type SharedHostname struct {
+	Hostname string   `json:"hostname"`
+	IPs      []string `json:"addresses"`
+}
+
+// Finding says so.
+func (s SharedHostname) Finding() finding.Finding {
+	return finding.New(finding.Warning, CodeSharedHostname,
+		"the hosts %s all have the name %s, so they are one fault domain", strings.Join(s.IPs, ", "), s.Hostname).
+		WithFix("hostnamectl set-hostname NAME  # give each its own, and restart its server")
+}
+
+// SharedHostnames finds the names that servers at different IP addresses have in common.
+func SharedHostnames(servers []ServerInfo) []SharedHostname {
+	ips := map[string][]string{}
+	for _, s := range servers {
+		host, _, _ := net.SplitHostPort(s.Server)
+		name := strings.ToLower(s.Hostname)
+		if ip, err := netip.ParseAddr(host); err == nil && !ip.IsLoopback() {
+			ips[name] = append(ips[name], host)
 		}
 	}
-	slices.Sort(addrs)
-	return addrs
+	var shared []SharedHostname
+	for _, name := range slices.Sorted(maps.Keys(ips)) {
+		slices.Sort(ips[name])
+		if different := slices.Compact(ips[name]); len(different) > 1 {
+			shared = append(shared, SharedHostname{Hostname: name, IPs: different})
+		}
+	}
+	return shared
 }

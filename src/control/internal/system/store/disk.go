@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"github.com/sirupsen/logrus"
@@ -51,11 +50,12 @@ func (s checksumStore) GetLog(index uint64, entry *raft.Log) error {
 // disk is raft's storage. It rides out a full disk, so that the server and its engines stay up.
 type disk struct {
 	checksumStore
-	snapshots raft.SnapshotStore
-	dir       string
-	log       *logrus.Entry
-	fault     atomic.Pointer[fault] // from a failed write until a log entry is written again
-	offline   <-chan struct{}       // closed once this replica can send nothing to the others
+	snapshots   raft.SnapshotStore
+	dir         string
+	log         *logrus.Entry
+	fault       atomic.Pointer[fault] // from a failed write until a log entry is written again
+	configIndex atomic.Uint64         // of the last set of replicas that was written
+	offline     <-chan struct{}       // closed once this replica can send nothing to the others
 }
 
 type fault struct {
@@ -66,8 +66,8 @@ type fault struct {
 // retryWrite paces the writes to a disk that fails, and with them raft's elections.
 const retryWrite = time.Second
 
-func openDisk(dir string, log *logrus.Entry, raftLog hclog.Logger, offline <-chan struct{}) (*disk, error) {
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, raftLog)
+func openDisk(dir string, log *logrus.Entry, offline <-chan struct{}) (*disk, error) {
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, raftLogger(log))
 	if err != nil {
 		return nil, unwritable(dir, err)
 	}
@@ -89,6 +89,11 @@ func (d *disk) StoreLogs(entries []*raft.Log) error {
 		return d.fail(err)
 	}
 	d.noteLastIndex(entries[len(entries)-1].Index)
+	for _, entry := range entries {
+		if entry.Type == raft.LogConfiguration {
+			d.configIndex.Store(entry.Index)
+		}
+	}
 	if d.fault.Swap(nil) != nil {
 		d.log.Info("the system record can be written again")
 	}

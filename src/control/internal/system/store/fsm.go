@@ -12,7 +12,7 @@ import (
 
 // fsm is the record as raft drives it.
 type fsm struct {
-	replicas []string
+	snapshots raft.SnapshotStore
 
 	mu        sync.RWMutex
 	record    *state.Record
@@ -20,11 +20,35 @@ type fsm struct {
 	newOrders chan struct{} // and this by those that may give servers new orders
 }
 
-func newFSM(replicas []string) *fsm {
-	return &fsm{
-		replicas: replicas, record: state.New(replicas),
-		changed: make(chan struct{}), newOrders: make(chan struct{}),
+func newFSM(snapshots raft.SnapshotStore) *fsm {
+	return &fsm{snapshots: snapshots, record: state.New(), changed: make(chan struct{}), newOrders: make(chan struct{})}
+}
+
+// StoreConfiguration implements raft.ConfigurationStore.
+func (f *fsm) StoreConfiguration(index uint64, configuration raft.Configuration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.record.SetReplicas(replicasOf(configuration), index)
+	broadcast(&f.newOrders)
+	broadcast(&f.changed)
+}
+
+func replicasOf(configuration raft.Configuration) []state.Replica {
+	var replicas []state.Replica
+	for _, server := range configuration.Servers {
+		replicas = append(replicas, state.Replica{ID: string(server.ID), Voter: server.Suffrage == raft.Voter})
 	}
+	return replicas
+}
+
+// configurationOf gives raft each replica's id as its address too. The transport knows the real one.
+func configurationOf(ids ...string) raft.Configuration {
+	var configuration raft.Configuration
+	for _, id := range ids {
+		server := raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(id)}
+		configuration.Servers = append(configuration.Servers, server)
+	}
+	return configuration
 }
 
 func (f *fsm) Apply(entry *raft.Log) any {
@@ -54,15 +78,21 @@ func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	return snapshot(data), err
 }
 
+// Restore is always given the newest snapshot, whose description has the replicas.
 func (f *fsm) Restore(from io.ReadCloser) error {
 	data, err := io.ReadAll(from)
 	if err != nil {
 		return err
 	}
-	record, err := state.Decode(data, f.replicas)
+	record, err := state.Decode(data)
 	if err != nil {
 		return err
 	}
+	list, err := f.snapshots.List()
+	if err != nil || len(list) == 0 || len(list[0].Configuration.Servers) == 0 {
+		return errors.Join(errors.New("it does not name the replicas"), err)
+	}
+	record.SetReplicas(replicasOf(list[0].Configuration), list[0].ConfigurationIndex)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.record = record

@@ -11,14 +11,14 @@ import (
 
 // Register adds the service through which the other replicas reach this one.
 // Current gives the open store, or nil while this server is no replica.
-func Register(server grpc.ServiceRegistrar, current func() *Store) {
+func Register(server grpc.ServiceRegistrar, current func(context.Context) *Store) {
 	raftpb.RegisterRaftTransportServer(server, service{current: current})
 }
 
 // service checks each of raft's messages and then hands it to the transport library.
 type service struct {
 	raftpb.UnimplementedRaftTransportServer
-	current func() *Store
+	current func(context.Context) *Store
 }
 
 type inbox = raftpb.RaftTransportServer
@@ -26,7 +26,7 @@ type inbox = raftpb.RaftTransportServer
 func deliver[Request, Reply any](
 	ctx context.Context, s service, handle func(inbox, context.Context, Request) (*Reply, error), request Request,
 ) (reply *Reply, err error) {
-	store := s.current()
+	store := s.current(ctx)
 	if store == nil {
 		return nil, rpc.Errorf(rpc.CodeUnavailable, "this server holds no record")
 	}

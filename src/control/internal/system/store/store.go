@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -19,53 +19,53 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// OnlyReplica is the name of a system's only replica. It is no address, so that a
-// lone server keeps its record when its address or port changes.
-const OnlyReplica = "sole"
-
 // ErrNotLeader says that the call should go to another replica, or wait for an election.
 var ErrNotLeader = errors.New("this replica does not lead the system")
 
-// Config says which record to open, and as which replica.
+// Config says which record to open, and how.
 type Config struct {
-	Dir      string // the server's state folder, locked by the caller
-	System   string
-	Replicas []string // each one's host:port, or just OnlyReplica
-	Self     string   // one of Replicas
-	Dial     []grpc.DialOption
-	Log      *logrus.Entry
+	Dir  string // the server's state folder, locked by the caller
+	Dial []grpc.DialOption
+	Log  *logrus.Entry
 
 	// ElectionTimeout is how long a replica goes without a leader, and a leader without a majority.
 	ElectionTimeout time.Duration
 }
 
-// Store is one replica of the record.
+// Store is one running replica of the record.
 type Store struct {
+	opened    *Copy
 	raft      *raft.Raft
 	fsm       *fsm
 	disk      *disk
 	transport *transport
 	log       *logrus.Entry
+	located   atomic.Pointer[map[string]string] // see SetAddresses
+	outdated  atomic.Bool
 }
 
-// Open checks the record in cfg.Dir, or creates one, and starts to replicate it.
-// It changes nothing in a record that it refuses.
-func Open(cfg Config) (*Store, error) {
-	id := identity{Format: Format, System: cfg.System, Replicas: slices.Sorted(slices.Values(cfg.Replicas)), Self: cfg.Self}
-	conf := raftConfig(cfg)
-	id, err := prepare(cfg.Dir, id, conf)
-	if err != nil {
-		return nil, err
-	}
+// Open starts to replicate the record that Read has just given. One of format 1 gains its id.
+func Open(cfg Config, c *Copy) (*Store, error) {
 	dir := filepath.Join(cfg.Dir, recordDir)
-	s := &Store{fsm: newFSM(id.Replicas), transport: newTransport(id, cfg.Dial), log: cfg.Log}
-	s.transport.lostRecord = func() bool { return id.Emptied && s.raft.LastIndex() <= firstEntry }
-	if s.disk, err = openDisk(dir, cfg.Log, conf.Logger, s.transport.closed); err != nil {
+	if c.Format < Format {
+		if err := writeIdentity(dir, c.Identity); err != nil {
+			return nil, unwritable(dir, err)
+		}
+	}
+	s := &Store{opened: c, log: cfg.Log}
+	s.SetAddresses(nil)
+	s.transport = newTransport(s, cfg.Dial)
+	var err error
+	if s.disk, err = openDisk(dir, cfg.Log, s.transport.alive.Done()); err != nil {
 		return nil, err
 	}
+	s.disk.configIndex.Store(c.Record.ConfigIndex())
+	s.fsm = newFSM(s.disk.snapshots)
+	conf := raftConfig(c.Self, cfg)
 	if s.raft, err = raft.NewRaft(conf, s.fsm, s.disk, s.disk, s.disk.snapshots, s.transport); err != nil {
 		return nil, errors.Join(damaged(dir, err), s.disk.Close())
 	}
+	close(s.transport.ready)
 	// Lowering the timeout makes raft call an election now rather than after a first
 	// timeout. The pre-vote keeps that from disturbing a working leader.
 	timers := s.raft.ReloadableConfig()
@@ -76,9 +76,12 @@ func Open(cfg Config) (*Store, error) {
 	return s, nil
 }
 
-func raftConfig(cfg Config) *raft.Config {
+// Identity says whose record this is.
+func (s *Store) Identity() Identity { return s.opened.Identity }
+
+func raftConfig(self string, cfg Config) *raft.Config {
 	conf := raft.DefaultConfig()
-	conf.LocalID = raft.ServerID(cfg.Self)
+	conf.LocalID = raft.ServerID(self)
 	conf.Logger = raftLogger(cfg.Log)
 	conf.LeaderLeaseTimeout = cfg.ElectionTimeout
 	conf.HeartbeatTimeout = conf.LeaderLeaseTimeout + 1 // see Open
@@ -88,6 +91,7 @@ func raftConfig(cfg Config) *raft.Config {
 	conf.BatchApplyCh, conf.MaxAppendEntries = true, 256
 	// A short log keeps the check and the replay at start-up short.
 	conf.SnapshotInterval, conf.SnapshotThreshold, conf.TrailingLogs = 15*time.Second, 512, 512
+	conf.ShutdownOnRemove = false
 	conf.NoLegacyTelemetry = true
 	return conf
 }
@@ -105,7 +109,9 @@ func (s *Store) Lead(ctx context.Context, run func(context.Context)) {
 	for leading := false; ctx.Err() == nil; {
 		term, cancel := context.WithCancel(ctx)
 		var running sync.WaitGroup
-		if leading {
+		if leading && s.Behind() {
+			s.outdated.Store(true) // a part of the log has made it the only voter, which it has long ceased to be
+		} else if leading {
 			running.Go(func() {
 				if catchUp(term, s.barrier, s.log) == nil {
 					run(term)
@@ -195,6 +201,17 @@ func (s *Store) View(read func(*state.Record)) {
 	read(s.fsm.record)
 }
 
+// ViewLatest is View for a replica that does not lead. Until a leader tells it what is
+// committed, it has applied only its snapshot, and what it read at the start is newer.
+func (s *Store) ViewLatest(read func(*state.Record)) {
+	s.View(func(record *state.Record) {
+		if record.Version < s.opened.Record.Version || record.ConfigIndex() == 0 {
+			record = s.opened.Record
+		}
+		read(record)
+	})
+}
+
 // Changed is closed by the next change of the record.
 func (s *Store) Changed() <-chan struct{} {
 	s.fsm.mu.RLock()
@@ -220,7 +237,7 @@ func (s *Store) Fault() error {
 // Status is a replica's view of raft.
 type Status struct {
 	State        string // Leader, Follower, Candidate or Shutdown
-	Leader       string // a replica's name; empty if none is known
+	Leader       string // a replica's id; empty if none is known
 	Term         uint64
 	LastIndex    uint64
 	AppliedIndex uint64

@@ -45,10 +45,8 @@ func TestApplyEndsWithItsContext(t *testing.T) {
 		t.Errorf("a call that blocks gives %v", err)
 	}
 
-	s, err := Open(config(t.TempDir()))
-	must(t, err)
+	s := newSystem(t, t.TempDir())
 	defer s.Close()
-	leading(t, s)
 	before := s.Status().LastIndex
 	if err := s.Apply(ctx, join("late", "")); !errors.Is(err, context.Canceled) {
 		t.Errorf("a caller that has gone gives %v", err)
@@ -60,10 +58,8 @@ func TestApplyEndsWithItsContext(t *testing.T) {
 }
 
 func TestEveryCommandIsAnnounced(t *testing.T) {
-	s, err := Open(config(t.TempDir()))
-	must(t, err)
+	s := newSystem(t, t.TempDir())
 	defer s.Close()
-	leading(t, s)
 	closed := func(signal <-chan struct{}) bool {
 		select {
 		case <-signal:
@@ -72,7 +68,7 @@ func TestEveryCommandIsAnnounced(t *testing.T) {
 			return false
 		}
 	}
-	must(t, s.Apply(t.Context(), join("a", OnlyReplica)))
+	must(t, s.Apply(t.Context(), join("a", state.OnlyReplica)))
 	changed, newOrders := s.Changed(), s.NewOrders()
 	must(t, s.Apply(t.Context(), join("b", "")))
 	if !closed(changed) || closed(newOrders) {

@@ -1,0 +1,195 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Identify decides which server a report comes from, and which replica that is. The leader calls it before it
+// writes the report, and gives its own replica id.
+//
+// A server with state sends its id. One without is taken for the server that last had its address, or is new.
+func (r *Record) Identify(h Host, leaderReplica string) Host {
+	if h.ID == "" {
+		h.ID = h.Instance
+		if s := r.predecessor(h); s != nil {
+			h.ID = s.ID
+		}
+	}
+	s, holder := r.Servers[h.ID], r.holders[h.Replica]
+	switch {
+	case r.isReplica(h.Replica) && (holder == nil || holder.Silent || h.Replica == leaderReplica):
+	case s != nil && s.Replica != "":
+		h.Replica = s.Replica
+	case r.isReplica(h.Endpoint) && r.holders[h.Endpoint] == nil: // listed from the start, and only now up
+		h.Replica = h.Endpoint
+	default:
+		h.Replica = ""
+	}
+	return h
+}
+
+// predecessor finds the server whose place one without state takes.
+func (r *Record) predecessor(h Host) *server {
+	if s := r.holders[h.Replica]; s != nil {
+		return s
+	}
+	if s := r.byAddress[h.Server]; s != nil {
+		return s
+	}
+	for _, replica := range r.Replicas() { // a name in mgmt_svc_replicas that now leads to another host
+		if s := r.holders[replica.ID]; s != nil && s.Silent && replica.Address == h.Endpoint {
+			return s
+		}
+	}
+	return nil
+}
+
+// report takes in a server's state. It also returns a restart if the server is new or has been restarted.
+func (r *Record) report(report *Report, now time.Time) (*server, *restart) {
+	s := r.Servers[report.ID]
+	if report.ID == "" {
+		s = r.format1Server(report.Host)
+	} else if s == nil {
+		s = &server{Host: Host{ID: report.ID}}
+		r.Servers[s.ID] = s
+	}
+	r.setAddress(s, report.Host)
+	r.setReplica(s, report.Replica)
+	r.restoreRanks(s, report, now)
+	var restarted *restart
+	if s.Instance != report.Instance {
+		restarted = &restart{before: s.Contract, asks: report.Contract}
+		r.join(s, report, now)
+	}
+	r.restoreExclusions(s, report.Claims, now)
+	s.Silent = report.Leaving
+	for _, m := range r.members(s.Ranks) {
+		var engine Engine
+		if m.Index < len(report.Engines) {
+			engine = report.Engines[m.Index]
+		}
+		if report.Leaving {
+			r.leave(m, engine, now)
+		} else if m.Index < len(report.Engines) {
+			r.observe(m, engine, now)
+		}
+	}
+	return s, restarted
+}
+
+func (r *Record) setAddress(s *server, h Host) {
+	r.releaseAddress(s)
+	if former := r.byAddress[h.Server]; former != nil {
+		former.Displaced = true
+	}
+	r.byAddress[h.Server] = s
+	s.Server, s.Hostname, s.Endpoint, s.Displaced = h.Server, h.Hostname, h.Endpoint, false
+	for _, m := range r.members(s.Ranks) {
+		m.ServerID, m.Server, m.Hostname = s.ID, s.Server, s.Hostname
+	}
+}
+
+func (r *Record) releaseAddress(s *server) {
+	if r.byAddress[s.Server] == s {
+		delete(r.byAddress, s.Server)
+	}
+}
+
+// join starts a new run of a server. No engine outlives its server, so all of its ranks have stopped.
+func (r *Record) join(s *server, report *Report, now time.Time) {
+	s.Instance, s.Contract, s.Version = report.Instance, report.Contract, report.Version
+	s.Engines, s.Migrated = len(report.Engines), false
+	for index := range s.Engines {
+		if s.rank(index) == NoRank {
+			r.addMember(s, index, r.NextRank, s.Instance, now)
+		}
+	}
+	for _, m := range r.members(s.Ranks) {
+		m.StopUnconfirmed = false
+		if m.Index < s.Engines {
+			m.Interface, m.FabricIP = report.Engines[m.Index].Interface, report.Engines[m.Index].FabricIP
+		}
+		if m.State != AdminExcluded {
+			m.Queued = m.Index < s.Engines
+			r.set(m, Stopped, "", now)
+		}
+	}
+}
+
+func (s *server) rank(index int) Rank {
+	if index < len(s.Ranks) {
+		return s.Ranks[index]
+	}
+	return NoRank
+}
+
+// addMember gives a rank to one of a server's engines.
+func (r *Record) addMember(s *server, index int, rank Rank, instance string, now time.Time) {
+	for len(s.Ranks) <= index {
+		s.Ranks = append(s.Ranks, NoRank)
+	}
+	s.Ranks[index] = rank
+	r.NextRank = max(r.NextRank, rank+1)
+	at, _ := r.position(rank)
+	r.Members = slices.Insert(r.Members, at, &Member{
+		Rank: rank, UUID: uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s/%d", instance, rank)).String(),
+		ServerID: s.ID, Server: s.Server, Hostname: s.Hostname, Index: index,
+		Engine: Engine{State: Stopped}, Updated: now,
+	})
+}
+
+// restoreRanks gives a server back the ranks that it was given after the copy from which this record was restored.
+func (r *Record) restoreRanks(s *server, report *Report, now time.Time) {
+	r.NextRank = max(r.NextRank, report.NextRank)
+	for index, claim := range report.Claims {
+		free := claim.Rank != NoRank && r.member(claim.Rank) == nil && !r.Removed.Has(claim.Rank)
+		if free && s.rank(index) == NoRank {
+			r.addMember(s, index, claim.Rank, report.Instance, now)
+		}
+	}
+}
+
+// restoreExclusions does the same for what an administrator has decided since that copy.
+func (r *Record) restoreExclusions(s *server, claims []Claim, now time.Time) {
+	for index, claim := range claims {
+		m := r.member(s.rank(index))
+		if m != nil && claim.Decided > m.Decided && !r.Removed.Has(claim.Rank) {
+			r.setExcluded(m, claim.Excluded, claim.Decided, now)
+		}
+	}
+}
+
+// leave takes in that a member's server exits. It reports an engine that would not end as errored.
+func (r *Record) leave(m *Member, e Engine, now time.Time) {
+	mayRun := m.State.active() || m.StopUnconfirmed
+	m.Queued, m.StopUnconfirmed = false, mayRun && e.State == Errored && !r.format1()
+	if m.State.active() {
+		r.set(m, Stopped, "", now)
+	}
+}
+
+// observe takes in the status of a member's engine.
+func (r *Record) observe(m *Member, e Engine, now time.Time) {
+	if e.Launch != m.Launch {
+		return
+	}
+	if !m.State.runs() {
+		m.StopUnconfirmed = m.StopUnconfirmed && e.State.active()
+		if m.State == Stopping && !e.State.active() {
+			r.set(m, Stopped, "", now)
+		}
+		return
+	}
+	if e.Restarts > m.Restarts {
+		m.Incarnation += uint64(e.Restarts - m.Restarts)
+		m.Restarts, m.Updated = e.Restarts, now
+	}
+	r.set(m, e.State, e.Reason, now)
+	if e.State == Joined {
+		m.URI, m.Address, m.FabricIP = e.URI, e.Address, e.FabricIP
+	}
+}

@@ -85,6 +85,9 @@ func setDefaults(library *host.Library) {
 	if !OnRDMA() {
 		// Without this, connecting to a host that drops packets blocks for minutes.
 		native.SetenvDefault("UCX_TCP_CONN_NB=y")
+		// With rendezvous enabled, an endpoint that reports its peer's failure gets only emulated puts over tcp.
+		// Those are five times slower, and would measure the CPU and not the link. Our messages are too small for it.
+		native.SetenvDefault("UCX_RNDV_THRESH=inf")
 		return
 	}
 	if !library.AtLeast(1, 14) {

@@ -34,8 +34,10 @@ func lookUpRoute(port nettest.Port, to netip.Addr) nettest.Route {
 		next, route.Gateway = routes[0].Gw, routes[0].Gw.String()
 	}
 	neighbours, _ := netlink.NeighList(routes[0].LinkIndex, netlink.FAMILY_ALL) // an interrupted listing still has most
+	// Only an entry that was learnt from an answer shows that some machine has the address.
+	const unanswered = unix.NUD_FAILED | unix.NUD_INCOMPLETE | unix.NUD_PERMANENT | unix.NUD_NOARP
 	for _, n := range neighbours {
-		if n.IP.Equal(next) && n.State&(unix.NUD_FAILED|unix.NUD_INCOMPLETE) == 0 {
+		if n.IP.Equal(next) && n.State&unanswered == 0 {
 			route.NextMAC = n.HardwareAddr.String()
 		}
 	}

@@ -16,6 +16,7 @@ type rig struct {
 	hosts   []*testbed.Host // the first is the replica, and runs dmg
 	replica string
 	engines [][]string // each host's fabric interfaces, one for each engine
+	envVars []string   // each host's env_vars, if any
 
 	servers []*testbed.Process
 	control string
@@ -43,12 +44,18 @@ func (r *rig) start(t *testing.T, libs testbed.Libraries, provider, settings str
 	ranks := 0
 	for i, h := range r.hosts {
 		dir := strings.TrimSpace(h.Must(t, "mktemp", "-d", "/dev/shm/XXXXXX")) // the host's own, and gone with it
-		config := transport("server") + fmt.Sprintf("mgmt_svc_replicas: [%s]\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: %q\n%s\nengines:\n", r.replica, dir, provider, settings)
-		var engines strings.Builder
+		var config strings.Builder
+		fmt.Fprintf(&config, "%smgmt_svc_replicas: [%s]\nprovider: %q\n", transport("server"), r.replica, provider)
+		fmt.Fprintf(&config, "socket_dir: %s\ncontrol_metadata: {path: %[1]s}\n%s\nengines:\n", dir, settings)
 		for index, iface := range r.engines[i] {
-			fmt.Fprintf(&engines, "  - {fabric_iface: %s, fabric_iface_port: %d, env_pass_through: [LD_LIBRARY_PATH]}\n", iface, 31416+1000*index)
+			fmt.Fprintf(&config, "  - fabric_iface: %s\n    fabric_iface_port: %d\n", iface, 31416+1000*index)
+			config.WriteString("    env_pass_through: [LD_LIBRARY_PATH]\n")
+			if r.envVars != nil {
+				fmt.Fprintf(&config, "    env_vars: [%s]\n", r.envVars[i])
+			}
 		}
-		r.servers = append(r.servers, h.With(libs.Env()...).Start(t, testbed.Server(t), "start", "-o", testbed.WriteFile(t, "daos_server.yml", config+engines.String())))
+		file := testbed.WriteFile(t, "daos_server.yml", config.String())
+		r.servers = append(r.servers, h.With(libs.Env()...).Start(t, testbed.Server(t), "start", "-o", file))
 		ranks += len(r.engines[i])
 		r.awaitJoined(t, ranks)
 	}
@@ -77,13 +84,15 @@ func (r *rig) dmg(t *testing.T, args ...string) testbed.Result {
 // pass runs a short test that must succeed, however busy the machine is.
 func (r *rig) pass(t *testing.T, args ...string) nettest.Result {
 	t.Helper()
-	return parseTraffic(t, 0, r.dmg(t, append([]string{"-j", "network", "test", "--duration", "10ms", "--pair-timeout", "1m"}, args...)...))
+	test := []string{"-j", "network", "test", "--duration", "10ms", "--pair-timeout", "1m"}
+	return parseTraffic(t, 0, r.dmg(t, append(test, args...)...))
 }
 
 func parseTraffic(t *testing.T, status int, result testbed.Result) nettest.Result {
 	t.Helper()
 	var document struct{ Response nettest.Result }
-	if err := json.Unmarshal([]byte(result.Stdout), &document); err != nil || result.Status != status || len(document.Response.Pairs) == 0 {
+	err := json.Unmarshal([]byte(result.Stdout), &document)
+	if err != nil || result.Status != status || len(document.Response.Pairs) == 0 {
 		t.Fatalf("want status %d and pairs: %v", status, result)
 	}
 	return document.Response

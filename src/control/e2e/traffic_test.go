@@ -124,38 +124,3 @@ func TestTrafficNamesAReplicaThatNeverJoined(t *testing.T) {
 	expectOutput(t, awaitPassingTest(t, startEngines(t, second, settings)), 0, "INCONCLUSIVE", "1 passed",
 		fmt.Sprintf("Not tested: 127.0.0.1:%d (a replica that has never joined", absent))
 }
-
-func (g cabledGuests) testTraffic(t *testing.T, libs testbed.Libraries) {
-	for provider, rails := range map[string][]string{"ucx+all": {"rxe0", "rxe1"}, "ofi+verbs": {"rxe0"}} {
-		t.Run(provider, func(t *testing.T) {
-			r := &rig{hosts: []*testbed.Host{g.client.Host, g.server.Host}, replica: "10.0.2.1", engines: [][]string{{"eth0"}, {"eth0"}}}
-			r.start(t, libs, provider, "control_iface: bond0")
-
-			// Answers go to an address that nobody has. The engines must outlive connections that never come about.
-			g.server.Sh(t, "for i in 0 1; do ip neigh replace 10.0.$i.1 lladdr 02:00:00:00:00:99 dev eth$i; done")
-			cut := r.dmg(t, "-j", "network", "test", "--pair-timeout", "4s")
-			g.server.Sh(t, "for i in 0 1; do ip neigh delete 10.0.$i.1 dev eth$i; done")
-			parseTraffic(t, 1, cut)
-
-			before := map[string]int{}
-			for _, rail := range rails {
-				before[rail] = g.client.SentPackets(t, rail)
-			}
-			pair := r.pass(t).Pairs[0]
-			for _, rail := range rails {
-				// Two payloads of 1 MiB are 2,048 packets, and connecting takes a few dozen.
-				sent := g.client.SentPackets(t, rail) - before[rail]
-				if sent < 512 || !strings.Contains(strings.Join(pair.Transports, ","), rail) {
-					t.Errorf("%s sent %d packets for %+v", rail, sent, pair)
-				}
-				t.Logf("%s sent %d packets for %+v", rail, sent, pair)
-			}
-			for _, server := range slices.Backward(r.servers) {
-				server.Signal(t, syscall.SIGTERM)
-				if result := server.Wait(t); result.Status != 0 || strings.Contains(result.Stderr, "engine restarting") || strings.Contains(result.Stderr, "unused") {
-					t.Error(result)
-				}
-			}
-		})
-	}
-}

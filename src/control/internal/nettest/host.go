@@ -65,6 +65,7 @@ type Engine struct {
 	Ports      []int // indexes of the host's Ports: its own, then its other rails
 	ListenPort int   // fabric_iface_port; 0 if it has none
 	Spreads    bool  // its library can spread puts and gets over rails
+	OneDevice  bool  // it opens only one of its ports, because D_DOMAIN is set
 
 	Rank     state.Rank
 	Selected bool // it takes part

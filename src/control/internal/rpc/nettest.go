@@ -56,7 +56,7 @@ func TestHostToProto(h nettest.Host) *pb.TestHost {
 	for _, e := range h.Engines {
 		out.Engines = append(out.Engines, &pb.TestEngine{
 			Index: uint32(e.Index), Ports: convertNumbers[uint32](e.Ports), ListenPort: uint32(e.ListenPort),
-			Spreads: e.Spreads,
+			Spreads: e.Spreads, OneDevice: e.OneDevice,
 		})
 	}
 	return out
@@ -91,7 +91,8 @@ func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
 			return nettest.Host{}, errTestReply
 		}
 		h.Engines = append(h.Engines, nettest.Engine{
-			Index: int(e.Index), Ports: convertNumbers[int](e.Ports), ListenPort: int(e.ListenPort), Spreads: e.Spreads,
+			Index: int(e.Index), Ports: convertNumbers[int](e.Ports), ListenPort: int(e.ListenPort),
+			Spreads: e.Spreads, OneDevice: e.OneDevice,
 		})
 	}
 	return h, nil

@@ -409,6 +409,7 @@ type TestEngine struct {
 	Ports         []uint32               `protobuf:"varint,2,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	ListenPort    uint32                 `protobuf:"varint,3,opt,name=listen_port,json=listenPort,proto3" json:"listen_port,omitempty"`
 	Spreads       bool                   `protobuf:"varint,4,opt,name=spreads,proto3" json:"spreads,omitempty"`
+	OneDevice     bool                   `protobuf:"varint,5,opt,name=one_device,json=oneDevice,proto3" json:"one_device,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +468,13 @@ func (x *TestEngine) GetListenPort() uint32 {
 func (x *TestEngine) GetSpreads() bool {
 	if x != nil {
 		return x.Spreads
+	}
+	return false
+}
+
+func (x *TestEngine) GetOneDevice() bool {
+	if x != nil {
+		return x.OneDevice
 	}
 	return false
 }
@@ -1452,14 +1460,16 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\x03mtu\x18\v \x01(\rR\x03mtu\x12\x10\n" +
 	"\x03mac\x18\f \x01(\tR\x03mac\x12\x12\n" +
 	"\x04down\x18\r \x01(\tR\x04down\x12\x14\n" +
-	"\x05rival\x18\x0e \x01(\tR\x05rival\"s\n" +
+	"\x05rival\x18\x0e \x01(\tR\x05rival\"\x92\x01\n" +
 	"\n" +
 	"TestEngine\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\x12\x1f\n" +
 	"\vlisten_port\x18\x03 \x01(\rR\n" +
 	"listenPort\x12\x18\n" +
-	"\aspreads\x18\x04 \x01(\bR\aspreads\"9\n" +
+	"\aspreads\x18\x04 \x01(\bR\aspreads\x12\x1d\n" +
+	"\n" +
+	"one_device\x18\x05 \x01(\bR\toneDevice\"9\n" +
 	"\rTestPortRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\rR\x04last\"\xcb\x02\n" +

@@ -42,7 +42,7 @@ type NetworkTestClient interface {
 	StartEndpoint(ctx context.Context, in *StartEndpointRequest, opts ...grpc.CallOption) (*EndpointOutcome, error)
 	RunStep(ctx context.Context, in *RunStepRequest, opts ...grpc.CallOption) (*EndpointOutcome, error)
 	StopEndpoint(ctx context.Context, in *TestSide, opts ...grpc.CallOption) (*TestEmpty, error)
-	// OpenProbe replaces the probe socket of that side.
+	// OpenProbe replaces the host's probe sockets.
 	OpenProbe(ctx context.Context, in *OpenProbeRequest, opts ...grpc.CallOption) (*OpenProbeReply, error)
 	SendProbe(ctx context.Context, in *SendProbeRequest, opts ...grpc.CallOption) (*SendProbeReply, error)
 	ReadProbe(ctx context.Context, in *TestSide, opts ...grpc.CallOption) (*ProbeArrivals, error)
@@ -154,7 +154,7 @@ type NetworkTestServer interface {
 	StartEndpoint(context.Context, *StartEndpointRequest) (*EndpointOutcome, error)
 	RunStep(context.Context, *RunStepRequest) (*EndpointOutcome, error)
 	StopEndpoint(context.Context, *TestSide) (*TestEmpty, error)
-	// OpenProbe replaces the probe socket of that side.
+	// OpenProbe replaces the host's probe sockets.
 	OpenProbe(context.Context, *OpenProbeRequest) (*OpenProbeReply, error)
 	SendProbe(context.Context, *SendProbeRequest) (*SendProbeReply, error)
 	ReadProbe(context.Context, *TestSide) (*ProbeArrivals, error)

@@ -49,6 +49,8 @@ type Engine struct {
 	Env      []Variable // in name order
 	// SpreadsRMA is set if the engine has several rails, and its puts and gets can use them all.
 	SpreadsRMA bool
+	// CouldSpreadRMA is also set if only a variable of the user's holds them to one.
+	CouldSpreadRMA bool
 }
 
 // Origin is the layer that gave a variable its value.

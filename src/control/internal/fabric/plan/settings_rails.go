@@ -111,8 +111,8 @@ type rmaLimit struct {
 	at         finding.Position
 }
 
-// findRMALimit returns nil if puts and gets can use all rails.
-func findRMALimit(e *draft) *rmaLimit {
+// findLibraryLimit returns nil if this UCX can spread puts and gets with the engine's transports.
+func findLibraryLimit(e *draft) *rmaLimit {
 	if !allowsAny(e, "ucx+dc,rc,srd") && allowsAny(e, "ucx+ud") {
 		limit := &rmaLimit{"UCX emulates puts and gets over UD, on one rail", "provider: ucx+all", e.Config.Provider.At}
 		if tls := e.given[transportList]; tls.Value != "" {
@@ -124,6 +124,11 @@ func findRMALimit(e *draft) *rmaLimit {
 		cause := fmt.Sprintf("UCX %s cannot spread puts and gets over rails", e.Host.Library(provider.UCX).Version)
 		return &rmaLimit{cause: cause, fix: "install UCX 1.16 or later on every host"}
 	}
+	return nil
+}
+
+// findVariableLimit returns nil if no variable holds puts and gets to one rail.
+func findVariableLimit(e *draft) *rmaLimit {
 	isOff := func(value string) bool {
 		on, err := config.Boolean(value)
 		return err == nil && !on
@@ -156,7 +161,11 @@ func (e *draft) judgeRMARails() {
 	if !hasRails(e) {
 		return
 	}
-	limit := findRMALimit(e)
+	limit := findLibraryLimit(e)
+	if limit == nil {
+		e.CouldSpreadRMA = true
+		limit = findVariableLimit(e)
+	}
 	if limit == nil {
 		e.SpreadsRMA = e.given[domainVariable].Value == "" // checkDomain reports any other device
 		return

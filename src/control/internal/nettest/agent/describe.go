@@ -41,7 +41,7 @@ func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
 		h.Ports = append(h.Ports, nettest.Port{Port: port})
 	}
 	for _, e := range p.Engines {
-		engine := nettest.Engine{Index: e.Index, Spreads: e.SpreadsRMA}
+		engine := nettest.Engine{Index: e.Index, Spreads: e.CouldSpreadRMA, OneDevice: e.Lookup("D_DOMAIN") != ""}
 		engine.ListenPort, _ = strconv.Atoi(e.Lookup("D_PORT")) // 0 if it is not set
 		for rail, device := range e.Fabric.Devices {
 			i := slices.IndexFunc(h.Ports, func(port nettest.Port) bool { return isRail(port, e.Fabric, rail) })

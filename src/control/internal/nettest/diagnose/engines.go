@@ -118,7 +118,7 @@ func (d *diagnosis) judgeIdleRails() {
 			default:
 				d.fold(fault(CodeRailIdle, "%s (%s) works alone, but carried none of the puts and gets of engine %d",
 					p.Name(), p.Device, engine.Index).
-					WithFix("remove UCX_MAX_RMA_RAILS, UCX_MAX_RNDV_RAILS and D_DOMAIN from env_vars and ucx.conf; "+
+					WithFix("remove what limits the rails (such as UCX_MAX_RMA_RAILS or D_DOMAIN) from env_vars and ucx.conf; "+
 						"if the rail is not meant to be used, leave it out of fabric.rails"), p)
 			}
 		}
@@ -130,6 +130,10 @@ func (d *diagnosis) railUse(l *link, side int, p *port) (could, did bool) {
 	peer := l.ends[1-side]
 	peerHasRail := slices.ContainsFunc(d.Engine(peer).Ports, func(i int) bool { return d.ports[peer.Host][i].Rail == p.Rail })
 	if !peerHasRail || len(d.carriers(l.shown, side, sending)) == 0 {
+		return false, false
+	}
+	// An engine cannot use a rail that its peer has not opened.
+	if d.Engine(peer).OneDevice && !d.Engine(l.ends[side]).OneDevice {
 		return false, false
 	}
 	// Other programs' traffic on the port must not hide that the library has no lane there.

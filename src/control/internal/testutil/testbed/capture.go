@@ -12,6 +12,7 @@ type Packet struct {
 	TrafficClass uint8 // the ToS byte
 	VLAN         int   // 0 if untagged
 	QueuePair    int   // the destination; 1 is the kernel's connection manager
+	Opcode       uint8 // of the base transport header
 }
 
 // Capture returns the packets that crossed a NIC's cable, either way, while during ran.
@@ -57,6 +58,8 @@ func parseFrame(frame []byte) (p Packet, ok bool) {
 	}
 	ip, datagram, transport := frame[14:], frame[34:], frame[42:] // Soft-RoCE sets no IP options
 	p.TrafficClass = ip[1]
+	p.Opcode = transport[0]
 	p.QueuePair = int(binary.BigEndian.Uint32(transport[4:]) & 0xffffff)
-	return p, binary.BigEndian.Uint16(frame[12:]) == typeIPv4 && ip[9] == udp && binary.BigEndian.Uint16(datagram[2:]) == rocePort
+	isUDP := binary.BigEndian.Uint16(frame[12:]) == typeIPv4 && ip[9] == udp
+	return p, isUDP && binary.BigEndian.Uint16(datagram[2:]) == rocePort
 }

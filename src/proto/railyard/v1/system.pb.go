@@ -496,8 +496,154 @@ type JoinRequest_Report struct {
 
 func (*JoinRequest_Report) isJoinRequest_Message() {}
 
+// PeersUpdate brings a server's list of all ranks up to a version.
+type PeersUpdate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Full          bool                   `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"` // the server forgets its list first
+	Changed       []*EnginePeer          `protobuf:"bytes,3,rep,name=changed,proto3" json:"changed,omitempty"`
+	Removed       []uint32               `protobuf:"varint,4,rep,packed,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeersUpdate) Reset() {
+	*x = PeersUpdate{}
+	mi := &file_railyard_v1_system_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeersUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeersUpdate) ProtoMessage() {}
+
+func (x *PeersUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_system_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeersUpdate.ProtoReflect.Descriptor instead.
+func (*PeersUpdate) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PeersUpdate) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *PeersUpdate) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+func (x *PeersUpdate) GetChanged() []*EnginePeer {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *PeersUpdate) GetRemoved() []uint32 {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+type EnginePeer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Host          string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	State         string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Uri           string                 `protobuf:"bytes,4,opt,name=uri,proto3" json:"uri,omitempty"`
+	RunNumber     uint64                 `protobuf:"varint,5,opt,name=run_number,json=runNumber,proto3" json:"run_number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnginePeer) Reset() {
+	*x = EnginePeer{}
+	mi := &file_railyard_v1_system_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnginePeer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnginePeer) ProtoMessage() {}
+
+func (x *EnginePeer) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_system_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnginePeer.ProtoReflect.Descriptor instead.
+func (*EnginePeer) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EnginePeer) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *EnginePeer) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *EnginePeer) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *EnginePeer) GetUri() string {
+	if x != nil {
+		return x.Uri
+	}
+	return ""
+}
+
+func (x *EnginePeer) GetRunNumber() uint64 {
+	if x != nil {
+		return x.RunNumber
+	}
+	return 0
+}
+
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	Peers *PeersUpdate           `protobuf:"bytes,15,opt,name=peers,proto3" json:"peers,omitempty"` // applies before the orders, so that an engine starts with its list
 	// Types that are valid to be assigned to Message:
 	//
 	//	*JoinResponse_Orders
@@ -508,7 +654,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_railyard_v1_system_proto_msgTypes[6]
+	mi := &file_railyard_v1_system_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +666,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[6]
+	mi := &file_railyard_v1_system_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +679,14 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{6}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *JoinResponse) GetPeers() *PeersUpdate {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
 }
 
 func (x *JoinResponse) GetMessage() isJoinResponse_Message {
@@ -584,7 +737,7 @@ type ServerReport struct {
 
 func (x *ServerReport) Reset() {
 	*x = ServerReport{}
-	mi := &file_railyard_v1_system_proto_msgTypes[7]
+	mi := &file_railyard_v1_system_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +749,7 @@ func (x *ServerReport) String() string {
 func (*ServerReport) ProtoMessage() {}
 
 func (x *ServerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[7]
+	mi := &file_railyard_v1_system_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +762,7 @@ func (x *ServerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerReport.ProtoReflect.Descriptor instead.
 func (*ServerReport) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{7}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ServerReport) GetSystem() string {
@@ -719,14 +872,15 @@ type EngineReport struct {
 	Uri           string                 `protobuf:"bytes,5,opt,name=uri,proto3" json:"uri,omitempty"`
 	Address       []byte                 `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	Launch        uint64                 `protobuf:"varint,7,opt,name=launch,proto3" json:"launch,omitempty"`
-	FabricIp      string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"` // with its prefix length
+	FabricIp      string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"`      // with its prefix length
+	RunNumber     uint64                 `protobuf:"varint,15,opt,name=run_number,json=runNumber,proto3" json:"run_number,omitempty"` // the engine's own number for this run, if it has one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EngineReport) Reset() {
 	*x = EngineReport{}
-	mi := &file_railyard_v1_system_proto_msgTypes[8]
+	mi := &file_railyard_v1_system_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +892,7 @@ func (x *EngineReport) String() string {
 func (*EngineReport) ProtoMessage() {}
 
 func (x *EngineReport) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[8]
+	mi := &file_railyard_v1_system_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +905,7 @@ func (x *EngineReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineReport.ProtoReflect.Descriptor instead.
 func (*EngineReport) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{8}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EngineReport) GetInterface() string {
@@ -810,6 +964,13 @@ func (x *EngineReport) GetFabricIp() string {
 	return ""
 }
 
+func (x *EngineReport) GetRunNumber() uint64 {
+	if x != nil {
+		return x.RunNumber
+	}
+	return 0
+}
+
 type Orders struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Engines       []*EngineOrder         `protobuf:"bytes,1,rep,name=engines,proto3" json:"engines,omitempty"`   // by engine index
@@ -823,7 +984,7 @@ type Orders struct {
 
 func (x *Orders) Reset() {
 	*x = Orders{}
-	mi := &file_railyard_v1_system_proto_msgTypes[9]
+	mi := &file_railyard_v1_system_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +996,7 @@ func (x *Orders) String() string {
 func (*Orders) ProtoMessage() {}
 
 func (x *Orders) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[9]
+	mi := &file_railyard_v1_system_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1009,7 @@ func (x *Orders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orders.ProtoReflect.Descriptor instead.
 func (*Orders) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{9}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Orders) GetEngines() []*EngineOrder {
@@ -903,7 +1064,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_railyard_v1_system_proto_msgTypes[10]
+	mi := &file_railyard_v1_system_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1076,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[10]
+	mi := &file_railyard_v1_system_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1089,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{10}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Membership) GetSystemId() string {
@@ -996,7 +1157,7 @@ type AnnounceResponse struct {
 
 func (x *AnnounceResponse) Reset() {
 	*x = AnnounceResponse{}
-	mi := &file_railyard_v1_system_proto_msgTypes[11]
+	mi := &file_railyard_v1_system_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1169,7 @@ func (x *AnnounceResponse) String() string {
 func (*AnnounceResponse) ProtoMessage() {}
 
 func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[11]
+	mi := &file_railyard_v1_system_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1182,7 @@ func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnounceResponse.ProtoReflect.Descriptor instead.
 func (*AnnounceResponse) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{11}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnnounceResponse) GetAdopted() bool {
@@ -1043,7 +1204,7 @@ type EngineOrder struct {
 
 func (x *EngineOrder) Reset() {
 	*x = EngineOrder{}
-	mi := &file_railyard_v1_system_proto_msgTypes[12]
+	mi := &file_railyard_v1_system_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1216,7 @@ func (x *EngineOrder) String() string {
 func (*EngineOrder) ProtoMessage() {}
 
 func (x *EngineOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[12]
+	mi := &file_railyard_v1_system_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1229,7 @@ func (x *EngineOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EngineOrder.ProtoReflect.Descriptor instead.
 func (*EngineOrder) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{12}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EngineOrder) GetRank() uint32 {
@@ -1114,7 +1275,7 @@ type ActRequest struct {
 
 func (x *ActRequest) Reset() {
 	*x = ActRequest{}
-	mi := &file_railyard_v1_system_proto_msgTypes[13]
+	mi := &file_railyard_v1_system_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1287,7 @@ func (x *ActRequest) String() string {
 func (*ActRequest) ProtoMessage() {}
 
 func (x *ActRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[13]
+	mi := &file_railyard_v1_system_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1300,7 @@ func (x *ActRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
 func (*ActRequest) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{13}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ActRequest) GetKind() string {
@@ -1202,7 +1363,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_railyard_v1_system_proto_msgTypes[14]
+	mi := &file_railyard_v1_system_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1375,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[14]
+	mi := &file_railyard_v1_system_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1388,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{14}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Caller) GetName() string {
@@ -1255,7 +1416,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_railyard_v1_system_proto_msgTypes[15]
+	mi := &file_railyard_v1_system_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1428,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[15]
+	mi := &file_railyard_v1_system_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1441,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{15}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AdoptRequest) GetSystem() string {
@@ -1315,7 +1476,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_railyard_v1_system_proto_msgTypes[16]
+	mi := &file_railyard_v1_system_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1488,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[16]
+	mi := &file_railyard_v1_system_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1501,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{16}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AdoptResponse) GetJoined() []*mgmt.Outsider {
@@ -1376,7 +1537,7 @@ type ChangeReplicasRequest struct {
 
 func (x *ChangeReplicasRequest) Reset() {
 	*x = ChangeReplicasRequest{}
-	mi := &file_railyard_v1_system_proto_msgTypes[17]
+	mi := &file_railyard_v1_system_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1549,7 @@ func (x *ChangeReplicasRequest) String() string {
 func (*ChangeReplicasRequest) ProtoMessage() {}
 
 func (x *ChangeReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_system_proto_msgTypes[17]
+	mi := &file_railyard_v1_system_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1562,7 @@ func (x *ChangeReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeReplicasRequest.ProtoReflect.Descriptor instead.
 func (*ChangeReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_system_proto_rawDescGZIP(), []int{17}
+	return file_railyard_v1_system_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ChangeReplicasRequest) GetSystem() string {
@@ -1474,8 +1635,22 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\adecided\x18\x03 \x01(\x04R\adecided\"M\n" +
 	"\vJoinRequest\x123\n" +
 	"\x06report\x18\x01 \x01(\v2\x19.railyard.v1.ServerReportH\x00R\x06reportB\t\n" +
-	"\amessage\"H\n" +
-	"\fJoinResponse\x12-\n" +
+	"\amessage\"\x88\x01\n" +
+	"\vPeersUpdate\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
+	"\x04full\x18\x02 \x01(\bR\x04full\x121\n" +
+	"\achanged\x18\x03 \x03(\v2\x17.railyard.v1.EnginePeerR\achanged\x12\x18\n" +
+	"\aremoved\x18\x04 \x03(\rR\aremoved\"{\n" +
+	"\n" +
+	"EnginePeer\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x10\n" +
+	"\x03uri\x18\x04 \x01(\tR\x03uri\x12\x1d\n" +
+	"\n" +
+	"run_number\x18\x05 \x01(\x04R\trunNumber\"x\n" +
+	"\fJoinResponse\x12.\n" +
+	"\x05peers\x18\x0f \x01(\v2\x18.railyard.v1.PeersUpdateR\x05peers\x12-\n" +
 	"\x06orders\x18\x01 \x01(\v2\x13.railyard.v1.OrdersH\x00R\x06ordersB\t\n" +
 	"\amessage\"\x9a\x04\n" +
 	"\fServerReport\x12\x16\n" +
@@ -1496,7 +1671,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\tnext_rank\x18\x0e \x01(\rR\bnextRank\x1a;\n" +
 	"\rContractEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf6\x01\n" +
 	"\fEngineReport\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1505,7 +1680,9 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
 	"\x06launch\x18\a \x01(\x04R\x06launch\x12\x1b\n" +
-	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\"\xc5\x01\n" +
+	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\x12\x1d\n" +
+	"\n" +
+	"run_number\x18\x0f \x01(\x04R\trunNumber\"\xc5\x01\n" +
 	"\x06Orders\x122\n" +
 	"\aengines\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\aengines\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x1a\n" +
@@ -1585,7 +1762,7 @@ func file_railyard_v1_system_proto_rawDescGZIP() []byte {
 	return file_railyard_v1_system_proto_rawDescData
 }
 
-var file_railyard_v1_system_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_railyard_v1_system_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_railyard_v1_system_proto_goTypes = []any{
 	(*FindLeaderRequest)(nil),      // 0: railyard.v1.FindLeaderRequest
 	(*FindLeaderResponse)(nil),     // 1: railyard.v1.FindLeaderResponse
@@ -1593,75 +1770,79 @@ var file_railyard_v1_system_proto_goTypes = []any{
 	(*ReplicaInfo)(nil),            // 3: railyard.v1.ReplicaInfo
 	(*Claim)(nil),                  // 4: railyard.v1.Claim
 	(*JoinRequest)(nil),            // 5: railyard.v1.JoinRequest
-	(*JoinResponse)(nil),           // 6: railyard.v1.JoinResponse
-	(*ServerReport)(nil),           // 7: railyard.v1.ServerReport
-	(*EngineReport)(nil),           // 8: railyard.v1.EngineReport
-	(*Orders)(nil),                 // 9: railyard.v1.Orders
-	(*Membership)(nil),             // 10: railyard.v1.Membership
-	(*AnnounceResponse)(nil),       // 11: railyard.v1.AnnounceResponse
-	(*EngineOrder)(nil),            // 12: railyard.v1.EngineOrder
-	(*ActRequest)(nil),             // 13: railyard.v1.ActRequest
-	(*Caller)(nil),                 // 14: railyard.v1.Caller
-	(*AdoptRequest)(nil),           // 15: railyard.v1.AdoptRequest
-	(*AdoptResponse)(nil),          // 16: railyard.v1.AdoptResponse
-	(*ChangeReplicasRequest)(nil),  // 17: railyard.v1.ChangeReplicasRequest
-	nil,                            // 18: railyard.v1.ServerReport.ContractEntry
-	(*mgmt.Outsider)(nil),          // 19: mgmt.Outsider
-	(*mgmt.SystemQueryReq)(nil),    // 20: mgmt.SystemQueryReq
-	(*mgmt.LeaderQueryReq)(nil),    // 21: mgmt.LeaderQueryReq
-	(*mgmt.GetAttachInfoReq)(nil),  // 22: mgmt.GetAttachInfoReq
-	(*mgmt.SystemResults)(nil),     // 23: mgmt.SystemResults
-	(*mgmt.LeaderQueryResp)(nil),   // 24: mgmt.LeaderQueryResp
-	(*mgmt.SystemQueryResp)(nil),   // 25: mgmt.SystemQueryResp
-	(*mgmt.GetAttachInfoResp)(nil), // 26: mgmt.GetAttachInfoResp
+	(*PeersUpdate)(nil),            // 6: railyard.v1.PeersUpdate
+	(*EnginePeer)(nil),             // 7: railyard.v1.EnginePeer
+	(*JoinResponse)(nil),           // 8: railyard.v1.JoinResponse
+	(*ServerReport)(nil),           // 9: railyard.v1.ServerReport
+	(*EngineReport)(nil),           // 10: railyard.v1.EngineReport
+	(*Orders)(nil),                 // 11: railyard.v1.Orders
+	(*Membership)(nil),             // 12: railyard.v1.Membership
+	(*AnnounceResponse)(nil),       // 13: railyard.v1.AnnounceResponse
+	(*EngineOrder)(nil),            // 14: railyard.v1.EngineOrder
+	(*ActRequest)(nil),             // 15: railyard.v1.ActRequest
+	(*Caller)(nil),                 // 16: railyard.v1.Caller
+	(*AdoptRequest)(nil),           // 17: railyard.v1.AdoptRequest
+	(*AdoptResponse)(nil),          // 18: railyard.v1.AdoptResponse
+	(*ChangeReplicasRequest)(nil),  // 19: railyard.v1.ChangeReplicasRequest
+	nil,                            // 20: railyard.v1.ServerReport.ContractEntry
+	(*mgmt.Outsider)(nil),          // 21: mgmt.Outsider
+	(*mgmt.SystemQueryReq)(nil),    // 22: mgmt.SystemQueryReq
+	(*mgmt.LeaderQueryReq)(nil),    // 23: mgmt.LeaderQueryReq
+	(*mgmt.GetAttachInfoReq)(nil),  // 24: mgmt.GetAttachInfoReq
+	(*mgmt.SystemResults)(nil),     // 25: mgmt.SystemResults
+	(*mgmt.LeaderQueryResp)(nil),   // 26: mgmt.LeaderQueryResp
+	(*mgmt.SystemQueryResp)(nil),   // 27: mgmt.SystemQueryResp
+	(*mgmt.GetAttachInfoResp)(nil), // 28: mgmt.GetAttachInfoResp
 }
 var file_railyard_v1_system_proto_depIdxs = []int32{
 	2,  // 0: railyard.v1.FindLeaderResponse.epoch:type_name -> railyard.v1.Epoch
 	3,  // 1: railyard.v1.FindLeaderResponse.replicas:type_name -> railyard.v1.ReplicaInfo
-	7,  // 2: railyard.v1.JoinRequest.report:type_name -> railyard.v1.ServerReport
-	9,  // 3: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
-	18, // 4: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
-	8,  // 5: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
-	4,  // 6: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
-	12, // 7: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
-	10, // 8: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
-	2,  // 9: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
-	3,  // 10: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
-	4,  // 11: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
-	14, // 12: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
-	14, // 13: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
-	19, // 14: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
-	19, // 15: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
-	14, // 16: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
-	13, // 17: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
-	15, // 18: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
-	17, // 19: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	0,  // 20: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
-	5,  // 21: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
-	19, // 22: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
-	20, // 23: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
-	13, // 24: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
-	15, // 25: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
-	21, // 26: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
-	17, // 27: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	22, // 28: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
-	23, // 29: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
-	16, // 30: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
-	24, // 31: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	1,  // 32: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
-	6,  // 33: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
-	11, // 34: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
-	25, // 35: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
-	23, // 36: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
-	16, // 37: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
-	24, // 38: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
-	24, // 39: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	26, // 40: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
-	29, // [29:41] is the sub-list for method output_type
-	17, // [17:29] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	9,  // 2: railyard.v1.JoinRequest.report:type_name -> railyard.v1.ServerReport
+	7,  // 3: railyard.v1.PeersUpdate.changed:type_name -> railyard.v1.EnginePeer
+	6,  // 4: railyard.v1.JoinResponse.peers:type_name -> railyard.v1.PeersUpdate
+	11, // 5: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
+	20, // 6: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
+	10, // 7: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
+	4,  // 8: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
+	14, // 9: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
+	12, // 10: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
+	2,  // 11: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
+	3,  // 12: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
+	4,  // 13: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
+	16, // 14: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
+	16, // 15: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
+	21, // 16: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
+	21, // 17: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
+	16, // 18: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
+	15, // 19: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
+	17, // 20: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
+	19, // 21: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	0,  // 22: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
+	5,  // 23: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
+	21, // 24: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
+	22, // 25: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
+	15, // 26: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
+	17, // 27: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
+	23, // 28: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
+	19, // 29: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	24, // 30: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
+	25, // 31: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
+	18, // 32: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
+	26, // 33: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	1,  // 34: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
+	8,  // 35: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
+	13, // 36: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
+	27, // 37: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
+	25, // 38: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
+	18, // 39: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
+	26, // 40: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
+	26, // 41: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	28, // 42: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_system_proto_init() }
@@ -1672,7 +1853,7 @@ func file_railyard_v1_system_proto_init() {
 	file_railyard_v1_system_proto_msgTypes[5].OneofWrappers = []any{
 		(*JoinRequest_Report)(nil),
 	}
-	file_railyard_v1_system_proto_msgTypes[6].OneofWrappers = []any{
+	file_railyard_v1_system_proto_msgTypes[8].OneofWrappers = []any{
 		(*JoinResponse_Orders)(nil),
 	}
 	type x struct{}
@@ -1681,7 +1862,7 @@ func file_railyard_v1_system_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_system_proto_rawDesc), len(file_railyard_v1_system_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -171,7 +171,7 @@ func (r *Runner) run(ctx context.Context, index int, launch Launch, look look, u
 	return r.launcher.Run(ctx, launch, func(status supervisor.Status) {
 		engine := state.Engine{
 			State: state.Starting, Reason: status.Reason, Restarts: uint32(status.Restarts),
-			URI: status.Address.URI, Address: status.Address.Native,
+			URI: status.Address.URI, Address: status.Address.Native, RunNumber: status.Address.RunNumber,
 		}
 		switch status.State {
 		case supervisor.Ready:

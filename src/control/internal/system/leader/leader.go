@@ -50,6 +50,7 @@ type Leader struct {
 	store     Store
 	began     time.Time
 	sessions  *sessions
+	peers     *peerFeed
 	outsiders outsiders
 	changing  sync.Mutex // held while the replicas are changed
 }
@@ -62,7 +63,10 @@ var errTermEnded = rpc.Errorf(rpc.CodeUnavailable, "the leader changed meanwhile
 
 // New begins a term, which lasts until ctx ends. The record must be up to date.
 func New(ctx context.Context, cfg Config, store Store) *Leader {
-	l := &Leader{cfg: cfg, term: ctx, store: store, began: time.Now(), sessions: newSessions(cfg.Timeouts.Rejoin)}
+	l := &Leader{
+		cfg: cfg, term: ctx, store: store, began: time.Now(),
+		sessions: newSessions(cfg.Timeouts.Rejoin), peers: newPeerFeed(),
+	}
 	l.outsiders.waiting = map[string]*outsider{}
 	// A server must first notice that the old leader is gone.
 	deadline := time.Now().Add(cfg.Timeouts.Session + cfg.Timeouts.Rejoin)
@@ -74,8 +78,11 @@ func New(ctx context.Context, cfg Config, store Store) *Leader {
 	return l
 }
 
-// Run records the servers that stop answering, until the term ends.
+// Run records the servers that stop answering and keeps the engines' list of peers, until the term ends.
 func (l *Leader) Run() {
+	var feed sync.WaitGroup
+	defer feed.Wait()
+	feed.Go(func() { l.peers.follow(l.term, l.store) })
 	ticker := time.NewTicker(l.cfg.Timeouts.Heartbeat)
 	defer ticker.Stop()
 	for {

@@ -15,10 +15,11 @@ import (
 // session is the leader's end of one server's stream. One goroutine reads it, and serve alone writes to it.
 type session struct {
 	*Leader
-	stream pb.Replica_JoinServer
-	cancel context.CancelCauseFunc
-	host   state.Host    // guarded by sessions, which sets it
-	last   *state.Report // the latest that the record has
+	stream    pb.Replica_JoinServer
+	cancel    context.CancelCauseFunc
+	host      state.Host    // guarded by sessions, which sets it
+	last      *state.Report // the latest that the record has
+	peersSent uint64        // the version of the list that the server has
 }
 
 // Join serves one server's session: it records each report, and answers every message with that server's orders.
@@ -55,19 +56,25 @@ func (s *session) receive(ctx context.Context, messages chan<- *pb.JoinRequest) 
 }
 
 func (s *session) serve(ctx context.Context, messages <-chan *pb.JoinRequest) error {
-	var newOrders <-chan struct{}
+	var newOrders, newPeers <-chan struct{}
 	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-newOrders:
+		case <-newPeers:
 		case message := <-messages:
 			if err := s.handle(ctx, message); err != nil || s.last.Leaving {
 				return err
 			}
 		}
 		newOrders = s.store.NewOrders()
-		if err := s.stream.Send(rpc.OrdersToProto(s.orders())); err != nil {
+		answer := rpc.OrdersToProto(s.orders())
+		var err error
+		if answer.Peers, newPeers, err = s.nextPeers(ctx); err != nil {
+			return err
+		}
+		if err := s.stream.Send(answer); err != nil {
 			return err
 		}
 	}
@@ -163,4 +170,24 @@ func CheckName(ours, theirs string) error {
 			"it belongs to the system %q, not to %.80q: correct name or mgmt_svc_replicas", ours, theirs)
 	}
 	return nil
+}
+
+// nextPeers gives what the server's engines have yet to hear of the ranks, and a channel that is closed when there
+// may be more. The first list already has the server's own ranks.
+func (s *session) nextPeers(ctx context.Context) (*pb.PeersUpdate, <-chan struct{}, error) {
+	if len(s.last.Engines) == 0 {
+		return nil, nil, nil
+	}
+	if s.peersSent == 0 {
+		var joined uint64
+		s.store.View(func(record *state.Record) { joined = record.Version })
+		if err := s.peers.await(ctx, joined); err != nil {
+			return nil, nil, err
+		}
+	}
+	update, more := s.peers.since(s.peersSent)
+	if update != nil {
+		s.peersSent = update.Version
+	}
+	return rpc.PeersUpdateToProto(update), more, nil
 }

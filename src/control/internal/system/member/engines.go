@@ -7,6 +7,8 @@ type Engines interface {
 	// ApplyOrders takes one order for each engine and returns at once.
 	// Orders for an instance other than that of the latest Report are ignored.
 	ApplyOrders(instance string, orders []state.Order)
+	// ApplyPeers takes a change of the list of all ranks.
+	ApplyPeers(state.PeersUpdate)
 	// Report gives Instance, Contract, Engines and Leaving. The caller adds which server this is.
 	// A new Instance means that the server joins again, as if it had been restarted.
 	Report() state.Report

@@ -56,7 +56,7 @@ func (j *joiner) runSession(ctx context.Context, found foundLeader) error {
 		}
 		quiet.Reset(timeout)
 		if orders := message.GetOrders(); orders != nil {
-			if err := s.applyOrders(ctx, rpc.OrdersFromProto(orders)); err != nil {
+			if err := s.applyOrders(ctx, rpc.OrdersFromProto(orders), message.GetPeers()); err != nil {
 				return err
 			}
 		}
@@ -98,7 +98,7 @@ func (s session) report() *pb.JoinRequest {
 }
 
 // applyOrders stores the membership before an engine is started under it.
-func (s session) applyOrders(ctx context.Context, orders state.Orders) error {
+func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb.PeersUpdate) error {
 	before := s.self.membership()
 	if orders.Membership.Epoch.Before(before.Epoch) {
 		return errors.New("the leader's record is older than the one that this server has seen")
@@ -115,6 +115,9 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders) error {
 		s.logOnce("no engine may start: " + orders.Refusal)
 	default:
 		s.logOnce("")
+	}
+	if peers != nil {
+		s.cfg.Engines.ApplyPeers(rpc.PeersUpdateFromProto(peers))
 	}
 	s.cfg.Engines.ApplyOrders(orders.Instance, orders.Engines)
 

@@ -17,3 +17,13 @@ type PeersUpdate struct {
 	Changed []EnginePeer
 	Removed []Rank
 }
+
+// EnginePeers lists all ranks in order.
+func (r *Record) EnginePeers() []EnginePeer {
+	peers := make([]EnginePeer, 0, len(r.Members))
+	for _, stored := range r.Members {
+		m := r.Member(stored.Rank)
+		peers = append(peers, EnginePeer{m.Rank, m.Hostname, m.State, m.URI, m.RunNumber})
+	}
+	return peers
+}

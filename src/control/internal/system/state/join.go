@@ -189,7 +189,8 @@ func (r *Record) observe(m *Member, e Engine, now time.Time) {
 		m.Restarts, m.Updated = e.Restarts, now
 	}
 	r.set(m, e.State, e.Reason, now)
-	if e.State == Joined {
+	m.RunNumber = e.RunNumber
+	if e.State == Joined || e.RunNumber != 0 {
 		m.URI, m.Address, m.FabricIP = e.URI, e.Address, e.FabricIP
 	}
 }

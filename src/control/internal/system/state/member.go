@@ -50,6 +50,10 @@ type Engine struct {
 	URI       string `json:"uri,omitempty"`
 	Address   []byte `json:"address,omitempty"` // what peers on other hosts connect to
 
+	// RunNumber is the engine's own number for this run, if its peers need one: daos_engine's incarnation.
+	// Such an engine's address is recorded while it is still starting.
+	RunNumber uint64 `json:"run_number,omitempty"`
+
 	// Launch names the order to start that this status follows from, so that
 	// a late report cannot be taken for news of a later launch.
 	Launch uint64 `json:"launch,omitempty"`

@@ -165,6 +165,9 @@ func (r *Record) set(m *Member, state State, reason string, now time.Time) {
 		m.Updated = now
 	}
 	m.State, m.Reason, m.Address = state, reason, nil
+	if !state.active() {
+		m.RunNumber = 0
+	}
 }
 
 // position gives the place that a rank has in Members, or would have.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
@@ -133,16 +134,42 @@ func (f *testFlags) run(ctx context.Context, c cluster) (render.Result, error) {
 	for i, session := range sessions {
 		roster.Hosts[i].Conn, roster.Hosts[i].Err = session.Conn, session.Err
 	}
-	record, err := coordinator.Run(ctx, roster, f.options, cli.Progress)
+	record, err := coordinator.Run(ctx, roster, f.options, loggedProgress(c.Log))
 	if err != nil {
 		return nil, err
 	}
+	logTransfers(c.Log, record)
 	result := render.Traffic{Result: diagnose.Judge(record), Verbose: f.verbose}
 	result.Date = started
 	if !c.overSSH {
 		result.System = c.Name
 	}
 	return result, errors.Join(result.Err(), writeReport(f.report, result))
+}
+
+// loggedProgress draws a bar for each stage, and tells the debug log what the stage took.
+func loggedProgress(log logrus.FieldLogger) coordinator.Progress {
+	return func(stage string, steps int) (step, finish func()) {
+		started := time.Now()
+		step, finishBar := cli.Progress(stage, steps)
+		return step, func() {
+			finishBar()
+			log.WithFields(logrus.Fields{"steps": steps, "took": time.Since(started).Round(time.Millisecond)}).Debug(stage)
+		}
+	}
+}
+
+// logTransfers gives the debug log the figures that the verdict rests on.
+func logTransfers(log logrus.FieldLogger, r *nettest.Record) {
+	name := func(end nettest.End) string { return r.Hosts[end.Host].Name + "/" + r.Port(end).Name() }
+	for _, m := range r.Measurements {
+		for sender, flow := range m.Flows {
+			for _, t := range flow.Transfers {
+				log.Debugf("%s from %s to %s: %.0f MB/s, or %.0f without waits for a CPU; alone: %v",
+					t.Operation, name(m.Ends[sender]), name(m.Ends[1-sender]), t.MBs, t.UnhinderedMBs, m.Alone)
+			}
+		}
+	}
 }
 
 // checkWritable leaves the file as it was, or absent. No path is fine.

@@ -84,26 +84,30 @@ func (d *diagnosis) witnesses(rail []*port) []nettest.Pair {
 func enginePairs(r *nettest.Record) []nettest.Pair {
 	d := newDiagnosis(r)
 	d.judgePorts()
-	brokenPort := func(end nettest.End) *port {
-		for _, index := range d.Engine(end).Ports {
-			if p := &d.ports[end.Host][index]; p.broken && (end.Multirail || index == end.Port) {
-				return p
-			}
-		}
-		return nil
-	}
 	var worthTrying []nettest.Pair
 	for _, pair := range schedule.Engines(r) {
-		side := slices.IndexFunc(pair.Ends[:], func(end nettest.End) bool { return brokenPort(end) != nil })
+		side := slices.IndexFunc(pair.Ends[:], func(end nettest.End) bool { return d.obstacle(pair, end) != nil })
 		if side < 0 {
 			worthTrying = append(worthTrying, pair)
 			continue
 		}
-		message := "not tried, because " + brokenPort(pair.Ends[side]).String() + " does not work"
+		message := "not tried, because " + d.obstacle(pair, pair.Ends[side]).String() + " does not work"
 		failure := nettest.Failure{Kind: nettest.NotTried, Side: side, Message: message}
 		r.Measurements = append(r.Measurements, nettest.Measurement{Pair: pair, Failure: failure})
 	}
 	return worthTrying
+}
+
+// obstacle is a broken port that one end of a pair may need, or nil. Between rails the kernel chooses the port.
+func (d *diagnosis) obstacle(pair nettest.Pair, end nettest.End) *port {
+	routed := d.port(pair.Ends[0]).Rail != d.port(pair.Ends[1]).Rail && !d.Local(pair.Ends) && !d.port(end).IsRDMA()
+	for i := range d.ports[end.Host] {
+		opened := i == end.Port || end.Multirail && slices.Contains(d.Engine(end).Ports, i)
+		if p := &d.ports[end.Host][i]; p.broken && (opened || routed) {
+			return p
+		}
+	}
+	return nil
 }
 
 // judgeDoubts says what was left open, so that it cannot be taken for a pass.

@@ -48,7 +48,15 @@ func (s *suspect) confirmed() bool {
 func (s *suspect) open() bool {
 	alone, slow := s.proofs()
 	hindered := alone - slow
-	return !s.confirmed() && alone < tries+1 && hindered < tries-1 && len(s.pairs) > 0
+	return !s.confirmed() && !s.lostInNoise() && alone < tries+1 && hindered < tries-1 && len(s.pairs) > 0
+}
+
+// lostInNoise is true if most ports were hindered, and the suspect does not stand out from them. Then the hosts are busy
+// with other work, and more tries would only cost time.
+func (s *suspect) lostInNoise() bool {
+	e := s.ports[0].speeds[s.dir].equals
+	standsOut := s.low < s.limit.mbs/4 || slices.ContainsFunc(s.samples, func(own sample) bool { return own.high < s.limit.mbs })
+	return e.hindered && !standsOut
 }
 
 func (s *speed) fast() bool { return s.low >= s.limit.mbs }

@@ -62,6 +62,7 @@ const (
 // equals are the ports with one link rate, link layer and provider.
 type equals struct {
 	low, high float64 // those of the better quarter, since many ports may be slow at once
+	hindered  bool    // at least half of them were short of CPU, or shared their links
 	control   sample  // one of the best, which is measured again beside the suspects
 }
 
@@ -169,6 +170,7 @@ func (e *equals) limit() limit { return limit{slowShare * e.low, byEquals, e.low
 func newEquals(ports []*port) *equals {
 	e := new(equals)
 	var lows, highs []float64
+	hindered := 0
 	for _, p := range ports {
 		for dir := 0; dir < len(p.speeds) && p.isWire(); dir++ {
 			// Ports that were measured again must not raise the bar for the others.
@@ -182,11 +184,15 @@ func newEquals(ports []*port) *equals {
 				}
 			}
 			lows, highs = append(lows, first.low), append(highs, first.high)
+			if slowShare*first.high > first.low {
+				hindered++
+			}
 		}
 	}
 	if e.control.link == nil {
 		return e
 	}
+	e.hindered = 2*hindered >= len(lows)
 	slices.Sort(lows)
 	slices.Sort(highs)
 	e.low, e.high = lows[len(lows)*3/4], highs[len(highs)*3/4]

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // want is a finding. Its text is what its message and fix must hold between them.
@@ -43,6 +44,16 @@ func blockEnginePort(t *testing.T, c *cluster, p port) []want {
 	return []want{at(p, "port-blocked", fmt.Sprint("open TCP port ", p.enginePort()))}
 }
 
+func duplicateAddress(t *testing.T, c *cluster, p port) []want {
+	stranger := c.Host(t, "stranger")
+	c.Plug(t, stranger, "eth0", fmt.Sprint("rail", p.rail), p.ip()+"/24")
+	mac := strings.TrimSpace(stranger.Must(t, "cat", "/sys/class/net/eth0/address"))
+	return []want{at(p, "path-unreachable", "duplicate address", mac)}
+}
+
+// quick shortens a test that is not about speed.
+var quick = []string{"--pair-timeout", "2s", "--duration", "20ms"}
+
 var catalogue = []fault{
 	{name: "dead cable", plant: cutCable},
 	{name: "firewall on the engine's port", plant: blockEnginePort},
@@ -63,16 +74,11 @@ var catalogue = []fault{
 		c.on(t, p, "ip address flush dev %s; ip address add 10.%d.7.%d/24 dev %[1]s", p.iface(), p.rail, p.host)
 		return []want{at(p, "path-unreachable", "another subnet", fmt.Sprintf("an address in 10.%d.0.0/24", p.rail))}
 	}},
-	{name: "duplicate address", plant: func(t *testing.T, c *cluster, p port) []want {
-		stranger := c.Host(t, "stranger")
-		c.Plug(t, stranger, "eth0", fmt.Sprint("rail", p.rail), p.ip()+"/24")
-		mac := strings.TrimSpace(stranger.Must(t, "cat", "/sys/class/net/eth0/address"))
-		return []want{at(p, "path-unreachable", "duplicate address", mac)}
-	}},
+	{name: "duplicate address", plant: duplicateAddress},
 	{name: "smaller MTU on the switch port", plant: func(t *testing.T, c *cluster, p port) []want {
 		c.eachPort(func(each port) { c.on(t, each, "ip link set %s mtu 9000", each.iface()) })
 		c.onSwitch(t, p, "ip link set $port mtu 1500")
-		return []want{at(p, "path-mtu", "an MTU of 1500", "at least 9000")}
+		return []want{at(p, "path-mtu", "the largest that passes has 150", "at least 9000")}
 	}},
 	{name: "loss in one direction", plant: func(t *testing.T, c *cluster, p port) []want {
 		c.filter(t, p, "iifname "+p.iface()+" numgen random mod 100 < 5 drop")
@@ -100,6 +106,14 @@ var catalogue = []fault{
 		plant: func(t *testing.T, c *cluster, _ port) []want {
 			c.eachPort(func(each port) { c.shapeSending(t, each, 100) })
 			return []want{{"fabric-slow", "node[1-2]", "eth1", []string{"the only pair is slow"}}}
+		}},
+	{name: "slower than the baseline", hosts: 2, rails: 1, needsCPU: true,
+		plant: func(t *testing.T, c *cluster, _ port) []want {
+			c.eachPort(func(each port) { c.shapeSending(t, each, 1000) })
+			baseline := testbed.WriteFile(t, "baseline.json", c.dmg(t, "-j", "network", "test").Stdout)
+			c.flags = append(c.flags, "--baseline", baseline)
+			c.eachPort(func(each port) { c.shapeSending(t, each, 200) })
+			return []want{{"fabric-slow", "node[1-2]", "eth1", []string{"the baseline has"}}}
 		}},
 	{name: "isolated rails", hosts: 3, passesWith: "--isolated-rails",
 		plant: func(t *testing.T, c *cluster, _ port) []want {
@@ -141,7 +155,7 @@ func (c *cluster) randomPort(t *testing.T) port {
 }
 
 func (f fault) check(t *testing.T, c *cluster, wants []want) {
-	args := []string{"--pair-timeout", "2s", "--duration", "20ms"}
+	args := quick
 	if f.needsCPU {
 		args = nil
 	}

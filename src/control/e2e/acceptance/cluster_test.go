@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,6 +46,8 @@ type cluster struct {
 	hosts   []*testbed.Host
 	rails   int
 	servers []*testbed.Process
+	route   []string // dmg's flags that reach the hosts
+	flags   []string // that each of its network tests gets
 
 	engine func(host, rail int) string // further keys of an engine, each with a comma before it
 }
@@ -62,6 +65,10 @@ func newCluster(t *testing.T, s stack, hosts, rails int) *cluster {
 	testbed.NeedTool(t, "nft")
 	s.libraries(t)
 	c := &cluster{Network: testbed.NewNetwork(t), stack: s, rails: rails, engine: func(int, int) string { return "" }}
+	c.route = []string{"-i", "-l", "10.99.0.1"}
+	if !s.crossesRails() {
+		c.flags = []string{"--isolated-rails"}
+	}
 	c.admin = c.Host(t, "admin")
 	c.Plug(t, c.admin, "mgmt", "control", "10.99.0.254/24")
 	for n := 1; n <= hosts; n++ {
@@ -107,7 +114,7 @@ func (c *cluster) start(t *testing.T) *cluster {
 }
 
 func (c *cluster) command(t *testing.T, args ...string) []string {
-	return append([]string{testbed.Dmg(t), "-i", "-l", "10.99.0.1"}, args...)
+	return slices.Concat([]string{testbed.Dmg(t)}, c.route, args)
 }
 
 func (c *cluster) dmg(t *testing.T, args ...string) testbed.Result {
@@ -132,10 +139,7 @@ func parse(t *testing.T, result testbed.Result) outcome {
 
 func (c *cluster) test(t *testing.T, args ...string) outcome {
 	t.Helper()
-	if !c.crossesRails() {
-		args = append([]string{"--isolated-rails"}, args...)
-	}
-	return parse(t, c.dmg(t, append([]string{"-j", "network", "test"}, args...)...))
+	return parse(t, c.dmg(t, slices.Concat([]string{"-j", "network", "test"}, c.flags, args)...))
 }
 
 // crossesRails is false for the UCX that refuses a peer to which its own interface has no route.

@@ -17,7 +17,6 @@ type Host struct {
 	Name string
 	// Machine is equal for hosts that share their CPUs, such as containers. Stack is equal if they share addresses too.
 	Machine, Stack string
-	CPUs           int
 	Ports          []Port
 	Engines        []Engine
 	IsolatedRails  bool // fabric.isolated_rails

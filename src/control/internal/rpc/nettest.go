@@ -42,7 +42,7 @@ func convertNumbers[To, From int | uint32](numbers []From) []To {
 // TestHostToProto puts a host's description on the wire.
 func TestHostToProto(h nettest.Host) *pb.TestHost {
 	out := &pb.TestHost{
-		Machine: h.Machine, Stack: h.Stack, Cpus: uint32(h.CPUs), IsolatedRails: h.IsolatedRails, NetOnly: h.NetOnly,
+		Machine: h.Machine, Stack: h.Stack, IsolatedRails: h.IsolatedRails, NetOnly: h.NetOnly,
 		Findings: FindingsToProto(h.Findings),
 	}
 	for _, p := range h.Ports {
@@ -65,7 +65,7 @@ func TestHostToProto(h nettest.Host) *pb.TestHost {
 // TestHostFromProto is the reverse of TestHostToProto.
 func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
 	h := nettest.Host{
-		Machine: testName(in.Machine), Stack: testName(in.Stack), CPUs: int(in.Cpus), IsolatedRails: in.IsolatedRails,
+		Machine: testName(in.Machine), Stack: testName(in.Stack), IsolatedRails: in.IsolatedRails,
 		NetOnly: in.NetOnly, Findings: FindingsFromProto(in.Findings),
 	}
 	if len(in.Ports) > maxTestPorts || len(in.Engines) > maxTestPorts {

@@ -159,7 +159,6 @@ type TestHost struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Machine       string                 `protobuf:"bytes,1,opt,name=machine,proto3" json:"machine,omitempty"`
 	Stack         string                 `protobuf:"bytes,2,opt,name=stack,proto3" json:"stack,omitempty"`
-	Cpus          uint32                 `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	Ports         []*TestPort            `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty"`
 	Engines       []*TestEngine          `protobuf:"bytes,5,rep,name=engines,proto3" json:"engines,omitempty"`
 	IsolatedRails bool                   `protobuf:"varint,6,opt,name=isolated_rails,json=isolatedRails,proto3" json:"isolated_rails,omitempty"`
@@ -211,13 +210,6 @@ func (x *TestHost) GetStack() string {
 		return x.Stack
 	}
 	return ""
-}
-
-func (x *TestHost) GetCpus() uint32 {
-	if x != nil {
-		return x.Cpus
-	}
-	return 0
 }
 
 func (x *TestHost) GetPorts() []*TestPort {
@@ -1433,11 +1425,10 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\x04test\x18\x01 \x01(\x06R\x04test\"6\n" +
 	"\bTestSide\x12\x12\n" +
 	"\x04test\x18\x01 \x01(\x06R\x04test\x12\x16\n" +
-	"\x06second\x18\x02 \x01(\bR\x06second\"\xa2\x02\n" +
+	"\x06second\x18\x02 \x01(\bR\x06second\"\x8e\x02\n" +
 	"\bTestHost\x12\x18\n" +
 	"\amachine\x18\x01 \x01(\tR\amachine\x12\x14\n" +
-	"\x05stack\x18\x02 \x01(\tR\x05stack\x12\x12\n" +
-	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12+\n" +
+	"\x05stack\x18\x02 \x01(\tR\x05stack\x12+\n" +
 	"\x05ports\x18\x04 \x03(\v2\x15.railyard.v1.TestPortR\x05ports\x121\n" +
 	"\aengines\x18\x05 \x03(\v2\x17.railyard.v1.TestEngineR\aengines\x12%\n" +
 	"\x0eisolated_rails\x18\x06 \x01(\bR\risolatedRails\x12\x19\n" +

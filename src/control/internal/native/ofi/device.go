@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -34,6 +35,9 @@ var start = sync.OnceValue(func() error {
 	native.SetenvDefault("FI_OFI_RXM_CM_PROGRESS_INTERVAL=1000")
 	if _, err := load(); err != nil {
 		return err
+	}
+	if strings.HasPrefix(os.Getenv("FI_PROVIDER"), "tcp") {
+		_ = skipKernelSymbols() // without it the start is only slower
 	}
 	if os.Getenv("FI_LOG_LEVEL") == "" { // a user who sets it wants the log where it usually is
 		captureWarnings()

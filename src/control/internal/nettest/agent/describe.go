@@ -2,11 +2,11 @@ package agent
 
 import (
 	"net"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
@@ -18,9 +18,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
 
-// aboutLeftOutPorts are the findings about ports that the test would otherwise leave out without a word.
-var aboutLeftOutPorts = []finding.Code{plan.CodeRail, plan.CodeRailNotReady, inspect.CodeChosen}
-
 // describe lists the planned ports as they are now, which may be weeks after the plan was made.
 func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
 	now, err := probe.Kernel()
@@ -28,15 +25,11 @@ func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
 		return nettest.Host{}, err
 	}
 	h := nettest.Host{
-		Stack: probe.Machine(), CPUs: runtime.NumCPU(), IsolatedRails: fabric.IsolatedRails,
+		Stack: probe.Machine(), IsolatedRails: fabric.IsolatedRails,
 		NetOnly: fabric.NetOnlyAddresses,
 	}
 	h.Machine, _, _ = strings.Cut(h.Stack, " ")
-	for _, f := range p.Findings {
-		if f.Severity == finding.Error || slices.Contains(aboutLeftOutPorts, f.Code) {
-			h.Findings.Add(f)
-		}
-	}
+	h.Findings = untestedPorts(p, fabric)
 	for _, port := range topology.Ports(p) {
 		h.Ports = append(h.Ports, nettest.Port{Port: port})
 	}
@@ -56,6 +49,26 @@ func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
 		refreshRDMA(&h.Ports[i], now)
 	}
 	return h, nil
+}
+
+// untestedPorts are the findings about ports that the plan lacks, which the test must not pass over without a word.
+func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
+	for _, f := range p.Findings {
+		if f.Severity == finding.Error || f.Code == plan.CodeRail || f.Code == plan.CodeRailNotReady ||
+			f.Code == inspect.CodeChosen {
+			findings.Add(f)
+		}
+	}
+	cfg := &config.Server{Fabric: fabric}
+	for _, e := range p.Engines {
+		cfg.Engines = append(cfg.Engines, e.Config)
+	}
+	for _, f := range check.Run(cfg, p).Findings {
+		if f.Severity == finding.Warning && (f.Code == check.CodeRailLost || f.Code == check.CodeRailSlow) {
+			findings.Add(f)
+		}
+	}
+	return findings
 }
 
 func isRail(port nettest.Port, f provider.Fabric, rail int) bool {

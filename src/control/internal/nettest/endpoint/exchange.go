@@ -69,9 +69,11 @@ func longestBurst(size int) int { return min(maxBurst, max(1, burstBytes/size)) 
 
 func patternOffset(size int) int { return slotsOffset + longestBurst(size)*size }
 
+func memorySize(size int) int { return patternOffset(size) + size + stride*stretches }
+
 func openExchange(config transport.Config, s Settings) (*exchange, nettest.Outcome) {
 	// The memory is outside Go's heap, because devices write to it.
-	memory, err := unix.Mmap(-1, 0, patternOffset(s.Size)+s.Size+stride*stretches,
+	memory, err := unix.Mmap(-1, 0, memorySize(s.Size),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
 	if err != nil {
 		return nil, failed(nettest.WouldNotOpen, fmt.Errorf("allocate buffers: %w", err))

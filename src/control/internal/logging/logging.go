@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,7 @@ type Logs struct {
 	log     *logrus.Logger
 	stderr  *queue
 	hangups chan os.Signal
+	ownPath string // control_log_file
 
 	mu    sync.Mutex
 	files map[string]*file // by path, since several keys may name one
@@ -53,6 +55,7 @@ func (l *Logs) Configure(cfg *config.Server) error {
 	if cfg.LogFile == "" {
 		return nil
 	}
+	l.ownPath = filepath.Clean(cfg.LogFile)
 	f, err := l.open(cfg.LogFile, "control_log_file")
 	if err == nil {
 		l.log.SetOutput(io.MultiWriter(l.stderr, f.queue))
@@ -63,7 +66,7 @@ func (l *Logs) Configure(cfg *config.Server) error {
 // ForEngine gives an engine's log. Its log_file, if it has one, gets every entry,
 // and the server's log gets those that control_log_mask lets through.
 func (l *Logs) ForEngine(index int, logFile string) (*logrus.Entry, error) {
-	if logFile == "" {
+	if logFile == "" || filepath.Clean(logFile) == l.ownPath {
 		return l.log.WithField("engine", index), nil
 	}
 	f, err := l.open(logFile, "log_file")

@@ -94,3 +94,17 @@ func TestSIGHUPReopensEveryFile(t *testing.T) {
 		t.Error("the engine's file was not reopened")
 	}
 }
+
+func TestAFileOfBothServerAndEngineGetsAnEntryOnce(t *testing.T) {
+	dir := t.TempDir()
+	logs, _ := start(t, io.Discard, config.Server{LogLevel: logrus.InfoLevel, LogFile: dir + "/all.log"})
+	engine, err := logs.ForEngine(0, dir+"//all.log")
+	if err != nil {
+		t.Fatal(err)
+	}
+	engine.Info("once")
+	logs.Close()
+	if got := read(dir, "all.log"); strings.Count(got, "once") != 1 {
+		t.Errorf("the file has:\n%s", got)
+	}
+}

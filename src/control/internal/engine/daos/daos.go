@@ -41,6 +41,7 @@ type Engine struct {
 	// CallTimeout is how long the engine may leave a call unanswered until it counts as hung. Zero means 30 seconds.
 	CallTimeout time.Duration
 	Log         *logrus.Entry
+	Redact      func(string) string // for what the engine says
 }
 
 // Arguments follow the engine's command. They ask for one target, no offload threads and no NVMe.

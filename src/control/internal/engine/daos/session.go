@@ -136,7 +136,7 @@ func (s *session) logEvent(body []byte) {
 	if proto.Unmarshal(body, &message) == nil {
 		event := message.GetEvent()
 		s.Log.WithFields(logrus.Fields{"event": event.GetId(), "about_rank": event.GetRank()}).
-			Warnf("daos_engine reports: %.300s", text.Printable(event.GetText()))
+			Warnf("daos_engine reports: %.300s", text.Printable(s.Redact(event.GetText())))
 	}
 }
 

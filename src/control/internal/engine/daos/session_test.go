@@ -2,6 +2,7 @@ package daos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -20,6 +21,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
+	"github.com/railyard-hpc/railyard/src/proto/drpc"
 )
 
 func TestMain(m *testing.M) {
@@ -185,5 +187,31 @@ func TestATelemetryIndexInUseIsPassedOver(t *testing.T) {
 	removeTelemetry(e.TelemetryIndex)
 	if FreeTelemetryIndex(t.Name()+e.SocketDir) == e.TelemetryIndex {
 		t.Error("a running engine's index counts as free")
+	}
+}
+
+func TestAnEventIsLoggedAndAPoolCallRefused(t *testing.T) {
+	logger, hook := logtest.NewNullLogger()
+	e := newRecord(1).engine(t, 0)
+	e.Log, e.Redact = logrus.NewEntry(logger), strings.NewReplacer("hunter2", "[redacted]").Replace
+	handshake, err := e.Listen()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer handshake.Close()
+	go func() { _ = handshake.Serve(t.Context(), nil) }()
+
+	server := client{socket: e.SocketDir + "/daos_server.sock", timeout: time.Minute}
+	event := &drpc.ClusterEvent{Event: &drpc.ClusterEvent_Event{Id: 17, Rank: 4, Text: "dead\x1b hunter2"}}
+	if err := server.call(t.Context(), drpc.Method_CLUSTER_EVENT, event); err != nil {
+		t.Fatal(err)
+	}
+	got := hook.LastEntry()
+	if got.Message != `daos_engine reports: dead\x1b [redacted]` || got.Data["about_rank"] != uint32(4) {
+		t.Errorf("logged %q with %v", got.Message, got.Data)
+	}
+	const aboutAPool = 303
+	if err := server.call(t.Context(), aboutAPool, nil); !errors.Is(err, errRefused) {
+		t.Errorf("a call about a pool gives %v", err)
 	}
 }

@@ -38,7 +38,7 @@ func (l *Processes) makeDAOS(program *supervisor.Program, launch Launch, announc
 		SocketDir:      l.path(e, "d"),
 		ScratchDir:     filepath.Join(l.stateDir, fmt.Sprintf("daos_engine.%d.scratch", e.Index)),
 		TelemetryIndex: daos.FreeTelemetryIndex(program.ID),
-		Announce:       announce, Peers: launch.Peers, Log: program.Log,
+		Announce:       announce, Peers: launch.Peers, Log: program.Log, Redact: program.Redact,
 	}
 	program.Command = append(program.Command, engine.Arguments()...)
 	program.Listen, program.ReadyTimeout = engine.Listen, daosReadyTimeout

@@ -146,9 +146,8 @@ func (l *Processes) program(launch Launch) supervisor.Program {
 	}
 	if builtin || e.Config.Notify {
 		program.NotifySocket = l.path(e, "ready")
-		program.Env = append(program.Env, "NOTIFY_SOCKET="+program.NotifySocket)
 	}
-	program.Command = plan.ExpandCommand(program.Command, program.Env)
+	program.Command = plan.ExpandCommand(program.Command, program.Environ())
 	return program
 }
 

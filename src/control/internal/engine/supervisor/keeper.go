@@ -58,7 +58,7 @@ func startKeeper(p Program, m mark) (*keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := job{Command: p.Command, Env: p.Env, Mark: m, CPUs: p.CPUs}
+	j := job{Command: p.Command, Env: p.Environ(), Mark: m, CPUs: p.CPUs}
 	if j.Path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,8 @@ import (
 // A cgroup would do the same, but needs privileges.
 type mark uint64
 
-var errStuck = errors.New("a process is stuck")
+// ErrStuck is in the error of a run that leaves a process behind, or finds one, that SIGKILL does not end.
+var ErrStuck = errors.New("a process is stuck")
 
 func markOf(id string) mark {
 	hash := fnv.New64a()
@@ -71,7 +72,7 @@ func killMarked(timeout time.Duration, marks ...mark) (int, error) {
 		}
 		if left >= 0 && time.Now().After(deadline) {
 			return len(all), fmt.Errorf("%w: %d (%q) is still there %v after SIGKILL; /proc/%[2]d/stack shows "+
-				"the driver or file system that holds it", errStuck, all[left].pid, all[left].name, timeout)
+				"the driver or file system that holds it", ErrStuck, all[left].pid, all[left].name, timeout)
 		}
 		time.Sleep(delay)
 	}

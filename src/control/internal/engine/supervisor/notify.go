@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net"
 	"os"
@@ -16,7 +15,7 @@ const (
 	// MaxSocketPath is the longest path that a Unix socket can have.
 	MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
-	maxNotifyBytes = 64 << 10
+	maxNotifyBytes = 4096 // as in systemd
 )
 
 var validURI = regexp.MustCompile(`^[!-~]{0,1000}$`)
@@ -29,7 +28,7 @@ func CheckURI(uri string) error {
 	return nil
 }
 
-// notifySocket is the receiving end of systemd's sd_notify protocol, with two more variables: URI and ADDRESS.
+// notifySocket is the receiving end of systemd's sd_notify protocol, with one more variable: URI.
 type notifySocket struct{ conn *net.UnixConn }
 
 func listenForNotify(path string) (Handshake, error) {
@@ -91,12 +90,6 @@ func (n *notification) add(message string) error {
 				return err
 			}
 			n.address.URI = value
-		case "ADDRESS":
-			native, err := base64.StdEncoding.DecodeString(value)
-			if err != nil {
-				return fmt.Errorf("it sent an ADDRESS that is not base64: %w", err)
-			}
-			n.address.Native = native
 		}
 	}
 	return nil

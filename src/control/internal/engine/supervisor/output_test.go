@@ -134,7 +134,7 @@ func FuzzLogOutput(f *testing.F) {
 }
 
 func FuzzNotification(f *testing.F) {
-	f.Add("URI=ucx+tcp://10.0.0.1:1\r\nADDRESS=AAE=\nREADY=1\x00")
+	f.Add("URI=ucx+tcp://10.0.0.1:1\r\nREADY=1\x00")
 	f.Add("URI=two words\x1b")
 	f.Fuzz(func(t *testing.T, message string) {
 		var heard notification

@@ -58,7 +58,7 @@ func Run(ctx context.Context, p Program, report func(Status)) error {
 		case err == nil:
 			report(Status{State: Stopped, Restarts: restarts})
 			return nil
-		case errors.Is(err, errStuck):
+		case errors.Is(err, ErrStuck):
 			report(Status{State: Failed, Restarts: restarts, Reason: err.Error()})
 			return err
 		case next.giveUp:

@@ -100,12 +100,11 @@ func RunOnce(ctx context.Context, p Program, ready func(pid int, address Address
 	if handshake != nil {
 		defer handshake.Close()
 	}
-	secrets := newRedactor(p.Secrets)
 	k, err := startKeeper(p, m)
 	if err != nil {
-		return errors.New(secrets.Replace(err.Error()))
+		return errors.New(p.Redact(err.Error()))
 	}
-	reason := secrets.Replace(p.watch(ctx, k, handshake, ready))
+	reason := p.Redact(p.watch(ctx, k, handshake, ready))
 	stuck := k.killAll(killTimeout)
 	if summary := k.outputSummary(); summary != "" {
 		reason += "; " + summary
@@ -119,7 +118,7 @@ func RunOnce(ctx context.Context, p Program, ready func(pid int, address Address
 	return errors.New(reason)
 }
 
-// listen opens the program's handshake, if it has one, and adds NOTIFY_SOCKET to its environment.
+// listen opens the program's handshake, if it has one.
 func (p *Program) listen() (Handshake, error) {
 	switch {
 	case p.Listen != nil:
@@ -127,11 +126,21 @@ func (p *Program) listen() (Handshake, error) {
 	case p.NotifySocket == "":
 		return nil, nil
 	}
-	const variable = "NOTIFY_SOCKET="
-	p.Env = slices.DeleteFunc(slices.Clone(p.Env), func(entry string) bool { return strings.HasPrefix(entry, variable) })
-	p.Env = append(p.Env, variable+p.NotifySocket)
 	return listenForNotify(p.NotifySocket)
 }
+
+// Environ is the environment that the program gets.
+func (p *Program) Environ() []string {
+	if p.NotifySocket == "" {
+		return p.Env
+	}
+	const variable = "NOTIFY_SOCKET="
+	env := slices.DeleteFunc(slices.Clone(p.Env), func(entry string) bool { return strings.HasPrefix(entry, variable) })
+	return append(env, variable+p.NotifySocket)
+}
+
+// Redact removes the program's secrets from a text.
+func (p *Program) Redact(text string) string { return newRedactor(p.Secrets).Replace(text) }
 
 // wanted reports whether nobody has asked the program to stop.
 func (p *Program) wanted(ctx context.Context) bool {

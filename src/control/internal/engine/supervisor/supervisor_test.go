@@ -173,8 +173,8 @@ func TestReadiness(t *testing.T) {
 	if len(s.statuses) > 0 {
 		t.Fatalf("%+v before READY=1", <-s.statuses)
 	}
-	fmt.Fprint(conn, "STATUS=up\nREADY=1\nADDRESS=AAE=")
-	if got := s.expect(t, Ready).Address; got.URI != "tcp://10.0.0.1:7" || string(got.Native) != "\x00\x01" {
+	fmt.Fprint(conn, "STATUS=up\nREADY=1")
+	if got := s.expect(t, Ready).Address; got.URI != "tcp://10.0.0.1:7" {
 		t.Errorf("the address is %+v", got)
 	}
 	chatter()

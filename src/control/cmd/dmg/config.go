@@ -21,7 +21,7 @@ func (a *app) configCommand() *cobra.Command {
 		Long: "Write one daos_server.yml that works on all the hosts, whose servers may run without a config.\n" +
 			"Unless -r names them, the first three hosts keep the system record; of two, the first.",
 		Example: "  dmg -l 'node[01-16]' config generate > daos_server.yml",
-	}, func(ctx context.Context, c cluster) (render.Result, error) {
+	}, a.orAll(func(ctx context.Context, c cluster) (render.Result, error) {
 		servers := c.serverAddresses()
 		first, digits, _ := net.SplitHostPort(servers[0])
 		port, _ := strconv.ParseUint(digits, 10, 16)
@@ -40,7 +40,8 @@ func (a *app) configCommand() *cobra.Command {
 		}
 		config, err := answer.Generate(hosts, options)
 		return a.ConfigResult(config, hosts.Errors, err)
-	})
+	}))
+	a.addAllFlag(cmd)
 	flags.Add(cmd)
 	group := &cobra.Command{Use: "config", Aliases: []string{"cfg"}, Short: "Write a server config", Example: cmd.Example}
 	return cli.Group(group, cmd)

@@ -42,6 +42,8 @@ type routeFlags struct {
 	hostLists  []string
 	timeout    time.Duration
 
+	all bool
+
 	ssh          bool
 	login        ssh.Options
 	serverConfig string
@@ -74,6 +76,11 @@ func (r *routeFlags) addEngineFlags(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&setup.Interfaces, "interfaces", nil,
 		"with --ssh, give an engine to each of these `NAMES`, and use no config")
 	_ = cmd.RegisterFlagCompletionFunc("provider", cli.CompleteProvider)
+}
+
+// addAllFlag lets a command that changes nothing ask the whole system.
+func (r *routeFlags) addAllFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&r.all, "all", false, "ask every member of the system, through its leader")
 }
 
 // cluster is the hosts that a command talks to.
@@ -140,6 +147,32 @@ func (a *app) run(cmd *cobra.Command, work action) (render.Result, error) {
 	return work(cmd.Context(), c)
 }
 
+// orAll gives work the whole system if --all was given.
+func (a *app) orAll(work action) action {
+	return func(ctx context.Context, c cluster) (render.Result, error) {
+		if !a.all {
+			return work(ctx, c)
+		}
+		members, closeLeader, err := c.throughLeader(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer closeLeader()
+		return work(ctx, members)
+	}
+}
+
+// throughLeader gives all members of the system that the hosts belong to.
+func (c cluster) throughLeader(ctx context.Context) (members cluster, closeLeader func() error, err error) {
+	leader, err := c.system().Leader(ctx)
+	if err != nil {
+		return cluster{}, nil, err
+	}
+	members = cluster{Control: new(*c.Control), Client: new(*c.Client)}
+	members.Hosts, members.Route = leader.Members, leader
+	return members, leader.Close, nil
+}
+
 func (a *app) loadConfig(flags *pflag.FlagSet) (*config.Control, error) {
 	defaults := []string{"/etc/daos/daos_control.yml"}
 	// Under sudo -u, HOME may be another user's, and closed.
@@ -189,6 +222,8 @@ func (a *app) routeOverSSH(flags *pflag.FlagSet, c cluster) (err error) {
 	switch {
 	case err != nil:
 		return cli.Usagef("%w", err)
+	case a.all:
+		return cli.Usagef("--all asks the servers of a system, so it does not go with --ssh")
 	case options.Fanout < 1:
 		return cli.Usagef("--fanout must be 1 or more")
 	case flags.Changed("remote-program") && !strings.Contains(options.Installed, "/"):

@@ -110,7 +110,11 @@ func TestHostsThatShareAHomeShowOneCopy(t *testing.T) {
 }
 
 func TestOtherCommandsAndPrograms(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRig(t, 2)
+	put(t, r.admin, home+"/.ssh/config", "600", "Host node2\nProxyJump node1\nRequestTTY force\nRemoteCommand false\n")
+	r.admin.Must(t, "ip", "route", "add", "unreachable", "192.168.0.2")
+	expect(t, r.dmg(t, "-l node2"+quickScan), 0, "rail0")
+
 	put(t, r.admin, home+"/rsh", "755", "#!/bin/sh\necho \"$#: $1\" >~/arguments\nexec ssh \"$1\" \"$2\"\n")
 	installed := "-l node1 --ssh-command ./rsh" + quickScan + " --remote-program "
 	expect(t, r.dmg(t, installed+testbed.Server(t)), 0, "rail0")

@@ -99,12 +99,17 @@ func BenchmarkCheck(b *testing.B) {
 	})
 }
 
-// BenchmarkFanOut is the CPU time of `dmg network scan` against that of a plain gRPC client.
-func BenchmarkFanOut(b *testing.B) {
+func plainClient(b *testing.B) string {
 	plain := filepath.Join(b.TempDir(), "plainclient")
 	if out, err := exec.Command("go", "build", "-o", plain, "./testdata/plainclient").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
+	return plain
+}
+
+// BenchmarkFanOut is the CPU time of `dmg network scan` against that of a plain gRPC client.
+func BenchmarkFanOut(b *testing.B) {
+	plain := plainClient(b)
 	compare := func(b *testing.B, ours, theirs fleet, target float64) {
 		f := ours.start(b)
 		scan := job{on: f.admin, command: f.command("network scan")}

@@ -17,6 +17,8 @@ var rules = map[string][]Role{
 	"/grpc.health.v1.Health/Watch": {Admin, Agent, Server},
 
 	"/ctl.CtlSvc/NetworkScan":       {Admin},
+	"/railyard.v1.Relay/Servers":    {Admin},
+	"/railyard.v1.Relay/Call":       {Admin},
 	"/railyard.v1.Network/Plan":     {Admin},
 	"/railyard.v1.Network/Check":    {Admin},
 	"/railyard.v1.Network/Snapshot": {Admin},
@@ -43,6 +45,7 @@ var rules = map[string][]Role{
 
 	"/railyard.v1.Replica/FindLeader":     {Server},
 	"/railyard.v1.Replica/Join":           {Server},
+	"/railyard.v1.Replica/Servers":        {Server},
 	"/railyard.v1.Replica/Query":          {Server},
 	"/railyard.v1.Replica/Act":            {Server},
 	"/railyard.v1.Replica/Announce":       {Server},

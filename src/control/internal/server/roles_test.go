@@ -33,6 +33,7 @@ import (
 var wantRoles = map[string]string{
 	"/grpc.health.v1.Health/":     "admin agent server",
 	"/ctl.CtlSvc/":                "admin",
+	"/railyard.v1.Relay/":         "admin",
 	"/railyard.v1.Network/":       "admin",
 	"/railyard.v1.NetworkTest/":   "admin",
 	"/mgmt.MgmtSvc/":              "admin",

@@ -108,7 +108,7 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	s.system, err = member.Open(ctx, member.Config{
 		System: cfg.Name, StateDir: stateDir, Port: cfg.Port, ControlAddr: address, Replicas: cfg.Replicas,
 		Hostname: hostname, Version: version, Identity: s.id, Log: logrus.NewEntry(log),
-		ClientEnv: plan.ClientEnv(cfg), Engines: s.runner,
+		ClientEnv: plan.ClientEnv(cfg), Engines: s.runner, Answer: s.answers().answerRelayed,
 	})
 	if err != nil {
 		return ignoreCancel(ctx, err)
@@ -187,12 +187,19 @@ func (s *server) exportSystem() {
 }
 
 // newGRPC makes the server with all its services.
-func (s *server) newGRPC() *grpc.Server {
+// answers are those of a server that has its plan, on its control port and through the leader alike.
+func (s *server) answers() network {
 	inUse := func(context.Context) (plan.Plan, error) { return s.runner.Plan(), nil }
-	grpcServer := s.newHostGRPC(network{host: s.host, plan: inUse, check: s.monitor.Check}, unknownCalls(answerUnknown))
+	return network{host: s.host, plan: inUse, check: s.monitor.Check}
+}
+
+func (s *server) newGRPC() *grpc.Server {
+	answers := s.answers()
+	grpcServer := s.newHostGRPC(answers, unknownCalls(answerUnknown))
 	s.system.Register(grpcServer)
 	logTest := func(ctx context.Context) { s.log.WithField("caller", security.Caller(ctx)).Info("network test") }
-	agent.New(agent.Config{Fabric: s.cfg.Fabric, Plan: inUse, EngineURI: s.runner.URI, OnTest: logTest}).Register(grpcServer)
+	tests := agent.New(agent.Config{Fabric: s.cfg.Fabric, Plan: answers.plan, EngineURI: s.runner.URI, OnTest: logTest})
+	tests.Register(grpcServer)
 	return grpcServer
 }
 

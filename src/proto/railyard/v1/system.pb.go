@@ -435,6 +435,7 @@ type JoinRequest struct {
 	// Types that are valid to be assigned to Message:
 	//
 	//	*JoinRequest_Report
+	//	*JoinRequest_Answer
 	Message       isJoinRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -486,6 +487,15 @@ func (x *JoinRequest) GetReport() *ServerReport {
 	return nil
 }
 
+func (x *JoinRequest) GetAnswer() *RelayedAnswer {
+	if x != nil {
+		if x, ok := x.Message.(*JoinRequest_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
 type isJoinRequest_Message interface {
 	isJoinRequest_Message()
 }
@@ -494,7 +504,13 @@ type JoinRequest_Report struct {
 	Report *ServerReport `protobuf:"bytes,1,opt,name=report,proto3,oneof"`
 }
 
+type JoinRequest_Answer struct {
+	Answer *RelayedAnswer `protobuf:"bytes,8,opt,name=answer,proto3,oneof"`
+}
+
 func (*JoinRequest_Report) isJoinRequest_Message() {}
+
+func (*JoinRequest_Answer) isJoinRequest_Message() {}
 
 // PeersUpdate brings a server's list of all ranks up to a version.
 type PeersUpdate struct {
@@ -647,6 +663,7 @@ type JoinResponse struct {
 	// Types that are valid to be assigned to Message:
 	//
 	//	*JoinResponse_Orders
+	//	*JoinResponse_Call
 	Message       isJoinResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -705,6 +722,15 @@ func (x *JoinResponse) GetOrders() *Orders {
 	return nil
 }
 
+func (x *JoinResponse) GetCall() *RelayedCall {
+	if x != nil {
+		if x, ok := x.Message.(*JoinResponse_Call); ok {
+			return x.Call
+		}
+	}
+	return nil
+}
+
 type isJoinResponse_Message interface {
 	isJoinResponse_Message()
 }
@@ -713,7 +739,13 @@ type JoinResponse_Orders struct {
 	Orders *Orders `protobuf:"bytes,1,opt,name=orders,proto3,oneof"`
 }
 
+type JoinResponse_Call struct {
+	Call *RelayedCall `protobuf:"bytes,8,opt,name=call,proto3,oneof"`
+}
+
 func (*JoinResponse_Orders) isJoinResponse_Message() {}
+
+func (*JoinResponse_Call) isJoinResponse_Message() {}
 
 type ServerReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1597,7 +1629,7 @@ var File_railyard_v1_system_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_system_proto_rawDesc = "" +
 	"\n" +
-	"\x18railyard/v1/system.proto\x12\vrailyard.v1\x1a\x0fmgmt/mgmt.proto\"\x80\x01\n" +
+	"\x18railyard/v1/system.proto\x12\vrailyard.v1\x1a\x0fmgmt/mgmt.proto\x1a\x17railyard/v1/relay.proto\"\x80\x01\n" +
 	"\x11FindLeaderRequest\x12\x16\n" +
 	"\x06system\x18\x01 \x01(\tR\x06system\x12\x17\n" +
 	"\ano_wait\x18\x02 \x01(\bR\x06noWait\x12\x1a\n" +
@@ -1632,9 +1664,10 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x05Claim\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x1a\n" +
 	"\bexcluded\x18\x02 \x01(\bR\bexcluded\x12\x18\n" +
-	"\adecided\x18\x03 \x01(\x04R\adecided\"M\n" +
+	"\adecided\x18\x03 \x01(\x04R\adecided\"\x83\x01\n" +
 	"\vJoinRequest\x123\n" +
-	"\x06report\x18\x01 \x01(\v2\x19.railyard.v1.ServerReportH\x00R\x06reportB\t\n" +
+	"\x06report\x18\x01 \x01(\v2\x19.railyard.v1.ServerReportH\x00R\x06report\x124\n" +
+	"\x06answer\x18\b \x01(\v2\x1a.railyard.v1.RelayedAnswerH\x00R\x06answerB\t\n" +
 	"\amessage\"\x88\x01\n" +
 	"\vPeersUpdate\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
@@ -1648,10 +1681,11 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x10\n" +
 	"\x03uri\x18\x04 \x01(\tR\x03uri\x12\x1d\n" +
 	"\n" +
-	"run_number\x18\x05 \x01(\x04R\trunNumber\"x\n" +
+	"run_number\x18\x05 \x01(\x04R\trunNumber\"\xa8\x01\n" +
 	"\fJoinResponse\x12.\n" +
 	"\x05peers\x18\x0f \x01(\v2\x18.railyard.v1.PeersUpdateR\x05peers\x12-\n" +
-	"\x06orders\x18\x01 \x01(\v2\x13.railyard.v1.OrdersH\x00R\x06ordersB\t\n" +
+	"\x06orders\x18\x01 \x01(\v2\x13.railyard.v1.OrdersH\x00R\x06orders\x12.\n" +
+	"\x04call\x18\b \x01(\v2\x18.railyard.v1.RelayedCallH\x00R\x04callB\t\n" +
 	"\amessage\"\x9a\x04\n" +
 	"\fServerReport\x12\x16\n" +
 	"\x06system\x18\x01 \x01(\tR\x06system\x12\x16\n" +
@@ -1736,7 +1770,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x06System\x126\n" +
 	"\x06Remove\x12\x17.railyard.v1.ActRequest\x1a\x13.mgmt.SystemResults\x12>\n" +
 	"\x05Adopt\x12\x19.railyard.v1.AdoptRequest\x1a\x1a.railyard.v1.AdoptResponse\x12K\n" +
-	"\x0eChangeReplicas\x12\".railyard.v1.ChangeReplicasRequest\x1a\x15.mgmt.LeaderQueryResp2\xc4\x04\n" +
+	"\x0eChangeReplicas\x12\".railyard.v1.ChangeReplicasRequest\x1a\x15.mgmt.LeaderQueryResp2\x87\x05\n" +
 	"\aReplica\x12M\n" +
 	"\n" +
 	"FindLeader\x12\x1e.railyard.v1.FindLeaderRequest\x1a\x1f.railyard.v1.FindLeaderResponse\x12?\n" +
@@ -1746,7 +1780,8 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x03Act\x12\x17.railyard.v1.ActRequest\x1a\x13.mgmt.SystemResults\x12>\n" +
 	"\x05Adopt\x12\x19.railyard.v1.AdoptRequest\x1a\x1a.railyard.v1.AdoptResponse\x127\n" +
 	"\bReplicas\x12\x14.mgmt.LeaderQueryReq\x1a\x15.mgmt.LeaderQueryResp\x12K\n" +
-	"\x0eChangeReplicas\x12\".railyard.v1.ChangeReplicasRequest\x1a\x15.mgmt.LeaderQueryResp\x12=\n" +
+	"\x0eChangeReplicas\x12\".railyard.v1.ChangeReplicasRequest\x1a\x15.mgmt.LeaderQueryResp\x12A\n" +
+	"\aServers\x12\x1b.railyard.v1.ServersRequest\x1a\x19.railyard.v1.ServersReply\x12=\n" +
 	"\n" +
 	"AttachInfo\x12\x16.mgmt.GetAttachInfoReq\x1a\x17.mgmt.GetAttachInfoRespBCZAgithub.com/railyard-hpc/railyard/src/proto/railyard/v1;railyardv1b\x06proto3"
 
@@ -1785,64 +1820,72 @@ var file_railyard_v1_system_proto_goTypes = []any{
 	(*AdoptResponse)(nil),          // 18: railyard.v1.AdoptResponse
 	(*ChangeReplicasRequest)(nil),  // 19: railyard.v1.ChangeReplicasRequest
 	nil,                            // 20: railyard.v1.ServerReport.ContractEntry
-	(*mgmt.Outsider)(nil),          // 21: mgmt.Outsider
-	(*mgmt.SystemQueryReq)(nil),    // 22: mgmt.SystemQueryReq
-	(*mgmt.LeaderQueryReq)(nil),    // 23: mgmt.LeaderQueryReq
-	(*mgmt.GetAttachInfoReq)(nil),  // 24: mgmt.GetAttachInfoReq
-	(*mgmt.SystemResults)(nil),     // 25: mgmt.SystemResults
-	(*mgmt.LeaderQueryResp)(nil),   // 26: mgmt.LeaderQueryResp
-	(*mgmt.SystemQueryResp)(nil),   // 27: mgmt.SystemQueryResp
-	(*mgmt.GetAttachInfoResp)(nil), // 28: mgmt.GetAttachInfoResp
+	(*RelayedAnswer)(nil),          // 21: railyard.v1.RelayedAnswer
+	(*RelayedCall)(nil),            // 22: railyard.v1.RelayedCall
+	(*mgmt.Outsider)(nil),          // 23: mgmt.Outsider
+	(*mgmt.SystemQueryReq)(nil),    // 24: mgmt.SystemQueryReq
+	(*mgmt.LeaderQueryReq)(nil),    // 25: mgmt.LeaderQueryReq
+	(*ServersRequest)(nil),         // 26: railyard.v1.ServersRequest
+	(*mgmt.GetAttachInfoReq)(nil),  // 27: mgmt.GetAttachInfoReq
+	(*mgmt.SystemResults)(nil),     // 28: mgmt.SystemResults
+	(*mgmt.LeaderQueryResp)(nil),   // 29: mgmt.LeaderQueryResp
+	(*mgmt.SystemQueryResp)(nil),   // 30: mgmt.SystemQueryResp
+	(*ServersReply)(nil),           // 31: railyard.v1.ServersReply
+	(*mgmt.GetAttachInfoResp)(nil), // 32: mgmt.GetAttachInfoResp
 }
 var file_railyard_v1_system_proto_depIdxs = []int32{
 	2,  // 0: railyard.v1.FindLeaderResponse.epoch:type_name -> railyard.v1.Epoch
 	3,  // 1: railyard.v1.FindLeaderResponse.replicas:type_name -> railyard.v1.ReplicaInfo
 	9,  // 2: railyard.v1.JoinRequest.report:type_name -> railyard.v1.ServerReport
-	7,  // 3: railyard.v1.PeersUpdate.changed:type_name -> railyard.v1.EnginePeer
-	6,  // 4: railyard.v1.JoinResponse.peers:type_name -> railyard.v1.PeersUpdate
-	11, // 5: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
-	20, // 6: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
-	10, // 7: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
-	4,  // 8: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
-	14, // 9: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
-	12, // 10: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
-	2,  // 11: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
-	3,  // 12: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
-	4,  // 13: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
-	16, // 14: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
-	16, // 15: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
-	21, // 16: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
-	21, // 17: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
-	16, // 18: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
-	15, // 19: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
-	17, // 20: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
-	19, // 21: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	0,  // 22: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
-	5,  // 23: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
-	21, // 24: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
-	22, // 25: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
-	15, // 26: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
-	17, // 27: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
-	23, // 28: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
-	19, // 29: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	24, // 30: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
-	25, // 31: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
-	18, // 32: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
-	26, // 33: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	1,  // 34: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
-	8,  // 35: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
-	13, // 36: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
-	27, // 37: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
-	25, // 38: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
-	18, // 39: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
-	26, // 40: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
-	26, // 41: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	28, // 42: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
-	31, // [31:43] is the sub-list for method output_type
-	19, // [19:31] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	21, // 3: railyard.v1.JoinRequest.answer:type_name -> railyard.v1.RelayedAnswer
+	7,  // 4: railyard.v1.PeersUpdate.changed:type_name -> railyard.v1.EnginePeer
+	6,  // 5: railyard.v1.JoinResponse.peers:type_name -> railyard.v1.PeersUpdate
+	11, // 6: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
+	22, // 7: railyard.v1.JoinResponse.call:type_name -> railyard.v1.RelayedCall
+	20, // 8: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
+	10, // 9: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
+	4,  // 10: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
+	14, // 11: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
+	12, // 12: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
+	2,  // 13: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
+	3,  // 14: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
+	4,  // 15: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
+	16, // 16: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
+	16, // 17: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
+	23, // 18: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
+	23, // 19: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
+	16, // 20: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
+	15, // 21: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
+	17, // 22: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
+	19, // 23: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	0,  // 24: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
+	5,  // 25: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
+	23, // 26: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
+	24, // 27: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
+	15, // 28: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
+	17, // 29: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
+	25, // 30: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
+	19, // 31: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	26, // 32: railyard.v1.Replica.Servers:input_type -> railyard.v1.ServersRequest
+	27, // 33: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
+	28, // 34: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
+	18, // 35: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
+	29, // 36: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	1,  // 37: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
+	8,  // 38: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
+	13, // 39: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
+	30, // 40: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
+	28, // 41: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
+	18, // 42: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
+	29, // 43: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
+	29, // 44: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	31, // 45: railyard.v1.Replica.Servers:output_type -> railyard.v1.ServersReply
+	32, // 46: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
+	34, // [34:47] is the sub-list for method output_type
+	21, // [21:34] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_system_proto_init() }
@@ -1850,11 +1893,14 @@ func file_railyard_v1_system_proto_init() {
 	if File_railyard_v1_system_proto != nil {
 		return
 	}
+	file_railyard_v1_relay_proto_init()
 	file_railyard_v1_system_proto_msgTypes[5].OneofWrappers = []any{
 		(*JoinRequest_Report)(nil),
+		(*JoinRequest_Answer)(nil),
 	}
 	file_railyard_v1_system_proto_msgTypes[8].OneofWrappers = []any{
 		(*JoinResponse_Orders)(nil),
+		(*JoinResponse_Call)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

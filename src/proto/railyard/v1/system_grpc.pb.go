@@ -212,6 +212,7 @@ const (
 	Replica_Adopt_FullMethodName          = "/railyard.v1.Replica/Adopt"
 	Replica_Replicas_FullMethodName       = "/railyard.v1.Replica/Replicas"
 	Replica_ChangeReplicas_FullMethodName = "/railyard.v1.Replica/ChangeReplicas"
+	Replica_Servers_FullMethodName        = "/railyard.v1.Replica/Servers"
 	Replica_AttachInfo_FullMethodName     = "/railyard.v1.Replica/AttachInfo"
 )
 
@@ -234,6 +235,7 @@ type ReplicaClient interface {
 	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error)
 	Replicas(ctx context.Context, in *mgmt.LeaderQueryReq, opts ...grpc.CallOption) (*mgmt.LeaderQueryResp, error)
 	ChangeReplicas(ctx context.Context, in *ChangeReplicasRequest, opts ...grpc.CallOption) (*mgmt.LeaderQueryResp, error)
+	Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*ServersReply, error)
 	AttachInfo(ctx context.Context, in *mgmt.GetAttachInfoReq, opts ...grpc.CallOption) (*mgmt.GetAttachInfoResp, error)
 }
 
@@ -328,6 +330,16 @@ func (c *replicaClient) ChangeReplicas(ctx context.Context, in *ChangeReplicasRe
 	return out, nil
 }
 
+func (c *replicaClient) Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*ServersReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ServersReply)
+	err := c.cc.Invoke(ctx, Replica_Servers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *replicaClient) AttachInfo(ctx context.Context, in *mgmt.GetAttachInfoReq, opts ...grpc.CallOption) (*mgmt.GetAttachInfoResp, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(mgmt.GetAttachInfoResp)
@@ -357,6 +369,7 @@ type ReplicaServer interface {
 	Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error)
 	Replicas(context.Context, *mgmt.LeaderQueryReq) (*mgmt.LeaderQueryResp, error)
 	ChangeReplicas(context.Context, *ChangeReplicasRequest) (*mgmt.LeaderQueryResp, error)
+	Servers(context.Context, *ServersRequest) (*ServersReply, error)
 	AttachInfo(context.Context, *mgmt.GetAttachInfoReq) (*mgmt.GetAttachInfoResp, error)
 	mustEmbedUnimplementedReplicaServer()
 }
@@ -391,6 +404,9 @@ func (UnimplementedReplicaServer) Replicas(context.Context, *mgmt.LeaderQueryReq
 }
 func (UnimplementedReplicaServer) ChangeReplicas(context.Context, *ChangeReplicasRequest) (*mgmt.LeaderQueryResp, error) {
 	return nil, status.Error(codes.Unimplemented, "method ChangeReplicas not implemented")
+}
+func (UnimplementedReplicaServer) Servers(context.Context, *ServersRequest) (*ServersReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Servers not implemented")
 }
 func (UnimplementedReplicaServer) AttachInfo(context.Context, *mgmt.GetAttachInfoReq) (*mgmt.GetAttachInfoResp, error) {
 	return nil, status.Error(codes.Unimplemented, "method AttachInfo not implemented")
@@ -549,6 +565,24 @@ func _Replica_ChangeReplicas_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Replica_Servers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ServersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServer).Servers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Replica_Servers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServer).Servers(ctx, req.(*ServersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Replica_AttachInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(mgmt.GetAttachInfoReq)
 	if err := dec(in); err != nil {
@@ -601,6 +635,10 @@ var Replica_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ChangeReplicas",
 			Handler:    _Replica_ChangeReplicas_Handler,
+		},
+		{
+			MethodName: "Servers",
+			Handler:    _Replica_Servers_Handler,
 		},
 		{
 			MethodName: "AttachInfo",

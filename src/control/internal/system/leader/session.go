@@ -20,6 +20,7 @@ type session struct {
 	host      state.Host    // guarded by sessions, which sets it
 	last      *state.Report // the latest that the record has
 	peersSent uint64        // the version of the list that the server has
+	relay     *relay
 }
 
 // Join serves one server's session: it records each report, and answers every message with that server's orders.
@@ -28,7 +29,7 @@ func (l *Leader) Join(stream pb.Replica_JoinServer) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	defer context.AfterFunc(l.term, func() { cancel(ErrNotLeader) })()
-	s := &session{Leader: l, stream: stream, cancel: cancel}
+	s := &session{Leader: l, stream: stream, cancel: cancel, relay: newRelay(ctx.Done())}
 	defer l.sessions.remove(s)
 	messages := make(chan *pb.JoinRequest)
 	go s.receive(ctx, messages)
@@ -47,6 +48,10 @@ func (s *session) receive(ctx context.Context, messages chan<- *pb.JoinRequest) 
 			return
 		}
 		quiet.Reset(timeout)
+		if answer := message.GetAnswer(); answer != nil {
+			s.relay.deliver(answer)
+			continue
+		}
 		select {
 		case messages <- message:
 		case <-ctx.Done():
@@ -61,6 +66,11 @@ func (s *session) serve(ctx context.Context, messages <-chan *pb.JoinRequest) er
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case call := <-s.relay.outgoing:
+			if err := s.stream.Send(&pb.JoinResponse{Message: &pb.JoinResponse_Call{Call: call}}); err != nil {
+				return err
+			}
+			continue
 		case <-newOrders:
 		case <-newPeers:
 		case message := <-messages:

@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/leader"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
@@ -38,6 +39,7 @@ type Config struct {
 
 	ClientEnv []string // client_env_vars, less the shared settings
 	Engines   Engines
+	Answer    rpc.Answerer // for the calls that administrators send through the leader; may be nil
 }
 
 // Member is one server's part in the system.
@@ -54,6 +56,9 @@ type Member struct {
 func Open(ctx context.Context, cfg Config) (*Member, error) {
 	if cfg.Timeouts == (leader.Timeouts{}) {
 		cfg.Timeouts = leader.DefaultTimeouts
+	}
+	if cfg.Answer == nil {
+		cfg.Answer = answerNothing
 	}
 	cfg.Replicas = slices.Sorted(slices.Values(cfg.Replicas))
 	lock, err := store.Lock(cfg.StateDir)
@@ -97,6 +102,7 @@ func Preflight(ctx context.Context, cfg Config) error {
 func (m *Member) Register(server grpc.ServiceRegistrar) {
 	mgmtpb.RegisterMgmtSvcServer(server, adminService{Member: m})
 	pb.RegisterSystemServer(server, adminService{Member: m})
+	pb.RegisterRelayServer(server, relayService{admin: adminService{Member: m}})
 	pb.RegisterReplicaServer(server, peerService{Member: m})
 	store.Register(server, m.replica.awaitStore)
 }

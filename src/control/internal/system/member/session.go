@@ -22,6 +22,7 @@ type session struct {
 	stream   pb.Replica_JoinClient
 	systemID string
 	here     location
+	answers  chan *pb.JoinRequest // to relayed calls, for send
 }
 
 // runSession reports to one leader and applies its orders.
@@ -41,6 +42,7 @@ func (j *joiner) runSession(ctx context.Context, found foundLeader) error {
 		return err
 	}
 	s := session{joiner: j, stream: stream, systemID: found.SystemID, here: j.self.location()}
+	s.answers = make(chan *pb.JoinRequest)
 	sending.Go(func() {
 		if err := s.send(ctx); err != nil {
 			cancel(err)
@@ -55,6 +57,9 @@ func (j *joiner) runSession(ctx context.Context, found foundLeader) error {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		quiet.Reset(timeout)
+		if call := message.GetCall(); call != nil {
+			go s.answerCall(ctx, call)
+		}
 		if orders := message.GetOrders(); orders != nil {
 			if err := s.applyOrders(ctx, rpc.OrdersFromProto(orders), message.GetPeers()); err != nil {
 				return err
@@ -71,6 +76,7 @@ func (s session) send(ctx context.Context) error {
 		select {
 		case <-s.cfg.Engines.Changed():
 			message = s.report()
+		case message = <-s.answers:
 		case <-heartbeat.C:
 			if !stillLocal(s.here.addr) {
 				return errMoved

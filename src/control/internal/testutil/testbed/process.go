@@ -99,6 +99,18 @@ func (p *Process) Signal(t testing.TB, sig syscall.Signal) {
 	check(t, p.kill(p.PID, sig))
 }
 
+// PeakMiB is the most memory that a running process of this machine has held.
+func (p *Process) PeakMiB(t testing.TB) float64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID))
+	check(t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(peak, &kib)
+	check(t, err)
+	return kib / 1024
+}
+
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
 	select {

@@ -38,10 +38,7 @@ func (a Agent) Check(ctx context.Context) (attach.Verdict, error) {
 	if len(choice.Engines) > 0 {
 		judge(&verdict, choice, info)
 	}
-	order := []finding.Severity{finding.Error, finding.Warning, finding.Info}
-	slices.SortStableFunc(verdict.Findings, func(a, b finding.Finding) int {
-		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
-	})
+	verdict.Findings.SortBySeverity()
 	return verdict, nil
 }
 

@@ -65,7 +65,7 @@ func (c chooser) choose(from caller) Choice {
 		if p := c.planOn(link); p.Findings.Err() == nil {
 			usable = append(usable, p)
 		} else {
-			causes.Add(errorsOf(p.Findings)...)
+			causes.Add(p.Findings.Errors()...)
 		}
 	}
 	if len(usable) == 0 {
@@ -90,10 +90,6 @@ func (c chooser) choose(from caller) Choice {
 
 // maxListed is how many interfaces, or faults of them, the output names.
 const maxListed = 8
-
-func errorsOf(findings finding.List) finding.List {
-	return slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Severity != finding.Error })
-}
 
 // candidates lists the allowed interfaces that are surest to be on the engines' network.
 func (c chooser) candidates() ([]host.Interface, *finding.Finding) {

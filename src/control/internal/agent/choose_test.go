@@ -279,7 +279,7 @@ func TestRoutesOfAClient(t *testing.T) {
 	} {
 		choice, err := clientCase{system: system, facts: c.facts}.choose()
 		var got []finding.Code
-		for _, f := range errorsOf(check.Client(choice.usable, system.Engines())) {
+		for _, f := range check.Client(choice.usable, system.Engines()).Errors() {
 			got = append(got, f.Code)
 		}
 		if err != nil || !slices.Equal(got, c.want) {

@@ -107,13 +107,25 @@ func ParseCode(text string) Code {
 	return Code(strings.ReplaceAll(strings.ToLower(strings.Trim(text, " []")), "_", "-"))
 }
 
-// Err returns the findings of severity Error, or nil if there are none.
+// Errors lists the findings of severity Error.
+func (l List) Errors() List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != Error })
+}
+
+// Err returns Errors as an error, or nil if there are none.
 func (l List) Err() error {
-	errs := slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != Error })
-	if len(errs) == 0 {
-		return nil
+	if errs := l.Errors(); len(errs) > 0 {
+		return errs
 	}
-	return errs
+	return nil
+}
+
+// SortBySeverity puts the gravest first, and otherwise keeps the order.
+func (l List) SortBySeverity() {
+	order := []Severity{Error, Warning, Info}
+	slices.SortStableFunc(l, func(a, b Finding) int {
+		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+	})
 }
 
 func (l List) Error() string {

@@ -70,12 +70,6 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 	}
 }
 
-// Links returns the interfaces as netlink alone describes them.
-func Links() ([]host.Interface, error) {
-	_, interfaces, err := listLinks()
-	return interfaces, err
-}
-
 func listLinks() ([]netlink.Link, []host.Interface, error) {
 	links, err := dump(netlink.LinkList)
 	if err != nil {

@@ -41,10 +41,7 @@ func Judge(reports []Report) (findings finding.List, ignored int) {
 	checkRoutes(reports, add)
 	compareClocks(reports, add)
 	findings = all.list()
-	order := []finding.Severity{finding.Error, finding.Warning, finding.Info}
-	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
-		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
-	})
+	findings.SortBySeverity()
 	return findings, len(left)
 }
 

@@ -17,6 +17,9 @@ type Sample struct {
 	Counts map[string]uint64
 }
 
+// carrierLosses has no threshold. It counts flaps, which carrier_changes cannot: that also rises when a link comes up.
+const carrierLosses = "carrier_down_count"
+
 // Read samples an interface and the RDMA port behind it, either of which may be empty. root is the file system's top.
 func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
 	s := Sample{At: now, Counts: map[string]uint64{}}
@@ -28,6 +31,9 @@ func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
 		if count, ok := readCount(root, dir, path.Join(t.folder, t.Counter)); ok {
 			s.Counts[t.Counter] = count
 		}
+	}
+	if count, ok := readCount(root, interfaceDir(iface), carrierLosses); ok {
+		s.Counts[carrierLosses] = count
 	}
 	return s
 }

@@ -23,7 +23,7 @@ type History struct {
 	kept   []Sample // the oldest first
 	latest Sample
 	alarms map[string]Alarm
-	rises  map[string]uint64 // since the first sample
+	flaps  uint64
 }
 
 // Alarm is a counter that rose too far, no longer than Hold ago.
@@ -39,13 +39,16 @@ type Alarm struct {
 // Add takes the next sample, and returns the alarms in the order of Thresholds. An uptime of 0 is unknown.
 func (h *History) Add(s Sample, uptime time.Duration) []Alarm {
 	if h.kept == nil {
-		h.kept, h.latest, h.alarms, h.rises = []Sample{s}, s, map[string]Alarm{}, map[string]uint64{}
+		h.kept, h.latest, h.alarms = []Sample{s}, s, map[string]Alarm{}
 		for _, t := range Thresholds {
-			if total := s.Counts[t.Counter]; uptime > 0 && !Saturated(t, total) && float64(total) > t.allowedSinceBoot(uptime) {
+			total := s.Counts[t.Counter]
+			if uptime > 0 && !Saturated(t, total) && float64(total) > t.allowedSinceBoot(uptime) {
 				h.alarms[t.Counter] = Alarm{Excess{t, total}, uptime, true, s.At.Add(Hold)}
 			}
 		}
 	}
+	rises := Between(h.latest, s).Rises
+	h.flaps += rises["link_downed"] + rises[carrierLosses]
 	var alarms []Alarm
 	for _, t := range Thresholds {
 		h.judge(t, s)
@@ -74,7 +77,6 @@ func (h *History) judge(t Threshold, s Sample) {
 		}
 		return
 	}
-	h.rises[t.Counter] += count - last
 	if count == last {
 		return
 	}
@@ -100,9 +102,7 @@ func (h *History) startOfPeriod(t Threshold, now time.Time) Sample {
 }
 
 // Flaps is how often the link has gone down since the first sample.
-func (h *History) Flaps() uint64 {
-	return h.rises["link_downed"] + (h.rises["carrier_changes"]+1)/2
-}
+func (h *History) Flaps() uint64 { return h.flaps }
 
 // allowedSinceBoot allows for the resets of a link at boot, and for one event a day where a threshold has no rate.
 func (t Threshold) allowedSinceBoot(uptime time.Duration) float64 {

@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -88,6 +89,21 @@ func TestAnAlarmEndsHoldAfterTheLastRise(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestALinkThatComesUpHasNotFlapped(t *testing.T) {
+	var h History
+	flapsAt := func(changes, losses string) uint64 {
+		root := files(map[string]string{
+			"sys/class/net/ib0/carrier_changes": changes, "sys/class/net/ib0/carrier_down_count": losses,
+		})
+		h.Add(Read(root, "ib0", port, time.Now()), year)
+		return h.Flaps()
+	}
+	got := []uint64{flapsAt("1", "1"), flapsAt("2", "1"), flapsAt("3", "2"), flapsAt("4", "2")}
+	if want := []uint64{0, 0, 1, 1}; !slices.Equal(got, want) {
+		t.Errorf("down, up, down and up give %v flaps, want %v", got, want)
+	}
 }
 
 func FuzzUptime(f *testing.F) {

@@ -33,7 +33,7 @@ const (
 	vendor   = "hw_counters"
 )
 
-// Thresholds lists every counter that Read reads, the gravest first.
+// Thresholds lists every counter that is judged, the gravest first.
 var Thresholds = []Threshold{
 	{Counter: "link_downed", Kind: Flaps, Fatal: true, folder: standard},
 	{Counter: "excessive_buffer_overrun_errors", Fatal: true, folder: standard},

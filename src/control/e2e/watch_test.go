@@ -69,8 +69,39 @@ func TestFindingsAppearAndClearUnasked(t *testing.T) {
 
 	flap(t, network, h, 3)
 	server.WaitForOutput(t, "code=link-flapping")
-	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 5`, true) // the first is the wait's end
+	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 4`, true)
 	expectOutput(t, dmg("network", "check"), 0, "eth0 has been losing its link: carrier_changes rose by")
+}
+
+func TestFindingsStayCurrentWhileAServerWaits(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: "link_wait: 10m"}.write(t)
+	network.Plug(t, h, "eth0", "switch")
+	network.SetCarrier(t, h, "eth0", false)
+	server := h.With("RAILYARD_TELEMETRY_PORT=9191").Start(t, testbed.Server(t), "start", "-o", config)
+	server.WaitForOutput(t, "code=no-carrier")
+
+	network.SetCarrier(t, h, "eth0", true)
+	server.WaitForOutput(t, `msg="a finding has cleared" code=no-carrier`)
+	awaitMetric(t, h, `railyard_findings{code="no-address"`, true)
+	expectOutput(t, h.Run(t, testbed.Dmg(t), "-i", "-l", "127.0.0.1", "system", "query"), 1, "waiting", "address")
+}
+
+func TestTheCableUnderAnInterfaceIsWatched(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch")
+	h.Sh(t, "ip link add link eth0 name fab0 up type macvlan; ip address add 10.0.0.1/24 dev fab0")
+	config := engineConfig{Provider: "builtin+tcp", Iface: "fab0"}.write(t)
+	server := h.With("RAILYARD_TELEMETRY_PORT=9191").Start(t, testbed.Server(t), "start", "-o", config)
+	server.WaitForOutput(t, "engine ready")
+	awaitMetric(t, h, `railyard_link_up{link="eth0"} 1`, true)
+	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 0`, true)
+
+	network.SetCarrier(t, h, "eth0", false)
+	awaitMetric(t, h, `railyard_link_up{link="eth0"} 0`, true)
+	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 1`, true)
 }
 
 func TestAcknowledgedWarningsLeaveOneLine(t *testing.T) {

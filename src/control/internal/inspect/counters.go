@@ -57,12 +57,9 @@ func plannedLinks(cfg *config.Server, p plan.Plan) []check.Link {
 		links = append(links, check.Link{Interface: e.Iface.V})
 	}
 	for _, port := range topology.Ports(p) {
-		links = append(links, check.Link{Interface: port.Interface}, check.Link{Port: port.RDMA})
-		// A bond stays up while one of its cables flaps.
-		if link := p.Engines[0].Host.Interface(port.Interface); link.Kind == "bond" {
-			for _, member := range link.Lower {
-				links = append(links, check.Link{Interface: member})
-			}
+		links = append(links, check.Link{Port: port.RDMA})
+		for _, name := range p.Engines[0].Host.Carriers(port.Interface) {
+			links = append(links, check.Link{Interface: name})
 		}
 	}
 	return links

@@ -44,3 +44,34 @@ func TestACheckJudgesTheCountersOfEveryRail(t *testing.T) {
 		t.Error(flaps)
 	}
 }
+
+func TestACheckJudgesTheCablesUnderAnInterface(t *testing.T) {
+	const address = "10.0.0.1/24"
+	cables := func() *synthetic.Host { return synthetic.New().NIC("eth0", 0, "").NIC("eth1", 0, "") }
+	for name, h := range map[string]*synthetic.Host{
+		"a VLAN":           cables().Virtual("fab0", "vlan", address, "eth0"),
+		"a bond":           cables().Virtual("fab0", "bond", address, "eth0"),
+		"a VLAN on a bond": cables().Virtual("bond0", "bond", "", "eth0").Virtual("fab0", "vlan", address, "bond0"),
+		"a bridge":         cables().Virtual("tap0", "tun", "").Virtual("fab0", "bridge", address, "eth0", "tap0"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			cfg, _ := config.ParseServer(config.Source{Data: []byte("provider: builtin+tcp\nengines: [{fabric_iface: fab0}]")})
+			root := fstest.MapFS{"proc/uptime": {Data: []byte("60.00 1.00\n")}}
+			for _, link := range []string{"eth0", "eth1", "tap0"} {
+				root["sys/class/net/"+link+"/statistics/rx_crc_errors"] = &fstest.MapFile{Data: []byte("9000\n")}
+			}
+			captured := Captured(cfg, h.Facts())
+			captured.counters = newLinkCounters(root)
+			report, err := captured.Check(t.Context(), false)
+			var blamed []string
+			for _, f := range report.Findings {
+				if f.Code == "link-errors" {
+					blamed = append(blamed, f.Interface)
+				}
+			}
+			if err != nil || fmt.Sprint(blamed) != "[eth0]" {
+				t.Errorf("errors were found on %v: %v, %v", blamed, report.Findings, err)
+			}
+		})
+	}
+}

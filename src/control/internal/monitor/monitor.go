@@ -50,9 +50,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	watcher.Go(func() { m.watchLinks(ctx, linkChanged) })
 	for ctx.Err() == nil {
 		standing := m.Standing()
-		if _, err := m.Check(ctx); err != nil && ctx.Err() == nil {
-			m.Log.WithError(err).Error("cannot check the host")
-		}
+		_, _ = m.Check(ctx) // it logs a failure as a finding
 		m.waitForCause(ctx, linkChanged, standing)
 	}
 }

@@ -30,7 +30,7 @@ func TestARailGainedAfterTheStartIsWatched(t *testing.T) {
 		for _, device := range devices {
 			fabric.Ports = append(fabric.Ports, &host.Port{ID: host.PortID{Device: device, Number: 1}})
 		}
-		return plan.Plan{Engines: []plan.Engine{{Fabric: fabric}}}
+		return plan.Plan{Engines: []plan.Engine{{Fabric: fabric, Host: provider.NewHost(&host.Facts{}, nil)}}}
 	}
 	log, logged := logtest.NewNullLogger()
 	awaitGone := func(link string) {

@@ -33,11 +33,16 @@ const portInterval = 2 * time.Second
 // None is for the old name of an interface that is renamed.
 const interfaceInterval = 30 * time.Second
 
+// Watched is what Watch looks at.
+type Watched struct {
+	Interfaces []string
+	Ports      []host.PortID
+}
+
 // Watch reports the state of each interface and port at once, and again whenever it changes, until ctx ends.
-// It asks for the ports each time that it reads them.
-func Watch(
-	ctx context.Context, interfaces []string, ports func() []host.PortID, log logrus.FieldLogger, report func(Link),
-) {
+// It asks which they are each time that it reads the ports.
+func Watch(ctx context.Context, which func() Watched, log logrus.FieldLogger, report func(Link)) {
+	var watched Watched
 	root, last := os.DirFS("/"), map[string]Link{}
 	note := func(link Link) {
 		if last[link.Name] != link {
@@ -59,7 +64,8 @@ func Watch(
 			log.WithError(err).Warn(what)
 		}
 	}
-	var updates chan netlink.LinkUpdate
+	var updates <-chan netlink.LinkUpdate
+	unsubscribe := func() {}
 	defer func() { // the subscriber ends only once it can send, and sees that it must stop
 		for updates != nil {
 			if _, open := <-updates; !open {
@@ -68,7 +74,7 @@ func Watch(
 		}
 	}()
 	readInterfaces := func() {
-		for _, name := range interfaces {
+		for _, name := range watched.Interfaces {
 			link, err := netlink.LinkByName(name)
 			switch {
 			case err == nil:
@@ -82,16 +88,18 @@ func Watch(
 	}
 	portTick, interfaceTick := time.Tick(portInterval), time.Tick(interfaceInterval)
 	for ctx.Err() == nil {
+		watched = which()
 		// A subscription ends when its socket overflows.
 		if updates == nil {
-			updates = make(chan netlink.LinkUpdate)
-			if err := netlink.LinkSubscribe(updates, ctx.Done()); err != nil {
+			unsubscribe()
+			var err error
+			updates, unsubscribe, err = subscribe(ctx)
+			if err != nil {
 				logOnce("cannot subscribe to changes of interfaces, so a short outage may go unseen", err)
-				updates = nil
 			}
 			readInterfaces()
 		}
-		for _, id := range ports() {
+		for _, id := range watched.Ports {
 			state, rate := host.ReadPortLink(root, id)
 			note(Link{Name: id.String(), State: cmp.Or(state, "gone"), Up: state == host.PortActive, RateGbps: rate})
 		}
@@ -100,7 +108,7 @@ func Watch(
 			case update, open := <-updates:
 				if !open {
 					updates = nil
-				} else if slices.Contains(interfaces, update.Attrs().Name) {
+				} else if slices.Contains(watched.Interfaces, update.Attrs().Name) {
 					noteInterface(update.Link)
 				}
 			case <-interfaceTick:
@@ -112,4 +120,15 @@ func Watch(
 			}
 		}
 	}
+}
+
+// subscribe delivers the kernel's announcements. Their socket stays open until ctx ends or unsubscribe is called,
+// even after it has overflowed.
+func subscribe(ctx context.Context) (_ <-chan netlink.LinkUpdate, unsubscribe func(), _ error) {
+	ctx, unsubscribe = context.WithCancel(ctx)
+	updates := make(chan netlink.LinkUpdate)
+	if err := netlink.LinkSubscribe(updates, ctx.Done()); err != nil {
+		return nil, unsubscribe, err
+	}
+	return updates, unsubscribe, nil
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -33,13 +34,11 @@ func (s *server) awaitFabric(ctx context.Context, address netip.Addr, first plan
 			WithFix("bring up the link that the other findings name; the server then goes on by itself"))
 		return report, err
 	}
+	planner := &waitingPlanner{server: s, latest: first.Findings}
 	planNow := func(ctx context.Context) (plan.Plan, error) { return s.host.Plan(ctx, false) }
-	refuse := func(_ any, stream grpc.ServerStream) error {
-		p, err := planNow(stream.Context())
-		if err != nil {
-			return err
-		}
-		return rpc.Errorf(rpc.CodeUnavailable, "the server is waiting for its fabric: %v", p.Findings)
+	// Every server of the system may be calling to find the leader, so a refusal does not look at the host.
+	refuse := func(any, grpc.ServerStream) error {
+		return rpc.Errorf(rpc.CodeUnavailable, "the server is waiting for its fabric: %v", planner.causes())
 	}
 	options := append(unknownCalls(refuse), grpc.WaitForHandlers(true)) // the monitor is theirs until they end
 	grpcServer := s.newHostGRPC(network{host: s.host, plan: planNow, check: checkWaiting}, options)
@@ -50,6 +49,32 @@ func (s *server) awaitFabric(ctx context.Context, address netip.Addr, first plan
 	defer cancel()
 	defer grpcServer.Stop()
 	tasks.Go(func() { _ = grpcServer.Serve(listener) }) // the start listens anew, and reports a failure then
-	tasks.Go(func() { _, _ = s.monitor.Check(ctx) })    // for the log and the metrics; the wait reports a failure
-	return runner.AwaitPlan(ctx, s.host, s.cfg.Fabric.LinkWait, s.log)
+	tasks.Go(func() { s.monitor.Run(ctx) })
+	return runner.AwaitPlan(ctx, planner, s.cfg.Fabric.LinkWait, s.log)
+}
+
+// waitingPlanner plans for the wait. It keeps what the server waits for, and has the host checked when that changes.
+type waitingPlanner struct {
+	server *server
+
+	mu     sync.Mutex
+	latest finding.List
+}
+
+func (w *waitingPlanner) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
+	p, err := w.server.host.Plan(ctx, fresh)
+	if err != nil || !p.Waiting() || slices.Equal(p.Findings, w.causes()) {
+		return p, err
+	}
+	w.mu.Lock()
+	w.latest = p.Findings
+	w.mu.Unlock()
+	_, _ = w.server.monitor.Check(ctx) // for the log and the metrics
+	return p, nil
+}
+
+func (w *waitingPlanner) causes() finding.List {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.latest
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
@@ -20,21 +19,8 @@ const (
 
 var linkRules = []rule{bondDegraded, bondOnePath, selfAssigned}
 
-// stack is the engine's interface and all that lie under it.
-func stack(e plan.Engine) []host.Interface {
-	links := []host.Interface{e.Fabric.Link}
-	for i := 0; i < len(links); i++ {
-		for _, name := range links[i].Lower {
-			if !slices.ContainsFunc(links, func(l host.Interface) bool { return l.Name == name }) {
-				links = append(links, e.Host.Interface(name))
-			}
-		}
-	}
-	return links
-}
-
 func bondDegraded(s subject) (found finding.List) {
-	for _, bond := range stack(s.Engine) {
+	for _, bond := range s.Host.Stack(s.Fabric.Link) {
 		for _, name := range bond.Lower {
 			state := s.Host.Interface(name).State
 			if bond.Kind != "bond" || state == host.LinkUp || state == "" {
@@ -54,7 +40,7 @@ func bondDegraded(s subject) (found finding.List) {
 
 func bondOnePath(s subject) (found finding.List) {
 	notUp := func(name string) bool { return s.Host.Interface(name).State != host.LinkUp }
-	for _, bond := range stack(s.Engine) {
+	for _, bond := range s.Host.Stack(s.Fabric.Link) {
 		if bond.BondMode == "active-backup" && len(bond.Lower) > 1 && !slices.ContainsFunc(bond.Lower, notUp) {
 			found.Add(finding.New(finding.Info, CodeBondOnePath,
 				"%s is in mode active-backup, so one of %s carries all traffic; 802.3ad would use them all",

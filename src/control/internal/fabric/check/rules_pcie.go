@@ -34,7 +34,7 @@ func wires(e plan.Engine) []wire {
 	for _, port := range e.Fabric.Ports {
 		all = append(all, wire{port.ID.String(), port.Hardware, port.RateGbps, port})
 	}
-	for _, link := range stack(e) {
+	for _, link := range e.Host.Stack(e.Fabric.Link) {
 		port := e.Host.Port(link.Port)
 		counted := slices.ContainsFunc(e.Fabric.Ports, func(p *host.Port) bool {
 			return p.Hardware.Path == link.Hardware.Path

@@ -8,6 +8,32 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
+// Stack is an interface and all that lie under it.
+func (h *Host) Stack(top host.Interface) []host.Interface {
+	links := []host.Interface{top}
+	for i := 0; i < len(links); i++ {
+		for _, name := range links[i].Lower {
+			if !slices.ContainsFunc(links, func(l host.Interface) bool { return l.Name == name }) {
+				links = append(links, h.Interface(name))
+			}
+		}
+	}
+	return links
+}
+
+// Carriers names an interface and those under it that carry its traffic. Errors and flaps may show only on the lowest:
+// a VLAN counts no errors, and a bond stays up while one of its cables is out.
+func (h *Host) Carriers(name string) []string {
+	names := []string{name}
+	for _, link := range h.Stack(h.Interface(name))[1:] {
+		toGuest := h.Interface(link.Master).Kind == "bridge" && link.Hardware.Path == "" && link.Lower == nil
+		if link.Name != "" && !toGuest {
+			names = append(names, link.Name)
+		}
+	}
+	return names
+}
+
 // findMasters fills in Master from the master's side, for a capture that lacks the members' own links.
 func (h *Host) findMasters() {
 	for _, link := range h.Candidates {

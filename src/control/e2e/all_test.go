@@ -54,5 +54,6 @@ func TestTheWholeSystemInOneCall(t *testing.T) {
 
 	c.nodes[0].stop(t, syscall.SIGKILL)
 	c.nodes[1].stop(t, syscall.SIGKILL)
-	expectOutput(t, member.Run(t, checkHere...), 1, "Checked 1 host (localhost)", "only localhost was checked", "no quorum")
+	expectOutput(t, member.Run(t, checkHere...), 1,
+		"Checked 1 host (localhost)", "only localhost was checked", "no quorum")
 }

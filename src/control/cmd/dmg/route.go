@@ -58,7 +58,8 @@ func (r *routeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVarP(&r.configPath, "config-path", "o", "",
 		"the config file (default ~/.daos_control.yml, then /etc/daos/daos_control.yml)")
 	flags.BoolP("insecure", "i", false, "connect without TLS")
-	flags.DurationVar(&r.timeout, "timeout", defaultTimeout, "how long to wait for each host; with --ssh, 30s unless given")
+	flags.DurationVar(&r.timeout, "timeout", defaultTimeout,
+		"how long to wait for each host; with --ssh, 30s unless given")
 
 	flags.BoolVar(&r.ssh, "ssh", false, "log in to the hosts, which need no server and nothing installed")
 	flags.StringVar(&r.login.Command, "ssh-command", "", "--ssh, with `PROGRAM` HOST COMMAND in place of ssh")

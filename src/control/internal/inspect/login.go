@@ -159,7 +159,8 @@ func chosen(cfg *config.Server, facts *host.Facts) finding.Finding {
 	for _, e := range cfg.Engines {
 		used = append(used, e.Iface.V)
 	}
-	message := fmt.Sprintf("no config gave the engines, so they use %s on %s", cfg.Provider.V.Name, strings.Join(used, " and "))
+	message := fmt.Sprintf("no config gave the engines, so they use %s on %s",
+		cfg.Provider.V.Name, strings.Join(used, " and "))
 	for _, port := range topology.Ports(plan.Build(cfg, facts, nil)) {
 		used = append(used, port.Interface)
 	}

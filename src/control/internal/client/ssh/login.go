@@ -133,5 +133,6 @@ func startError(program string, err error) error {
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.EAGAIN) {
 		return fmt.Errorf("cannot start %s: %w; raise `ulimit -n` and `ulimit -u` here, or ask fewer hosts", program, cause)
 	}
-	return fmt.Errorf("cannot start %s: %w; install OpenSSH's client, or name a program with --ssh-command", program, cause)
+	return fmt.Errorf("cannot start %s: %w; install OpenSSH's client, or name a program with --ssh-command",
+		program, cause)
 }

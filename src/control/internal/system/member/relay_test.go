@@ -29,6 +29,7 @@ func TestNoRelayedCallEndsASession(t *testing.T) {
 	}
 	for _, n := range nodes {
 		n.start()
+		testbed.WaitFor(t, "the join", n.service.self.joined.Load)
 	}
 	conn := must(grpc.NewClient(nodes[0].addr, plain))
 	defer conn.Close()

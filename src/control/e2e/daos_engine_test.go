@@ -92,21 +92,20 @@ func (s *engineHosts) killEngine(t *testing.T, host int) {
 	testbed.WaitFor(t, "the engine to come back", func() bool { return len(started()) > len(before) })
 }
 
-// awaitGroup waits until each engine's own log says that it has the version of its server's peers file, with all ranks.
-func (s *engineHosts) awaitGroup(t *testing.T) {
+// awaitGroupOn waits until a host's peers file has that many joined ranks, and its engine's own log says
+// that it has this version of the group, with all three.
+func (s *engineHosts) awaitGroupOn(t *testing.T, host, joined int) {
 	t.Helper()
-	for i, dir := range s.dirs {
-		testbed.WaitFor(t, fmt.Sprint("the engine of node", i+1, " to know the others"), func() bool {
-			content := must(os.ReadFile(must(filepath.Glob(dir + "/railyard/*.peers.json"))[0]))
-			var peers struct{ Version int }
-			if err := json.Unmarshal(content, &peers); err != nil {
-				t.Fatal(err)
-			}
-			log, _ := os.ReadFile(dir + "/logs/railyard/engine.log") // it may not be there yet
-			return strings.Count(string(content), `"joined"`) == 3 &&
-				strings.Contains(string(log), fmt.Sprintf("-> %d: 3 ranks", peers.Version))
-		})
-	}
+	testbed.WaitFor(t, fmt.Sprint("the engine of node", host+1, " to know the others"), func() bool {
+		content := must(os.ReadFile(must(filepath.Glob(s.dirs[host] + "/railyard/*.peers.json"))[0]))
+		var peers struct{ Version int }
+		if err := json.Unmarshal(content, &peers); err != nil {
+			t.Fatal(err)
+		}
+		log, _ := os.ReadFile(s.dirs[host] + "/logs/railyard/engine.log") // it may not be there yet
+		return strings.Count(string(content), `"joined"`) == joined &&
+			strings.Contains(string(log), fmt.Sprintf("-> %d: 3 ranks", peers.Version))
+	})
 }
 
 // stockConfig is one that stock DAOS would run, with storage and a log that the tests plant.
@@ -164,10 +163,17 @@ func proveDAOS(t *testing.T, s *engineHosts, provider, env string, prove func())
 				t.Errorf("the engine of node%d was started %d times, want %d", i+1, got, starts[i])
 			}
 		}
-		s.awaitGroup(t)
+		for host := range s.hosts {
+			s.awaitGroupOn(t, host, 3)
+		}
 		prove()
 	}
 	check(1, 1, 1)
+	// An engine must outlast the loss of its server's link to the leader.
+	s.servers[2].Signal(t, syscall.SIGSTOP)
+	s.awaitGroupOn(t, 0, 2)
+	s.servers[2].Signal(t, syscall.SIGCONT)
+	s.joined(t)
 	s.killEngine(t, 1)
 	check(1, 2, 1)
 	expectOutput(t, s.dmg(t, "system", "stop"), 0)

@@ -60,7 +60,7 @@ func TestPastingAFixClearsItsFinding(t *testing.T) {
 	h.Sh(t, "sysctl -w net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.all.arp_ignore=0 net.ipv4.conf.all.accept_local=0")
 	h.Must(t, "ip", "link", "set", "dev", "eth1", "down", "name", hostile)
 	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("provider: builtin+tcp\nengines: [{fabric_iface: eth0}, {fabric_iface: %q}]", hostile))
-	check := func() finding.List { return faults(t, h, testbed.Server(t), "-o", file) }
+	check := func() finding.List { return faultsOf(t, h, testbed.Server(t), "-j", "network", "check", "-i", "-o", file) }
 	paste := func(codes ...finding.Code) {
 		t.Helper()
 		for _, f := range expectCodes(t, check(), codes...) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
@@ -14,6 +15,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/render"
+	"github.com/railyard-hpc/railyard/src/control/internal/server"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -21,6 +23,7 @@ import (
 type network struct {
 	*app
 	target
+	overrides map[string]*pflag.Flag // by the config key that each sets
 }
 
 func (a *app) networkCommand() *cobra.Command {
@@ -39,7 +42,7 @@ func (n *network) config(needed bool) (*config.Server, finding.List, error) {
 		n.configPath = ""
 	}
 	n.StoredConfig = !n.ignoreConfig && n.configPath == ""
-	cfg, findings, err := n.load(!n.ignoreConfig && (n.Live() || needed), nil)
+	cfg, findings, err := n.load(!n.ignoreConfig && (n.Live() || needed), n.overrides)
 	return cfg, slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == config.CodeUnused }), err
 }
 
@@ -182,6 +185,9 @@ func (n *network) checkCommand() *cobra.Command {
 		if findings.Err() != nil && len(cfg.Engines) == 0 {
 			return render.Findings{List: findings}, findings.Err()
 		}
+		if n.Live() && findings.Err() == nil {
+			findings.Add(server.Preflight(cmd.Context(), cfg)...)
+		}
 		verdict, err := n.Check(cmd.Context(), cfg, findings, n.rescan)
 		if err != nil {
 			return nil, err
@@ -193,6 +199,8 @@ func (n *network) checkCommand() *cobra.Command {
 		return render.Verdict(verdict), verdict.Err()
 	})
 	ignored = cli.IgnoreFlag(cmd)
+	cmd.Flags().BoolP("insecure", "i", false, "judge a server that is started with -i, and so needs no certificates")
+	n.overrides = map[string]*pflag.Flag{"transport_config.allow_insecure": cmd.Flags().Lookup("insecure")}
 	return cmd
 }
 

@@ -54,9 +54,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func stateRoot(cfg *config.Server) (string, error) {
-	return Own(stateParent(cfg), "control_metadata.path")
-}
+// CheckState says why the state folder could not be made or written. It creates nothing.
+func CheckState(cfg *config.Server) error { return Check(stateParent(cfg), "control_metadata.path") }
 
 // forPort lets servers on other ports run beside the usual one without a control_metadata.path each.
 func forPort(cfg *config.Server, root string) string {
@@ -68,7 +67,7 @@ func forPort(cfg *config.Server, root string) string {
 
 // State is the server's state folder.
 func State(cfg *config.Server) (string, error) {
-	root, err := stateRoot(cfg)
+	root, err := Own(stateParent(cfg), "control_metadata.path")
 	return forPort(cfg, root), err
 }
 

@@ -1,7 +1,8 @@
 package logging
 
 import (
-	"fmt"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -18,6 +19,25 @@ type file struct {
 	current *os.File
 }
 
+// Check says why the log file that a config key names could not be opened. It creates nothing.
+func Check(configured, key string) error {
+	if configured == "" {
+		return nil
+	}
+	parent, name := filepath.Dir(configured), filepath.Base(configured)
+	if err := folder.Check(parent, key); err != nil {
+		return err
+	}
+	existing, err := os.OpenFile(filepath.Join(parent, "railyard", name), os.O_RDWR|os.O_APPEND, 0)
+	if err == nil {
+		return existing.Close()
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return folder.Unusable(err, key)
+}
+
 func (f *file) open() error {
 	dir, err := folder.Own(filepath.Dir(f.configured), f.key)
 	if err != nil {
@@ -26,7 +46,7 @@ func (f *file) open() error {
 	path := filepath.Join(dir, filepath.Base(f.configured))
 	opened, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640)
 	if err != nil {
-		return fmt.Errorf("%w; set %s to a file that this user can write", err, f.key)
+		return folder.Unusable(err, f.key)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

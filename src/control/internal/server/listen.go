@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -47,10 +46,11 @@ func listen(address netip.Addr, port uint16, key string) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(name, strconv.Itoa(int(port))))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d is in use, perhaps by stock DAOS or another daos_server; "+
-			"stop that, or set another `%s`", port, key)
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; set another `%s`", err, key)
+		return nil, finding.New(finding.Error, codePort, "port %d is in use, perhaps by stock DAOS or another daos_server",
+			port).WithFix("stop that, or set another `%s`", key)
+	}
+	if err != nil {
+		return nil, finding.New(finding.Error, codePort, "%v", err).WithFix("set another `%s`", key)
 	}
 	return listener, nil
 }

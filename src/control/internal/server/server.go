@@ -59,6 +59,9 @@ func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logru
 	s.id.LogTo(log)
 	address, err := controlAddress(cfg)
 	notes.AddError(err)
+	if err == nil {
+		notes.Add(checkResources(ctx, cfg, address)...)
+	}
 
 	first, err := s.host.Plan(ctx, false)
 	if err != nil {

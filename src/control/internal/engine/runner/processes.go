@@ -10,7 +10,6 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/engine/daos"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
@@ -43,15 +42,11 @@ func NewProcesses(cfg *config.Server, p plan.Plan, stateDir string, logs *loggin
 	if err != nil {
 		return nil, err
 	}
-	// Servers may share a socket_dir, but never a state folder.
-	l.prefix = filepath.Join(dir, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(stateDir))))
+	l.prefix = socketPrefix(dir, stateDir)
 	for _, e := range p.Engines {
-		longest, logFile := l.path(e, "ready"), e.Lookup(logVariable)
+		logFile := e.Lookup(logVariable)
 		if e.Config.Kind.V == config.DAOS {
-			longest, logFile = filepath.Join(l.path(e, "d"), daos.LongestSocket), "" // it writes its own log
-		}
-		if len(longest) > supervisor.MaxSocketPath {
-			return nil, fmt.Errorf("%s is too long for the path of a socket; set a shorter socket_dir", dir)
+			logFile = "" // it writes its own log
 		}
 		log, err := logs.ForEngine(e.Index, logFile)
 		if err != nil {
@@ -93,7 +88,16 @@ func (l *Processes) PeersFile() string {
 func (l *Processes) engineID(index int) string { return fmt.Sprint(l.id, ":", index) }
 
 func (l *Processes) path(e plan.Engine, ending string) string {
-	return fmt.Sprintf("%s.%d.%s", l.prefix, e.Index, ending)
+	return socketPath(l.prefix, e.Index, ending)
+}
+
+// socketPrefix differs for each server, since servers may share a socket_dir but never a state folder.
+func socketPrefix(dir, stateDir string) string {
+	return filepath.Join(dir, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(stateDir))))
+}
+
+func socketPath(prefix string, index int, ending string) string {
+	return fmt.Sprintf("%s.%d.%s", prefix, index, ending)
 }
 
 // Run keeps one engine running.

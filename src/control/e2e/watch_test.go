@@ -88,6 +88,23 @@ func TestFindingsStayCurrentWhileAServerWaits(t *testing.T) {
 	expectOutput(t, h.Run(t, testbed.Dmg(t), "-i", "-l", "127.0.0.1", "system", "query"), 1, "waiting", "address")
 }
 
+func TestALinkThatIsDownClearsNoFinding(t *testing.T) {
+	network := testbed.NewNetwork(t)
+	h := network.Host(t, "a")
+	network.Plug(t, h, "eth0", "switch", "169.254.0.1/16")
+	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0"}.write(t)
+	server := h.Start(t, testbed.Server(t), "start", "-o", config)
+	server.WaitForOutput(t, "code=address-self-assigned")
+
+	network.SetCarrier(t, h, "eth0", false)
+	server.WaitForOutput(t, "code=no-carrier")
+	network.SetCarrier(t, h, "eth0", true)
+	server.WaitForOutput(t, `msg="a finding has cleared" code=no-carrier`)
+	if n := strings.Count(server.Stderr(), "code=address-self-assigned"); n != 1 {
+		t.Errorf("the log tells of the address %d times:\n%s", n, server.Stderr())
+	}
+}
+
 func TestTheCableUnderAnInterfaceIsWatched(t *testing.T) {
 	network := testbed.NewNetwork(t)
 	h := network.Host(t, "a")

@@ -39,6 +39,7 @@ type Monitor struct {
 
 	mu        sync.Mutex
 	published finding.List
+	lastWhole finding.List // of the latest check that judged every engine
 	asOf      time.Time // when the check that gave them began
 }
 
@@ -86,10 +87,24 @@ func (m *Monitor) Check(ctx context.Context) (check.Report, error) {
 		}
 		return check.Report{}, err
 	}
+	hidden := m.hiddenFrom(report)
 	report.AddStanding(m.Host.Config, m.Standing())
 	report.Findings.Add(m.Identity.Check(began)...)
-	m.publish(report.Findings.Without(report.Ignore), began)
+	m.publish(slices.Concat(report.Findings, hidden).Without(report.Ignore), began)
 	return report, nil
+}
+
+// hiddenFrom gives the earlier findings that a partial check lacks. They have not cleared just because a link is down.
+// Counters are always judged, so their findings end on time.
+func (m *Monitor) hiddenFrom(report check.Report) finding.List {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if report.Partial {
+		return onlyIn(m.lastWhole, report.Findings)
+	}
+	ofCounters := func(f finding.Finding) bool { return f.Interface != "" }
+	m.lastWhole = slices.DeleteFunc(slices.Clone(report.Findings), ofCounters)
+	return nil
 }
 
 // publish logs what has appeared and what has cleared since the check before, and updates the metrics.

@@ -18,6 +18,7 @@ type Report struct {
 	Hosts    []string
 	Machine  string // equal for servers that share a network stack
 	Assumed  bool   // no engines are configured, so those of `config generate` were judged
+	Partial  bool   // an engine failed the plan, so the rules have not judged it
 	Findings finding.List
 	Traits   []Trait
 	Ports    []topology.Port
@@ -43,7 +44,7 @@ var rules = slices.Concat(pcieRules, linkRules, railRules, rdmaRules, placementR
 
 // Run judges the engines of a plan. The plan's own findings come first.
 func Run(cfg *config.Server, p plan.Plan) Report {
-	report := Report{Findings: slices.Clone(p.Findings)}
+	report := Report{Findings: slices.Clone(p.Findings), Partial: len(p.Engines) < len(cfg.Engines)}
 	for _, engine := range p.Engines {
 		for _, judge := range rules {
 			report.Findings.Add(judge(subject{engine, cfg, p.Engines})...)

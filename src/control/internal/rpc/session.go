@@ -49,7 +49,7 @@ func ServerReportToProto(system, systemID string, r state.Report) *pb.JoinReques
 		report.Engines = append(report.Engines, &pb.EngineReport{
 			Interface: reportText(e.Interface), State: string(e.State), Reason: reportText(e.Reason),
 			Restarts: e.Restarts, Uri: reportText(e.URI), Address: e.Address, Launch: e.Launch, FabricIp: e.FabricIP,
-			RunNumber: e.RunNumber,
+			Stuck: reportText(e.Stuck), RunNumber: e.RunNumber,
 		})
 	}
 	return &pb.JoinRequest{Message: &pb.JoinRequest_Report{Report: report}}
@@ -83,7 +83,7 @@ func ServerReportFromProto(message *pb.ServerReport) (*state.Report, error) {
 		report.Engines = append(report.Engines, state.Engine{
 			Interface: e.Interface, State: reported, Reason: e.Reason,
 			Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch, FabricIP: e.FabricIp,
-			RunNumber: e.RunNumber,
+			Stuck: e.Stuck, RunNumber: e.RunNumber,
 		})
 	}
 	if len(report.Engines) > 0 {

@@ -905,6 +905,7 @@ type EngineReport struct {
 	Address       []byte                 `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	Launch        uint64                 `protobuf:"varint,7,opt,name=launch,proto3" json:"launch,omitempty"`
 	FabricIp      string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"`      // with its prefix length
+	Stuck         string                 `protobuf:"bytes,14,opt,name=stuck,proto3" json:"stuck,omitempty"`                           // why a process of its last run has not ended
 	RunNumber     uint64                 `protobuf:"varint,15,opt,name=run_number,json=runNumber,proto3" json:"run_number,omitempty"` // the engine's own number for this run, if it has one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -992,6 +993,13 @@ func (x *EngineReport) GetLaunch() uint64 {
 func (x *EngineReport) GetFabricIp() string {
 	if x != nil {
 		return x.FabricIp
+	}
+	return ""
+}
+
+func (x *EngineReport) GetStuck() string {
+	if x != nil {
+		return x.Stuck
 	}
 	return ""
 }
@@ -1705,7 +1713,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\tnext_rank\x18\x0e \x01(\rR\bnextRank\x1a;\n" +
 	"\rContractEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x02\n" +
 	"\fEngineReport\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1714,7 +1722,8 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
 	"\x06launch\x18\a \x01(\x04R\x06launch\x12\x1b\n" +
-	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\x12\x1d\n" +
+	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\x12\x14\n" +
+	"\x05stuck\x18\x0e \x01(\tR\x05stuck\x12\x1d\n" +
 	"\n" +
 	"run_number\x18\x0f \x01(\x04R\trunNumber\"\xc5\x01\n" +
 	"\x06Orders\x122\n" +

@@ -70,8 +70,9 @@ type Runner struct {
 // slot is one engine's state.
 type slot struct {
 	status     state.Engine
-	launched   bool // it has been ordered to run before
-	running    bool // its Launcher has been called and has not returned
+	launched   bool   // it has been ordered to run before
+	running    bool   // its Launcher has been called and has not returned
+	stuck      string // why its last run left a process behind, if it did
 	stop, kill context.CancelFunc
 	done       chan struct{} // closed once its latest launch, and so every earlier one, has ended
 }
@@ -163,12 +164,7 @@ func (r *Runner) run(ctx context.Context, index int, launch Launch, look look, u
 		r.log.WithFields(logrus.Fields{"engine": index, "rank": launch.Rank, "reason": err}).Error("engine not started")
 		return err
 	}
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.slots[index].running = false
-	}()
-	return r.launcher.Run(ctx, launch, func(status supervisor.Status) {
+	err = r.launcher.Run(ctx, launch, func(status supervisor.Status) {
 		engine := state.Engine{
 			State: state.Starting, Reason: status.Reason, Restarts: uint32(status.Restarts),
 			URI: status.Address.URI, Address: status.Address.Native, RunNumber: status.Address.RunNumber,
@@ -181,6 +177,14 @@ func (r *Runner) run(ctx context.Context, index int, launch Launch, look look, u
 		}
 		update(engine)
 	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := &r.slots[index]
+	s.running, s.stuck = false, ""
+	if errors.Is(err, supervisor.ErrStuck) {
+		s.stuck = err.Error()
+	}
+	return err
 }
 
 // Report gives the state of the engines. A new Instance means that the server joins again.
@@ -193,6 +197,9 @@ func (r *Runner) Report() state.Report {
 		s.status.Interface = fabric.Link.Name
 		if fabric.Address.IsValid() {
 			s.status.FabricIP = fabric.Address.String()
+		}
+		if !s.running {
+			s.status.Stuck = s.stuck
 		}
 		report.Engines = append(report.Engines, s.status)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -207,6 +208,21 @@ func TestShutDownDoesNotWaitForAStuckEngineForEver(t *testing.T) {
 		r.expect(time.Minute, "errored/1 stopped/2")
 		if !r.Report().Leaving {
 			t.Error("the server does not leave")
+		}
+	})
+}
+
+func TestAStuckProcessIsReportedUntilTheEngineRunsAgain(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.order(run(1), stop(1))
+		r.fail <- supervisor.ErrStuck
+		r.order(stop(2), stop(1)) // a launch that is called off before it runs
+		if r.expect(time.Minute, "stopped/2 stopped/1")[0].Stuck == "" {
+			t.Error("the stuck process is forgotten")
+		}
+		r.order(run(3), stop(1))
+		if got := r.expect(time.Minute, "joined/3 stopped/1")[0].Stuck; got != "" {
+			t.Errorf("it runs, and still says %q", got)
 		}
 	})
 }

@@ -58,7 +58,7 @@ func stopProgress(m state.Member) progress {
 	switch {
 	case m.State == state.Stopping, m.StopUnconfirmed && !m.ServerDown:
 		return pending
-	case m.MayRun, m.StopUnconfirmed:
+	case m.MayRun, m.StopUnconfirmed, m.Stuck != "":
 		return failed
 	}
 	return done

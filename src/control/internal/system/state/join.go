@@ -174,6 +174,7 @@ func (r *Record) leave(m *Member, e Engine, now time.Time) {
 
 // observe takes in the status of a member's engine.
 func (r *Record) observe(m *Member, e Engine, now time.Time) {
+	m.Stuck = e.Stuck
 	if e.Launch != m.Launch {
 		return
 	}

@@ -50,6 +50,9 @@ type Engine struct {
 	URI       string `json:"uri,omitempty"`
 	Address   []byte `json:"address,omitempty"` // what peers on other hosts connect to
 
+	// Stuck says why a process of its last run has not ended. It outlasts any order to stop.
+	Stuck string `json:"stuck,omitempty"`
+
 	// RunNumber is the engine's own number for this run, if its peers need one: daos_engine's incarnation.
 	// Such an engine's address is recorded while it is still starting.
 	RunNumber uint64 `json:"run_number,omitempty"`

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/netip"
@@ -27,6 +28,9 @@ func (r *Record) Member(rank Rank) Member {
 	case m.StopUnconfirmed:
 		m.Reason = StopNotConfirmed
 	case m.State == AdminExcluded:
+		m.Reason = cmp.Or(m.Stuck, m.Reason)
+	case m.Stuck != "" && !m.State.active():
+		m.State, m.Reason = Errored, m.Stuck
 	case m.Retired:
 		m.Reason = "its server no longer has this engine in its config"
 	case s.Silent && m.State == Stopping:

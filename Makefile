@@ -48,6 +48,12 @@ SEED ?= 1
 soak-system:
 	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -v -run 'TestRanksSurviveFaults|TestSystemSurvivesAccidents' ./src/control/e2e -rounds $(ROUNDS) -seed $(SEED)
 
+.PHONY: acceptance
+
+# Every planted fault with every provider and library, 100 interrupts and 40 tests under load. It needs root.
+acceptance:
+	RAILYARD_TEST_STRICT=1 go test -count 1 -timeout 0 -parallel 4 -v ./src/control/e2e/acceptance -full -seed $(SEED)
+
 ARCHES ?= amd64 arm64
 FUZZTIME ?= 30s
 

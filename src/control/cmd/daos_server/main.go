@@ -24,6 +24,7 @@ type app struct {
 func main() {
 	supervisor.KeepIfAsked()
 	probe.AnswerIfAsked()
+	endpoint.RunIfAsked()
 
 	a := &app{}
 	root := cli.Group(&cobra.Command{
@@ -95,5 +96,5 @@ func (a *app) withEngineKind(cmd *cobra.Command) *cobra.Command {
 func (a *app) engineCommand() *cobra.Command {
 	const example = "  daos_server start  # runs it with the planned environment"
 	return a.Command(&cobra.Command{Use: "engine", Hidden: true, Example: example},
-		func(cmd *cobra.Command) (render.Result, error) { return nil, endpoint.Run(cmd.Context()) })
+		func(cmd *cobra.Command) (render.Result, error) { return nil, endpoint.RunEngine(cmd.Context()) })
 }

@@ -59,7 +59,7 @@ func (a *app) testCommand() *cobra.Command {
 	flags.DurationVar(&o.Duration, "duration", o.Duration, "how long each pair exchanges traffic, both ways together")
 	flags.DurationVar(&o.PairTimeout, "pair-timeout", o.PairTimeout, "how long a pair may go without an answer")
 	flags.StringVar(&f.minBandwidth, "min-bandwidth", "", "fail a port below this `RATE`, such as 10GB/s or 80Gb/s")
-	flags.StringVar(&f.baseline, "baseline", "", "fail a port below 0.8 of its figure in this `FILE`, an earlier -j output")
+	flags.StringVar(&f.baseline, "baseline", "", "fail a port below 0.8 of its figure in `FILE`, an earlier -j output")
 	flags.StringVar(&f.ports, "port-range", "", "keep the test's own TCP and UDP ports in this `RANGE`, as in 20000-20100")
 	flags.StringVar(&f.report, "report", "", "also write a report to this HTML `FILE`")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every port and every pair")

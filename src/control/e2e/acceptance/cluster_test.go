@@ -215,7 +215,8 @@ func (c *cluster) shapeReceiving(t *testing.T, p port, mbit int) {
 // sent reads the kernel's count of an interface's bytes.
 func (c *cluster) sent(t *testing.T, host int, iface string) int {
 	t.Helper()
-	count, err := strconv.Atoi(strings.TrimSpace(c.hosts[host-1].Must(t, "cat", "/sys/class/net/"+iface+"/statistics/tx_bytes")))
+	text := c.hosts[host-1].Must(t, "cat", "/sys/class/net/"+iface+"/statistics/tx_bytes")
+	count, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -81,7 +81,8 @@ func TestACrashCostsOnlyItsPair(t *testing.T) {
 			failed++
 		}
 	}
-	if blamed := got.blamed(); failed != 2 || len(got.Pairs) != 6 || len(blamed) != 1 || blamed[0].Code != "endpoint-failed" {
+	blamed := got.blamed()
+	if failed != 2 || len(got.Pairs) != 6 || len(blamed) != 1 || blamed[0].Code != "endpoint-failed" {
 		t.Fatal(failed, " directions failed: ", got)
 	}
 }
@@ -140,7 +141,8 @@ func TestFilteredTestPortsAreNoFault(t *testing.T) {
 	c := newCluster(t, oldUCX, 3, 1).start(t)
 	c.eachPort(func(p port) {
 		c.filter(t, p, "iifname eth1 meta l4proto udp drop")
-		c.filter(t, p, fmt.Sprintf("iifname eth1 tcp flags syn / syn,ack tcp dport != { %d, 20000-20009 } drop", p.enginePort()))
+		open := fmt.Sprintf("{ %d, 20000-20009 }", p.enginePort())
+		c.filter(t, p, "iifname eth1 tcp flags syn / syn,ack tcp dport != "+open+" drop")
 	})
 	got := c.test(t, quick...).requirePass(t)
 	if !strings.HasPrefix(got.Headline, "INCONCLUSIVE") || !strings.Contains(got.Findings.Error(), "--port-range") {

@@ -158,8 +158,8 @@ func (t Traffic) pairs(p *Page, pairs []nettest.PairResult) {
 		rows = append(rows, []string{
 			fmt.Sprintf("%d (%s, %s)", pair.From, hosts[pair.From], pair.FromInterface),
 			fmt.Sprintf("%d (%s, %s)", pair.To, hosts[pair.To], pair.ToInterface),
-			figureOrNone(pair.BandwidthMBs), figureOrNone(pair.LatencyUS), string(pair.Address), strings.Join(pair.Transports, ","),
-			result,
+			figureOrNone(pair.BandwidthMBs), figureOrNone(pair.LatencyUS), string(pair.Address),
+			strings.Join(pair.Transports, ","), result,
 		})
 	}
 	p.Table([]string{"From", "To", "MB/s", "Latency (us)", "Address", "Transports", "Result"}, rows)

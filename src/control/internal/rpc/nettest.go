@@ -200,7 +200,9 @@ func ProbeToProto(side *pb.TestSide, p nettest.Probe) *pb.SendProbeRequest {
 // ProbeFromProto is the reverse of ProbeToProto.
 func ProbeFromProto(in *pb.SendProbeRequest) nettest.Probe {
 	target, _ := netip.ParseAddrPort(in.Target) // the caller checks it
-	return nettest.Probe{Target: target, Small: int(in.Small), Sizes: convertNumbers[int](in.Sizes), TCP: in.Tcp.AsDuration()}
+	return nettest.Probe{
+		Target: target, Small: int(in.Small), Sizes: convertNumbers[int](in.Sizes), TCP: in.Tcp.AsDuration(),
+	}
 }
 
 // RouteToProto answers a request to send probes.

@@ -57,11 +57,13 @@ func TestOneHostsRubbishCannotSpoilANetworkTest(t *testing.T) {
 			t.Errorf("%s is accepted", name)
 		}
 	}
-	if got, _ := OutcomeFromProto(&pb.EndpointOutcome{Failure: strings.Repeat("x", 1<<20)}); len(got.Failure.Message) > 500 {
+	got, _ := OutcomeFromProto(&pb.EndpointOutcome{Failure: strings.Repeat("x", 1<<20)})
+	if len(got.Failure.Message) > 500 {
 		t.Error("a long error is kept whole")
 	}
 	for name, engine := range map[string]*pb.TestEngine{"no port": {}, "an unknown port": {Ports: []uint32{1}}} {
-		if _, err := TestHostFromProto(&pb.TestHost{Ports: []*pb.TestPort{{}}, Engines: []*pb.TestEngine{engine}}); err == nil {
+		described := &pb.TestHost{Ports: []*pb.TestPort{{}}, Engines: []*pb.TestEngine{engine}}
+		if _, err := TestHostFromProto(described); err == nil {
 			t.Errorf("an engine with %s is accepted", name)
 		}
 	}

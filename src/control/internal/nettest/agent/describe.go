@@ -88,7 +88,10 @@ func refreshLink(port *nettest.Port, now *host.Facts) {
 		return
 	}
 	link := now.Interfaces[i]
-	port.MTU, port.RateMBs = link.MTU, float64(max(link.SpeedMbps, 0))/8
+	if link.Kind == "veth" { // a scan leaves its nominal speed out, but a container's link is held to it
+		link.SpeedMbps = max(host.ReadSpeed(sysfs, link.Name), 0)
+	}
+	port.MTU, port.RateMBs = link.MTU, float64(link.SpeedMbps)/8
 	if !slices.ContainsFunc(link.Addresses, func(a host.Address) bool { return a.Prefix == port.Address }) {
 		port.Address = provider.ChooseAddress(link, port.IP().Is6())
 	}

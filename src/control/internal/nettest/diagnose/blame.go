@@ -85,7 +85,8 @@ func byCommonEnd(s scope, links []*link) []culprit {
 	}) {
 		ports := portsOf(group)
 		common := filter(group[0].ports[:], func(p *port) bool {
-			return !slices.ContainsFunc(group, func(l *link) bool { return l.ports[0].host != p.host && l.ports[1].host != p.host })
+			elsewhere := func(l *link) bool { return l.ports[0].host != p.host && l.ports[1].host != p.host }
+			return !slices.ContainsFunc(group, elsewhere)
 		})
 		if len(common) == 1 {
 			ports = filter(ports, func(p *port) bool { return p.host == common[0].host })

@@ -168,6 +168,15 @@ func TestCauses(t *testing.T) {
 				})
 			},
 		},
+		"all hosts slow down in the middle of the test": {
+			plant: func(w *world) {
+				w.change(everywhere, sending, func(_ *nettest.Measurement, t *nettest.Transfer) {
+					if len(w.Measurements) >= 6 {
+						t.MBs, t.UnhinderedMBs = 0.7*healthyMBs, 0.7*healthyMBs
+					}
+				})
+			},
+		},
 		"one host short of CPU": {
 			plant: func(w *world) { w.change(where{1, -1}, sending, starve) }, want: "test-inconclusive node1", text: "CPU",
 		},

@@ -125,10 +125,11 @@ func (d *diagnosis) judgeIdleRails() {
 	}
 }
 
-// railUse tells whether one end of a link could have used a rail and was seen to use some, and whether it used this one.
+// railUse tells whether one end of a link could have used a rail and was seen to use some, and whether it used p.
 func (d *diagnosis) railUse(l *link, side int, p *port) (could, did bool) {
 	peer := l.ends[1-side]
-	peerHasRail := slices.ContainsFunc(d.Engine(peer).Ports, func(i int) bool { return d.ports[peer.Host][i].Rail == p.Rail })
+	sameRail := func(i int) bool { return d.ports[peer.Host][i].Rail == p.Rail }
+	peerHasRail := slices.ContainsFunc(d.Engine(peer).Ports, sameRail)
 	if !peerHasRail || len(d.carriers(l.shown, side, sending)) == 0 {
 		return false, false
 	}

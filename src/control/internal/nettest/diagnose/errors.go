@@ -28,11 +28,12 @@ func (d *diagnosis) retransmitShare(m *nettest.Measurement) (share float64, send
 
 // retransmitting lists the links on which every attempt retransmitted too much.
 func (d *diagnosis) retransmitting() []*link {
+	within := func(m *nettest.Measurement) bool {
+		share, _ := d.retransmitShare(m)
+		return share == 0
+	}
 	return filter(d.links, func(l *link) bool {
-		return l.kind == onRail && l.symptom == healthy && !slices.ContainsFunc(l.attempts, func(m *nettest.Measurement) bool {
-			share, _ := d.retransmitShare(m)
-			return share == 0
-		})
+		return l.kind == onRail && l.symptom == healthy && !slices.ContainsFunc(l.attempts, within)
 	})
 }
 
@@ -42,7 +43,9 @@ func (l *link) measuredAlone() bool {
 
 func (d *diagnosis) judgeRetransmissions() {
 	suspect := d.retransmitting()
-	confirmed := filter(suspect, func(l *link) bool { return l.measuredAlone() && !l.ports[0].faulty() && !l.ports[1].faulty() })
+	confirmed := filter(suspect, func(l *link) bool {
+		return l.measuredAlone() && !l.ports[0].faulty() && !l.ports[1].faulty()
+	})
 	isSuspect := map[*link]bool{}
 	for _, l := range suspect {
 		isSuspect[l] = true

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
@@ -13,14 +14,13 @@ import (
 // This file has the causes that one host's own evidence proves, without a comparison of pairs.
 
 func (d *diagnosis) judgeHosts() {
-	for h := range d.Hosts {
-		host := &d.Hosts[h]
-		if host.Error != "" {
-			d.foldHost(fault(CodeHostUntested, "the host could not be tested: %s", host.Error).
-				WithFix("see that it is up and that dmg can reach it, or leave it out of the test"), host.Name)
+	for _, h := range d.Hosts {
+		if h.Error != "" {
+			d.foldHost(fault(CodeHostUntested, "the host could not be tested: %s", h.Error).
+				WithFix("see that it is up and that dmg can reach it, or leave it out of the test"), h.Name)
 		}
-		for _, f := range host.Findings {
-			d.foldHost(f, host.Name)
+		for _, f := range h.Findings {
+			d.foldHost(f, h.Name)
 		}
 	}
 	for _, rank := range d.Absent {
@@ -46,7 +46,10 @@ func (d *diagnosis) condemn(p *port, record func(finding.Finding, ...*port), f f
 func (d *diagnosis) judgeStates() {
 	proxies := d.proxies()
 	for p := range d.eachPort {
-		if p.Down != "" {
+		if p.Down == string(host.LinkDown) {
+			d.condemn(p, d.add, fault(CodeUnreachable, "%s reaches none of its peers: it is switched off", p.Name()).
+				WithFix("ip link set dev %s up", text.Shell(p.Name())))
+		} else if p.Down != "" {
 			d.condemn(p, d.add, fault(CodeUnreachable, "%s reaches none of its peers: its link is down (%s)", p.Name(), p.Down).
 				WithFix("check its cable and its switch port: %s", linkCommand(p)))
 		}

@@ -128,7 +128,7 @@ func (d *diagnosis) explainFiltered(c culprit) {
 	if r := d.Options.Ports; r.First != 0 {
 		fix = fmt.Sprintf("open the TCP ports %d-%d on the fabric, or give --port-range some that are open", r.First, r.Last)
 	}
-	d.add(doubt("the path works %s, but a firewall filters the test's own ports, so nothing was measured there", c.where()).
+	d.add(doubt("the path works %s, but a firewall filters the test's own ports, so nothing was measured", c.where()).
 		WithFix("%s", fix), ports...)
 }
 

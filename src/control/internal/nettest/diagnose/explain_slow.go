@@ -53,7 +53,8 @@ func (d *diagnosis) explainSlowRails(rails []*suspect, judged int) {
 	for _, s := range rails {
 		all = append(all, s.ports...)
 	}
-	if len(rails) > 0 && len(all) == judged && !slices.ContainsFunc(rails, func(s *suspect) bool { return s.limit.source == byEquals }) {
+	relative := slices.ContainsFunc(rails, func(s *suspect) bool { return s.limit.source == byEquals })
+	if len(rails) > 0 && len(all) == judged && !relative {
 		best, subject := rails[len(rails)-1], "all ports are slow: the best reaches"
 		if judged == 2 {
 			subject = "the only pair is slow: it reaches"

@@ -7,7 +7,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
-// listenerPairs has a peer on its rail connect to each engine's port, unless the path there is already known to be dead.
+// listenerPairs has a peer on its rail connect to each engine's port, unless the path there is known to be dead.
 func listenerPairs(r *nettest.Record) []nettest.Pair {
 	d := newDiagnosis(r)
 	var pairs []nettest.Pair

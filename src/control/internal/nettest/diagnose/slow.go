@@ -12,6 +12,7 @@ const (
 	confirmations, tries = 2, 4
 	// Measuring alone takes time that grows with the suspects, so the worst come first and the total is bounded.
 	suspectsAtOnce, mostAlone = 48, 400
+	manySuspects              = 2
 )
 
 // suspect is a port, a rail or a path that looks slow in one direction.
@@ -51,11 +52,12 @@ func (s *suspect) open() bool {
 	return !s.confirmed() && !s.lostInNoise() && alone < tries+1 && hindered < tries-1 && len(s.pairs) > 0
 }
 
-// lostInNoise is true if most ports were hindered, and the suspect does not stand out from them. Then the hosts are busy
-// with other work, and more tries would only cost time.
+// lostInNoise is true if most ports were hindered, and the suspect does not stand out from them. Then the hosts are
+// busy with other work, and more tries would only cost time.
 func (s *suspect) lostInNoise() bool {
 	e := s.ports[0].speeds[s.dir].equals
-	standsOut := s.low < s.limit.mbs/4 || slices.ContainsFunc(s.samples, func(own sample) bool { return own.high < s.limit.mbs })
+	proves := func(own sample) bool { return own.high < s.limit.mbs }
+	standsOut := s.low < s.limit.mbs/4 || slices.ContainsFunc(s.samples, proves)
 	return e.hindered && !standsOut
 }
 
@@ -197,13 +199,22 @@ func speedPairs(r *nettest.Record) []nettest.Pair {
 			pairs = append(pairs, pair)
 		}
 	}
-	_, suspects := d.allSuspects()
+	ports, suspects := d.allSuspects()
 	suspects = filter(suspects, (*suspect).open)
-	for _, s := range suspects[:min(len(suspects), suspectsAtOnce)] {
+	for i, s := range suspects[:min(len(suspects), suspectsAtOnce)] {
 		alone, slow := s.proofs()
-		ask(s.pairs[alone%len(s.pairs)])
-		// The control is needed only for a suspect that is about to be confirmed.
-		if e := s.ports[0].speeds[s.dir].equals; slow > 0 && s.limit.source == byEquals {
+		e := s.ports[0].speeds[s.dir].equals
+		// Many suspects at once more likely mean that the conditions changed, and the control shows that sooner.
+		controlFirst := s.limit.source == byEquals && e.controls == 0 && i >= manySuspects
+		if !controlFirst {
+			ask(s.pairs[alone%len(s.pairs)])
+		}
+		if controlFirst || s.limit.source == byEquals && slow > 0 {
+			ask(nettest.Pair{Ends: e.control.link.ends})
+		}
+	}
+	for _, p := range ports {
+		if e := p.speeds[sending].equals; e.drifted && e.controls == 1 {
 			ask(nettest.Pair{Ends: e.control.link.ends})
 		}
 	}

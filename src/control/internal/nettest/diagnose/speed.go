@@ -64,6 +64,8 @@ type equals struct {
 	low, high float64 // those of the better quarter, since many ports may be slow at once
 	hindered  bool    // at least half of them were short of CPU, or shared their links
 	control   sample  // one of the best, which is measured again beside the suspects
+	controls  int     // how often it has been
+	drifted   bool    // it was slower then
 }
 
 func (d *diagnosis) sampleOf(l *link, m *nettest.Measurement, sender int) (sample, bool) {
@@ -199,15 +201,24 @@ func newEquals(ports []*port) *equals {
 	if rate := ports[0].RateMBs; rate > 0 { // a virtual link can beat its nominal rate, and need not
 		e.low, e.high = min(e.low, rate), min(e.high, rate)
 	}
-	// If the best pair has slowed down too, the conditions have changed and not the suspects.
-	again := filter(e.controlSamples(), func(s sample) bool { return s.alone })
-	if len(again) > 0 {
-		e.low = min(e.low, slices.MaxFunc(again, func(a, b sample) int { return cmp.Compare(a.high, b.high) }).high)
+	// If the best pair has slowed down too, the conditions have changed and not the suspects. One such sample is enough
+	// to withhold blame, and it takes two to lower the bar for a pass.
+	var again []float64
+	for _, s := range e.control.link.samples(e.control.sender) {
+		if s.alone {
+			again = append(again, s.high)
+		}
+	}
+	e.controls = len(again)
+	if e.controls > 0 {
+		e.drifted = slices.Min(again) < e.low/noise
+		e.low = min(e.low, slices.Min(again))
+	}
+	if e.controls > 1 {
+		e.high = min(e.high, slices.Max(again))
 	}
 	return e
 }
-
-func (e *equals) controlSamples() []sample { return e.control.link.samples(e.control.sender) }
 
 // samples are those of one direction of a link.
 func (l *link) samples(sender int) []sample {

@@ -13,9 +13,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/transport"
 )
 
-// Run is the built-in engine. It opens the provider that the environment names, tells its server where it
+// RunEngine is the built-in engine. It opens the provider that the environment names, tells its server where it
 // listens, and answers callers until ctx ends.
-func Run(ctx context.Context) error {
+func RunEngine(ctx context.Context) error {
 	p, bad := provider.Parse(os.Getenv("D_PROVIDER"))
 	if bad != nil {
 		return fmt.Errorf("D_PROVIDER=%q is not a provider; `daos_server start` runs the engine with its environment",

@@ -254,7 +254,7 @@ func (e *exchange) burst(operation nettest.Operation, count int) (took, waited t
 		return 0, 0, err
 	}
 	took = time.Since(start)
-	waited = e.cpu.total() - waitedBefore + time.Duration(binary.BigEndian.Uint64(e.in[8:]))
+	waited = max(e.cpu.total()-waitedBefore, 0) + time.Duration(binary.BigEndian.Uint64(e.in[8:]))
 	return took, waited, e.endBurst(count, operation == nettest.Get)
 }
 
@@ -278,7 +278,7 @@ func (e *exchange) follow(operation nettest.Operation) error {
 			e.peer.Send(e.out)
 			return e.peer.Wait(e.ctx)
 		case arrived:
-			binary.BigEndian.PutUint64(e.out[8:], uint64(e.cpu.total()-waitedBefore))
+			binary.BigEndian.PutUint64(e.out[8:], uint64(max(e.cpu.total()-waitedBefore, 0)))
 			e.peer.Send(e.out)
 			if err := e.peer.Wait(e.ctx); err != nil {
 				return err

@@ -21,16 +21,20 @@ func openCPUWaits() cpuWaits {
 	return cpuWaits{fd}
 }
 
-// total is 0 on a kernel that does not keep the figure.
+// wakeUp is what even an idle CPU takes to start a thread that has slept. It is no sign of a shortage.
+const wakeUp = 15 * time.Microsecond
+
+// total only has a meaning as the difference of two calls. It is 0 on a kernel that does not keep the figures.
 func (c cpuWaits) total() time.Duration {
 	var buffer [96]byte
 	size, _ := unix.Pread(c.fd, buffer[:], 0)
 	fields := bytes.Fields(buffer[:max(size, 0)]) // time on a CPU, time in its queue, turns
-	if len(fields) < 2 {
+	if len(fields) < 3 {
 		return 0
 	}
 	nanoseconds, _ := strconv.ParseInt(string(fields[1]), 10, 64)
-	return time.Duration(nanoseconds)
+	turns, _ := strconv.ParseInt(string(fields[2]), 10, 64)
+	return time.Duration(nanoseconds) - time.Duration(turns)*wakeUp
 }
 
 // observeSockets asks the kernel about this process's TCP connections, whichever library made them.

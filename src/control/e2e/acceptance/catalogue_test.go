@@ -30,6 +30,7 @@ type fault struct {
 	hosts, rails int // 4 and 2 unless set
 	plant        func(t *testing.T, c *cluster, p port) []want
 	passesWith   string // a flag
+	harmlessWith string // a stack
 	// needsCPU is set if a busy machine can leave the fault unproved. Such a test must say so, and is repeated.
 	needsCPU bool
 }
@@ -123,6 +124,12 @@ var catalogue = []fault{
 			})
 			return []want{{"rails-isolated", "node[1-3]", "", []string{"--isolated-rails"}}}
 		}},
+	// That UCX leaves the source address to the route, so its answers come back the same way.
+	{name: "strict rp_filter", hosts: 3, passesWith: "--isolated-rails", harmlessWith: oldUCX.name,
+		plant: func(t *testing.T, c *cluster, _ port) []want {
+			c.eachPort(func(each port) { c.on(t, each, "echo 1 >/proc/sys/net/ipv4/conf/%s/rp_filter", each.iface()) })
+			return []want{{"rails-isolated", "node[1-3]", "", []string{"net/ipv4/conf/eth2/rp_filter=2"}}}
+		}},
 	{name: "two faults", hosts: 5, plant: func(t *testing.T, c *cluster, p port) []want {
 		return append(cutCable(t, c, p), blockEnginePort(t, c, port{p.host%5 + 1, p.rail})...)
 	}},
@@ -132,7 +139,7 @@ var catalogue = []fault{
 func TestCatalogue(t *testing.T) {
 	for i, f := range catalogue {
 		for n, s := range stacks {
-			if !*full && (i+int(*seed))%len(stacks) != n {
+			if s.name == f.harmlessWith || !*full && (i+int(*seed))%len(stacks) != n {
 				continue
 			}
 			t.Run(f.name+"/"+s.name, func(t *testing.T) {

@@ -42,6 +42,8 @@ type Port struct {
 	MTU       int
 	MAC       string
 	Down      string // such as "no carrier"
+	// StrictPath is set if rp_filter drops packets whose answer would leave by another interface.
+	StrictPath bool
 	// Rival is the MAC address of another machine that answers for the port's IP address. Only root can ask.
 	Rival string
 

@@ -51,6 +51,7 @@ func TestHostToProto(h nettest.Host) *pb.TestHost {
 			Interface: p.Interface, RdmaDevice: p.RDMA.Device, RdmaPort: uint32(p.RDMA.Number), Address: string(address),
 			Binding: string(p.Binding), Device: p.Device, Provider: p.Provider, LinkLayer: string(p.LinkLayer),
 			Emulated: p.Emulated, RateMbS: p.RateMBs, Mtu: uint32(p.MTU), Mac: p.MAC, Down: p.Down, Rival: p.Rival,
+			StrictPath: p.StrictPath,
 		})
 	}
 	for _, e := range h.Engines {
@@ -83,7 +84,7 @@ func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
 			},
 			Device: testName(p.Device), Provider: testName(p.Provider), LinkLayer: host.LinkLayer(testName(p.LinkLayer)),
 			Emulated: p.Emulated, RateMBs: p.RateMbS, MTU: int(p.Mtu), MAC: testName(p.Mac), Down: testName(p.Down),
-			Rival: testName(p.Rival),
+			Rival: testName(p.Rival), StrictPath: p.StrictPath,
 		})
 	}
 	for _, e := range in.Engines {

@@ -23,7 +23,7 @@ func TestANetworkTestsValuesCrossTheWire(t *testing.T) {
 				Address: netip.MustParsePrefix("10.0.0.1/24"), Binding: topology.ToInterface,
 			},
 			Device: "mlx5_0:1", Provider: "ucx+all", LinkLayer: host.Ethernet, Emulated: true, RateMBs: 1, MTU: 2,
-			MAC: "a", Down: "b", Rival: "c",
+			MAC: "a", Down: "b", Rival: "c", StrictPath: true,
 		}},
 		Engines: []nettest.Engine{{Index: 1, Ports: []int{0}, ListenPort: 31416, Spreads: true}},
 	}

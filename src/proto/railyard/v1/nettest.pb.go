@@ -263,6 +263,7 @@ type TestPort struct {
 	Mac           string                 `protobuf:"bytes,12,opt,name=mac,proto3" json:"mac,omitempty"`
 	Down          string                 `protobuf:"bytes,13,opt,name=down,proto3" json:"down,omitempty"`
 	Rival         string                 `protobuf:"bytes,14,opt,name=rival,proto3" json:"rival,omitempty"`
+	StrictPath    bool                   `protobuf:"varint,15,opt,name=strict_path,json=strictPath,proto3" json:"strict_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -393,6 +394,13 @@ func (x *TestPort) GetRival() string {
 		return x.Rival
 	}
 	return ""
+}
+
+func (x *TestPort) GetStrictPath() bool {
+	if x != nil {
+		return x.StrictPath
+	}
+	return false
 }
 
 type TestEngine struct {
@@ -1433,7 +1441,7 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\aengines\x18\x05 \x03(\v2\x17.railyard.v1.TestEngineR\aengines\x12%\n" +
 	"\x0eisolated_rails\x18\x06 \x01(\bR\risolatedRails\x12\x19\n" +
 	"\bnet_only\x18\a \x01(\bR\anetOnly\x120\n" +
-	"\bfindings\x18\b \x03(\v2\x14.railyard.v1.FindingR\bfindings\"\xf3\x02\n" +
+	"\bfindings\x18\b \x03(\v2\x14.railyard.v1.FindingR\bfindings\"\x94\x03\n" +
 	"\bTestPort\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x1f\n" +
 	"\vrdma_device\x18\x02 \x01(\tR\n" +
@@ -1451,7 +1459,9 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\x03mtu\x18\v \x01(\rR\x03mtu\x12\x10\n" +
 	"\x03mac\x18\f \x01(\tR\x03mac\x12\x12\n" +
 	"\x04down\x18\r \x01(\tR\x04down\x12\x14\n" +
-	"\x05rival\x18\x0e \x01(\tR\x05rival\"\x92\x01\n" +
+	"\x05rival\x18\x0e \x01(\tR\x05rival\x12\x1f\n" +
+	"\vstrict_path\x18\x0f \x01(\bR\n" +
+	"strictPath\"\x92\x01\n" +
 	"\n" +
 	"TestEngine\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x14\n" +

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"io/fs"
 	"net"
 	"slices"
 	"strconv"
@@ -95,12 +96,20 @@ func refreshLink(port *nettest.Port, now *host.Facts) {
 	if !slices.ContainsFunc(link.Addresses, func(a host.Address) bool { return a.Prefix == port.Address }) {
 		port.Address = provider.ChooseAddress(link, port.IP().Is6())
 	}
+	port.StrictPath = port.IP().Is4() && max(rpFilter("all"), rpFilter(link.Name)) == 1
 	if own, err := net.InterfaceByName(link.Name); err == nil {
 		port.MAC = own.HardwareAddr.String()
 	}
 	if link.State != host.LinkUp && (port.LinkLayer == host.Ethernet || !port.IsRDMA()) { // verbs do not need IPoIB
 		port.Down = string(link.State)
 	}
+}
+
+// rpFilter is 0 for off, 1 for strict and 2 for loose. The higher of an interface's and of "all" counts.
+func rpFilter(iface string) int {
+	text, _ := fs.ReadFile(sysfs, "proc/sys/net/ipv4/conf/"+iface+"/rp_filter") // absent without IPv4
+	mode, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return mode
 }
 
 func refreshRDMA(port *nettest.Port, now *host.Facts) {

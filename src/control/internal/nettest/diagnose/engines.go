@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // judgeEngines explains the pairs that cross rails, use several, or stay within a host.
@@ -69,6 +70,10 @@ func (d *diagnosis) explainIsolated(isolated [][2]int) {
 			l.ports[0].Provider, l.shown.Failure.Message)
 		f.Fix = "use another provider or library version; if the rails are meant to be apart, pass --isolated-rails"
 	}
+	if strict := l.droppedAsStray(); strict != nil {
+		f.Message += ": " + strictCause
+		f.Fix = "on each host: " + loosen(strict) + "; if the rails are meant to be apart, pass --isolated-rails"
+	}
 	if len(d.Engine(l.ends[0]).Ports) > 1 {
 		f.Message += ", so they are separate planes, which the engines take for rails of one fabric"
 		f.Fix = "name the ports of one plane in fabric.rails, or set fabric.multirail: false; " +
@@ -79,6 +84,43 @@ func (d *diagnosis) explainIsolated(isolated [][2]int) {
 	for p := range d.eachPort {
 		report.hosts = append(report.hosts, p.host.Name) // no port is at fault
 	}
+}
+
+const strictCause = "rp_filter is 1, and drops their packets because the answers would leave by another interface"
+
+// droppedAsStray is an end of a failed pair across rails whose host must drop the other end's packets, or nil.
+// It does if they come in on one rail while its route back is by another.
+func (l *link) droppedAsStray() *port {
+	for side, p := range l.ports {
+		there, back := l.shown.Paths[1-side], l.shown.Paths[side]
+		if there.Received > 0 || there.Gateway != "" {
+			continue
+		}
+		sentOn, known := railOf(l.ports[1-side].host, there.Interface)
+		for _, in := range p.host.Ports {
+			if known && in.Rail == sentOn && in.StrictPath && back.Interface != in.Interface {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+func railOf(h *nettest.Host, iface string) (rail int, known bool) {
+	i := slices.IndexFunc(h.Ports, func(p nettest.Port) bool { return p.Interface == iface })
+	if i < 0 {
+		return 0, false
+	}
+	return h.Ports[i].Rail, true
+}
+
+// loosen sets rp_filter to loose on the fabric interfaces of p's host.
+func loosen(p *port) string {
+	command := "sysctl -w"
+	for _, own := range p.host.Ports {
+		command += " " + text.Shell("net/ipv4/conf/"+own.Interface+"/rp_filter=2")
+	}
+	return command
 }
 
 func (d *diagnosis) explainLocal(l *link) {

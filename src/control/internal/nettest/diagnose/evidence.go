@@ -123,7 +123,7 @@ func (d *diagnosis) judgeEvidence(links []*link) []*link {
 		case l.symptom == wouldNotOpen:
 			p := l.ports[l.shown.Failure.Side]
 			d.condemn(p, d.fold, fault(CodeEndpointFailed, "%s would not open: %s", p.Provider, l.shown.Failure.Message).
-				WithFix("run daos_server network check on the host, and look at the engine's env_vars"))
+				WithFix("put right what the library names; its settings come from the engine's env_vars and the host's limits"))
 			return false
 		case l.symptom != unreachable && l.symptom != wrongInterface && l.symptom != libraryOnly:
 			return true
@@ -171,9 +171,9 @@ func (d *diagnosis) judgeRoute(l *link, sender int) bool {
 			WithFix("route the peers' addresses by %s instead; dmg network check prints the command", name))
 	case p.Binding == topology.Unbound && sameSubnet(p, route.Interface):
 		d.condemn(p, d.fold, fault(CodeWrongInterface,
-			"traffic of %s leaves by %s: both are in one subnet, and this UCX cannot choose between them",
+			"traffic of %s leaves by %s: both are in one subnet, and UCX cannot choose between them",
 			p.Name(), route.Interface).
-			WithFix("give each rail a subnet of its own, or use UCX 1.18 or later or another provider"))
+			WithFix("give each rail a subnet of its own, or use another provider, such as ofi+tcp;ofi_rxm"))
 	default:
 		d.condemn(p, d.fold, fault(CodeWrongInterface, "traffic of %s leaves by %s: the route to its peers points there",
 			p.Name(), route.Interface).

@@ -77,9 +77,12 @@ func explainUnreachable(c culprit) finding.Finding {
 	case c.scope == ofPaths:
 		return fault(CodeUnreachable, "nothing passes %s, although each of these ports reaches other peers", c.where()).
 			WithFix("check the links between their switches, and any VLAN, partition or firewall that parts them")
+	case l.kind != onRail && l.droppedAsStray() != nil:
+		return fault(CodeUnreachable, "nothing passes %s: %s", c.where(), strictCause).
+			WithFix("%s", loosen(l.droppedAsStray()))
 	case l.kind != onRail:
 		return fault(CodeUnreachable, "nothing passes %s, although each port works on its own rail", c.where()).
-			WithFix("check the routes between the rails, and rp_filter: dmg network check judges both")
+			WithFix("check the routes between the rails, and any firewall that parts them")
 	case c.scope == ofAll && len(c.links) == 1:
 		return fault(CodeUnreachable, "%v do not reach each other; with two hosts the test cannot tell which is faulty", l).
 			WithFix("check both cables and switch ports, and any firewall; a third host would show which end it is")

@@ -128,7 +128,12 @@ func (d *diagnosis) judgeDoubts() {
 		}
 	}
 	for p := range d.eachPort {
-		if !p.cleared && !p.broken && p.verdict == nil && p.host.Error == "" {
+		switch {
+		case p.cleared || p.broken || p.verdict != nil || p.host.Error != "":
+		case len(d.Hosts) == 1:
+			d.fold(doubt("only one host took part, so its engines talked to each other and no port was tested").
+				WithFix("to test a fabric, run the test with two hosts or more"), p)
+		default:
 			d.fold(doubt("%s was not tested, because no other host has a working port on its rail", p.Name()).
 				WithFix("run the test with at least two working hosts on each rail"), p)
 		}

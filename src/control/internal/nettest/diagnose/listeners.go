@@ -125,7 +125,8 @@ func (d *diagnosis) judgeListener(p *port, knocks []*nettest.Measurement) {
 	case kind == nettest.WouldNotOpen || kind == nettest.Crashed:
 		d.fold(fault(CodeEndpointFailed, "%s cannot connect through a listener, as real engines do: %s",
 			p.Provider, first.Failure.Message).
-			WithFix("run daos_server network check on the host"), d.port(first.Ends[first.Failure.Side]))
+			WithFix("put right what the library names; over RDMA a listener needs an IP address and the rdma_ucm module"),
+			d.port(first.Ends[first.Failure.Side]))
 	case len(failed) < 2 || !p.pathWorks():
 	case !answered && p.IsRDMA():
 		d.fold(fault(CodePortBlocked, "RDMA works on %s, but connections to the engine's port %d through RDMA-CM fail: %s",

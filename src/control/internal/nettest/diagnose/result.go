@@ -134,6 +134,8 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 	switch {
 	case errors > 0:
 		return fmt.Sprintf("FAILED: %s in a test of %s.", text.Count(errors, "fault"), tested)
+	case len(d.Hosts) == 1:
+		return "INCONCLUSIVE: the engines of this host reach each other, but it takes two hosts to test a fabric."
 	case inconclusive || len(r.Unjoined) > 0:
 		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged.", tested)
 	case warnings > 0:

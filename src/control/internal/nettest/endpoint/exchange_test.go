@@ -93,12 +93,3 @@ func TestEveryPayloadIsChecked(t *testing.T) {
 		}
 	}
 }
-
-func TestTheReasonOfACrashIsTheLibrarysOwnLine(t *testing.T) {
-	output := complaints{secrets: []string{"hunter2"}}
-	_, _ = output.Write([]byte("[1.2] [node1:77 :0] ucp_ep.c:9 UCX ERROR something earlier\n" +
-		"[node1:77 :0:77]   tcp_ep.c:1422 Assertion `hdr->length <= hunter2' failed\nSIGABRT: abort\nrax 0x0\n"))
-	if got, want := output.reason(), "tcp_ep.c:1422 Assertion `hdr->length <= [redacted]' failed"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}

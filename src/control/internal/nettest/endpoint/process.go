@@ -7,10 +7,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
@@ -19,10 +21,20 @@ type Process struct {
 	cmd     *exec.Cmd
 	input   io.WriteCloser
 	replies chan nettest.Outcome // closed when the process has ended
-	output  complaints
+	output  head                 // complete once replies is closed
+	secrets []string
 
 	mu        sync.Mutex
 	stoppedBy nettest.Failure
+}
+
+// head keeps the start of an endpoint's output. A library says what is wrong before any backtrace follows.
+type head []byte
+
+func (h *head) Write(output []byte) (int, error) {
+	const most = 64 << 10
+	*h = append(*h, output[:min(len(output), most-len(*h))]...)
+	return len(output), nil
 }
 
 // Start runs an endpoint under env. Its first outcome says whether the provider opened.
@@ -33,7 +45,7 @@ func Start(settings Settings, env, secrets []string) (*Process, error) {
 		return nil, err
 	}
 	defer writer.Close()
-	p := &Process{replies: make(chan nettest.Outcome, 1), output: complaints{secrets: secrets}}
+	p := &Process{replies: make(chan nettest.Outcome, 1), secrets: secrets}
 	p.cmd = &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{processName}, Env: append([]string{}, env...),
 		Stdout: &p.output, Stderr: &p.output, ExtraFiles: []*os.File{writer},
@@ -77,7 +89,7 @@ func (p *Process) Await(ctx context.Context) nettest.Outcome {
 		if !running {
 			return nettest.Outcome{Failure: p.whyEnded()}
 		}
-		outcome.Failure.Message = p.output.redact(outcome.Failure.Message)
+		outcome.Failure.Message = supervisor.Redact(outcome.Failure.Message, p.secrets)
 		return outcome
 	case <-ctx.Done():
 		failure := nettest.Failure{Kind: nettest.NoAnswer, Message: "the library does not return"}
@@ -93,8 +105,8 @@ func (p *Process) whyEnded() nettest.Failure {
 		return p.stoppedBy
 	}
 	message := p.cmd.ProcessState.String()
-	if said := p.output.reason(); said != "" {
-		message = said
+	if said := supervisor.ExplainExit(p.output, p.secrets); said != "" {
+		message = strings.TrimPrefix(said, "crash: ")
 	}
 	return nettest.Failure{Kind: nettest.Crashed, Message: message}
 }

@@ -49,23 +49,26 @@ func certificates(t testing.TB) (dir string, transport func(role string) string)
 	dir = t.TempDir()
 	testbed.Local(t).Must(t, testbed.Server(t), "certs", "generate", "--dir", dir)
 	return dir, func(role string) string {
-		return fmt.Sprintf("transport_config: {ca_cert: %[1]s/daosCA.crt, cert: %[1]s/%[2]s.crt, key: %[1]s/%[2]s.key}\n", dir, role)
+		const format = "transport_config: {ca_cert: %[1]s/daosCA.crt, cert: %[1]s/%[2]s.crt, key: %[1]s/%[2]s.key}\n"
+		return fmt.Sprintf(format, dir, role)
 	}
 }
 
 func newCluster(t *testing.T, settings string) *cluster {
 	network := testbed.NewNetwork(t)
 	_, transport := certificates(t)
-	c := &cluster{network: network, transport: transport("server"), admin: network.Host(t, "admin"), control: testbed.WriteFile(t, "daos_control.yml", transport("admin")+"hostlist: ['10.0.0.[1-5]']\n")}
+	c := &cluster{network: network, transport: transport("server"), admin: network.Host(t, "admin")}
+	c.control = testbed.WriteFile(t, "daos_control.yml", transport("admin")+"hostlist: ['10.0.0.[1-5]']\n")
 	network.Plug(t, c.admin, "eth0", "switch", "10.0.0.100/24")
 	for i := 1; i <= 5; i++ {
 		n := &node{
 			Host: network.Host(t, fmt.Sprint("node", i)), ip: fmt.Sprint("10.0.0.", i), port: controlPort, dir: shortDir(t),
-			common: c.transport + "mgmt_svc_replicas: ['10.0.0.1:10001', '10.0.0.2:10001', '10.0.0.3:10001']\n", settings: settings,
+			settings: settings,
 		}
 		network.Plug(t, n.Host, "eth0", "switch", n.ip+"/24")
 		c.nodes = append(c.nodes, n)
 	}
+	c.list(c.nodes[:3], c.nodes...)
 	return c
 }
 
@@ -77,8 +80,8 @@ func (n *node) config(t *testing.T) string {
     command: [/bin/sh, -c, 'echo %d $RAILYARD_RANK $$ >>%s/launches; exec /bin/sleep infinity']
    %s`, index, n.dir, inEngine)
 	}
-	return testbed.WriteFile(t, "daos_server.yml",
-		n.common+top+fmt.Sprintf("\nport: %d\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nengines:", n.port, n.dir)+engine(0)+engine(1))
+	own := fmt.Sprintf("\nport: %d\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n", n.port, n.dir)
+	return testbed.WriteFile(t, "daos_server.yml", n.common+top+own+"engines:"+engine(0)+engine(1))
 }
 
 func (n *node) start(t *testing.T) {
@@ -161,7 +164,8 @@ func (c *cluster) await(t *testing.T, state string, nodes ...*node) (members []s
 func expectOutput(t *testing.T, result testbed.Result, status int, wants ...string) {
 	t.Helper()
 	text := strings.Join(strings.Fields(result.Stdout+result.Stderr), " ")
-	if result.Status != status || slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(text, want) }) {
+	missing := func(want string) bool { return !strings.Contains(text, want) }
+	if result.Status != status || slices.ContainsFunc(wants, missing) {
 		t.Fatalf("want status %d and %q, got %v", status, wants, result)
 	}
 }

@@ -29,7 +29,8 @@ import (
 
 func identityOf(b *testing.B, certs string, role security.Role) *security.Identity {
 	base := filepath.Join(certs, string(role))
-	id, err := security.Load(config.Transport{CA: filepath.Join(certs, "daosCA.crt"), Cert: base + ".crt", Key: base + ".key"}, role)
+	files := config.Transport{CA: filepath.Join(certs, "daosCA.crt"), Cert: base + ".crt", Key: base + ".key"}
+	id, err := security.Load(files, role)
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -38,8 +39,9 @@ func identityOf(b *testing.B, certs string, role security.Role) *security.Identi
 
 // eagerClient tries again every millisecond while the server is not up.
 func eagerClient(b *testing.B, addr string, security grpc.DialOption) mgmtpb.MgmtSvcClient {
+	delays := backoff.Config{BaseDelay: time.Millisecond, MaxDelay: time.Millisecond}
 	conn, err := grpc.NewClient(addr, security, grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Millisecond, MaxDelay: time.Millisecond}, MinConnectTimeout: time.Minute}))
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: delays, MinConnectTimeout: time.Minute}))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -88,7 +90,8 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	}
 	var replicas []*testbed.Process
 	for _, addr := range addrs {
-		file := testbed.WriteFile(b, "daos_server.yml", transport("server")+fmt.Sprintf("port: %s\nmgmt_svc_replicas: [%s]\nsocket_dir: %s\ncontrol_metadata: {path: %[3]s}\n",
+		file := testbed.WriteFile(b, "daos_server.yml", transport("server")+fmt.Sprintf(
+			"port: %s\nmgmt_svc_replicas: [%s]\nsocket_dir: %s\ncontrol_metadata: {path: %[3]s}\n",
 			strings.TrimPrefix(addr, "127.0.0.1:"), strings.Join(addrs, ", "), shortDir(b)))
 		replica := testbed.Local(b).Start(b, testbed.Server(b), "start", "-o", file)
 		defer replica.Signal(b, syscall.SIGKILL)
@@ -117,12 +120,16 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	log := logrus.New()
 	log.Out = io.Discard
 	id, states := identityOf(b, certs, security.Server), b.TempDir()
+	shared := contract.Contract{
+		contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001",
+	}
 	var services []*member.Member
 	for i := range servers {
 		service, err := member.Open(ctx, member.Config{
-			System: config.DefaultSystem, StateDir: fmt.Sprint(states, "/", i), Port: uint16(1 + i), Replicas: addrs, Hostname: fmt.Sprint("node", i),
+			System: config.DefaultSystem, StateDir: fmt.Sprint(states, "/", i), Port: uint16(1 + i), Replicas: addrs,
+			Hostname: fmt.Sprint("node", i),
 			Identity: id, Log: logrus.NewEntry(log),
-			Engines: runnertest.New(contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"}, 2, engine),
+			Engines: runnertest.New(shared, 2, engine),
 		})
 		if err != nil {
 			b.Fatal(err)
@@ -180,7 +187,8 @@ port: %d
 socket_dir: %s
 control_metadata: {path: %[2]s}
 provider: ucx+all
-engines: [{fabric_iface: lo, fabric_iface_port: %d}, {fabric_iface: lo, fabric_iface_port: %d}]`, port, shortDir(b), testbed.FreePort(b), testbed.FreePort(b)))
+engines: [{fabric_iface: lo, fabric_iface_port: %d}, {fabric_iface: lo, fabric_iface_port: %d}]`,
+			port, shortDir(b), testbed.FreePort(b), testbed.FreePort(b)))
 		admin := eagerClient(b, fmt.Sprint("127.0.0.1:", port), identityOf(b, certs, security.Admin).DialOption())
 		began := time.Now()
 		server := local.Start(b, testbed.Server(b), "start", "-o", file)

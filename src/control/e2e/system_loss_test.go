@@ -46,7 +46,8 @@ func TestTwoEmptiedReplicasDoNotEraseTheThird(t *testing.T) {
 	c.nodes[1].wipe(t)
 	startAll(t, c.nodes[:2]...)
 	c.nodes[1].WaitForOutput(t, "listening")
-	c.refuses(t, "-l 10.0.0.3 system query", "no quorum", "10.0.0.1:10001: its record is missing", "ms recover")
+	expectOutput(t, c.dmg(t, "-l", survivor.ip, "system", "query"), 1,
+		"no quorum", "10.0.0.1:10001: its record is missing", "ms recover")
 	expectOutput(t, c.nodes[0].ms(t, "status"), 0, "Record: missing")
 
 	stopAll(t, syscall.SIGTERM, survivor)
@@ -159,7 +160,7 @@ func TestMembersRepairARestoredBackup(t *testing.T) {
 }
 
 func TestOnlyAResetLetsAReplicaBeginAnew(t *testing.T) {
-	c := newSystem(t, 1, 1)
+	c := newSystem(t, 2, 1)
 	n, id := c.nodes[0], c.nodes[0].systemID()
 	expectOutput(t, n.ms(t, "reset"), 1, "stop it first")
 	stopAll(t, syscall.SIGTERM, n)
@@ -173,6 +174,8 @@ func TestOnlyAResetLetsAReplicaBeginAnew(t *testing.T) {
 	n.Sh(t, "grep "+id+" "+n.state("reset-*", "membership.json"))
 	n.start(t)
 	n.WaitForOutput(t, "this is a new system")
+	c.must(t, "system adopt", "node2")
+	c.await(t, "joined", c.nodes[:2]...)
 }
 
 func TestTheDefaultStateFolderNeverMovesSilently(t *testing.T) {
@@ -247,4 +250,23 @@ func TestAnUnconfirmedStopIsShown(t *testing.T) {
 	if running := c.nodes[1].running(); len(running) > 0 {
 		t.Errorf("the stop is confirmed, but %v run", running)
 	}
+}
+
+func TestABackupFromBeforeAChangeOfReplicasNeedsARecovery(t *testing.T) {
+	c := newSystem(t, 2, 1)
+	replica, before := c.nodes[0], c.ranks(t)
+	stopAll(t, syscall.SIGTERM, replica)
+	backup := replica.backUp(t)
+	replica.start(t)
+	c.must(t, "system replicas add node2")
+	c.must(t, "system replicas remove node2")
+	c.nodes[1].WaitForOutput(t, "no longer a replica")
+	stopAll(t, syscall.SIGTERM, replica)
+	replica.restore(t, backup)
+	replica.start(t)
+	c.nodes[1].WaitForOutput(t, "its record is older than")
+	stopAll(t, syscall.SIGTERM, replica)
+	expectOutput(t, replica.ms(t, "recover"), 0)
+	replica.start(t)
+	c.awaitRanks(t, before)
 }

@@ -56,12 +56,22 @@ func stopAll(t *testing.T, signal syscall.Signal, nodes ...*node) {
 // must runs a dmg command that has to succeed.
 func (c *cluster) must(t *testing.T, command string, wants ...string) {
 	t.Helper()
-	expectOutput(t, c.dmg(t, strings.Fields(command)...), 0, wants...)
+	expectOutput(t, c.withQuorum(t, command), 0, wants...)
 }
 
 func (c *cluster) refuses(t *testing.T, command string, wants ...string) {
 	t.Helper()
-	expectOutput(t, c.dmg(t, strings.Fields(command)...), 1, wants...)
+	expectOutput(t, c.withQuorum(t, command), 1, wants...)
+}
+
+// withQuorum waits out an election, which can be long on a busy machine. A command without a quorum changes nothing.
+func (c *cluster) withQuorum(t *testing.T, command string) (result testbed.Result) {
+	t.Helper()
+	testbed.WaitFor(t, "a quorum for "+command, func() bool {
+		result = c.dmg(t, strings.Fields(command)...)
+		return !strings.Contains(result.Stderr, "system-no-quorum")
+	})
+	return result
 }
 
 func (n *node) ms(t *testing.T, args ...string) testbed.Result {

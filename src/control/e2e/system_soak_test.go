@@ -17,7 +17,8 @@ var (
 	soakSeed   = flag.Uint64("seed", 1, "the seed of those soaks")
 )
 
-// In each round new servers join while a fault strikes. A rank counts as acknowledged once an engine was started with it.
+// In each round new servers join while a fault strikes.
+// A rank counts as acknowledged once an engine was started with it.
 func TestRanksSurviveFaults(t *testing.T) {
 	testbed.NeedTool(t, "nft")
 	c := newCluster(t, "provider: builtin+tcp")

@@ -165,3 +165,13 @@ func TestEqualHostNamesAreNamed(t *testing.T) {
 	c.refuses(t, "system stop --rank-hosts node2", warning)
 	c.must(t, "system stop --rank-hosts 10.0.0.3", "[4-5] stop OK")
 }
+
+// A member loses its address, and a host without state gets it before the member has another.
+func TestANewHostDoesNotTakeTheRanksOfALiveMember(t *testing.T) {
+	c := newSystem(t, 2, 1)
+	member, newcomer, unchanged := c.nodes[1], c.nodes[2], watchEngines(t, c.nodes[1])
+	c.move(t, c.nodes[1:3], "10.0.0.42", member.ip)
+	newcomer.start(t)
+	c.await(t, "joined", c.nodes[:3]...)
+	unchanged()
+}

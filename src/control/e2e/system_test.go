@@ -19,7 +19,8 @@ import (
 func TestHostsMustAgree(t *testing.T) {
 	testbed.SystemLibraries(t)
 	settings := func(timeout, key, env string) string {
-		return fmt.Sprintf("provider: ofi+tcp;ofi_rxm\ncrt_timeout: %s\nfabric_auth_key: %s\nengine: env_vars: [%s]", timeout, key, env)
+		return fmt.Sprintf("provider: ofi+tcp;ofi_rxm\ncrt_timeout: %s\nfabric_auth_key: %s\nengine: env_vars: [%s]",
+			timeout, key, env)
 	}
 	const key, otherKey, size = "secret-one", "secret-two", "FI_OFI_RXM_BUFFER_SIZE=8192"
 	usual, larger := settings("60", key, size), settings("60", key, "FI_OFI_RXM_BUFFER_SIZE=32768")
@@ -35,7 +36,8 @@ func TestHostsMustAgree(t *testing.T) {
 	good[1].start(t)
 	good[2].start(t)
 	c.await(t, "joined", good...)
-	expectOutput(t, c.dmg(t, "system", "query"), 0, "node[1,5] contract differs: FI_OFI_RXM_BUFFER_SIZE is 32768 here and 8192 in the system")
+	expectOutput(t, c.dmg(t, "system", "query"), 0,
+		"node[1,5] contract differs: FI_OFI_RXM_BUFFER_SIZE is 32768 here and 8192 in the system")
 
 	expectOutput(t, c.dmg(t, "system", "stop"), 0, "Rank Operation Result", "[0-9] stop OK")
 	for _, other := range [][2]string{
@@ -71,7 +73,8 @@ func TestHostsMustAgree(t *testing.T) {
 	c.await(t, "adminexcluded", odd)
 }
 
-// The control network is IPv6, beside the fabric. Replicas are listed by name, and each host's own name is loopback, as on Debian.
+// The control network is IPv6, beside the fabric.
+// Replicas are listed by name, and each host's own name is loopback, as on Debian.
 func TestControlAddresses(t *testing.T) {
 	c := newCluster(t, "provider: builtin+tcp")
 	for i, n := range c.nodes {
@@ -90,9 +93,11 @@ func TestControlAddresses(t *testing.T) {
 	}
 	c.await(t, "joined", c.nodes...)
 	c.nodes[0].stop(t, syscall.SIGTERM) // the next leader has control_iface
-	expectOutput(t, c.dmg(t, "system", "leader-query"), 0, "Replica Set: node1:10001, node2:10001, node3:10001 Unresponsive Replicas: node1:10001")
+	expectOutput(t, c.dmg(t, "system", "leader-query"), 0,
+		"Replica Set: node1:10001, node2:10001, node3:10001 Unresponsive Replicas: node1:10001")
 	for _, n := range c.nodes[1:3] {
-		expectOutput(t, n.Run(t, testbed.Dmg(t), "-o", c.control, "-l", n.addr(), "system", "query", "--not-ok"), 1, "Stopped")
+		query := n.Run(t, testbed.Dmg(t), "-o", c.control, "-l", n.addr(), "system", "query", "--not-ok")
+		expectOutput(t, query, 1, "Stopped")
 	}
 }
 
@@ -111,7 +116,8 @@ func TestAHostOutsideTheSystemIsNamed(t *testing.T) {
 		"10.0.0.3: the holder of the system's record is 127.0.0.1:10001 (system ",
 		"but 10.0.0.1:10001, 10.0.0.2:10001, 10.0.0.3:10001 (system ",
 		"the replica 10.0.0.3:10001 has never joined", "10.0.0.5: the server is not in touch with its system", "nodee1")
-	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1, "nodee1:10001: the name does not resolve")
+	expectOutput(t, c.dmg(t, "-l", misspelt.ip, "--timeout", "3s", "system", "query"), 1,
+		"nodee1:10001: the name does not resolve")
 
 	// The message's way in leaves the others as they are.
 	stray.common, misspelt.common = listed, listed
@@ -129,17 +135,19 @@ func TestTrafficClassMustAgree(t *testing.T) {
 	guest := testbed.Guests(t, 1)[0]
 	var servers []*testbed.Process
 	for i, class := range []int{106, 104} {
-		servers = append(servers, guest.Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
+		config := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
 port: 1000%d
 mgmt_svc_replicas: ["localhost:10001"]
 socket_dir: /run/%[1]d
 control_metadata: {path: /run/%[1]d}
 provider: ucx+all
 fabric: {traffic_class: %d}
-engines: [{fabric_iface: eth0, fabric_iface_port: 3%[1]d416, command: [/bin/sleep, infinity]}]`, i+1, class))))
+engines: [{fabric_iface: eth0, fabric_iface_port: 3%[1]d416, command: [/bin/sleep, infinity]}]`, i+1, class))
+		servers = append(servers, guest.Start(t, testbed.Server(t), "start", "-i", "-o", config))
 		servers[i].WaitForOutput(t, []string{"joined the system", "no engine may start"}[i])
 	}
-	expectOutput(t, guest.Run(t, testbed.Dmg(t), "-i", "system", "query"), 0, "1 Errored", "UCX_IB_TRAFFIC_CLASS is 104 here and 106 in the system")
+	expectOutput(t, guest.Run(t, testbed.Dmg(t), "-i", "system", "query"), 0, "1 Errored",
+		"UCX_IB_TRAFFIC_CLASS is 104 here and 106 in the system")
 }
 
 // lone is a server on this machine that is its own replica.
@@ -162,7 +170,8 @@ control_metadata: {path: %s}
 provider: builtin+tcp
 engines:
   - {fabric_iface: %s, fabric_iface_port: 31416, command: %s}
-  - {fabric_iface: %[5]s, fabric_iface_port: 32416, command: %[6]s}`, name, port, shortDir(t), l.dir, cmp.Or(l.iface, "lo"), cmp.Or(l.engine, "[/bin/sleep, infinity]")))}
+  - {fabric_iface: %[5]s, fabric_iface_port: 32416, command: %[6]s}`,
+		name, port, shortDir(t), l.dir, cmp.Or(l.iface, "lo"), cmp.Or(l.engine, "[/bin/sleep, infinity]")))}
 }
 
 func (l *lone) dmg(t *testing.T, args ...string) testbed.Result {
@@ -176,7 +185,9 @@ func (l *lone) start(t *testing.T) *testbed.Process {
 }
 
 func (l *lone) awaitJoined(t *testing.T) {
-	testbed.WaitFor(t, "two joined ranks", func() bool { return strings.Contains(l.dmg(t, "system", "query").Stdout, "[0-1] Joined") })
+	testbed.WaitFor(t, "two joined ranks", func() bool {
+		return strings.Contains(l.dmg(t, "system", "query").Stdout, "[0-1] Joined")
+	})
 }
 
 func TestSystemCommands(t *testing.T) {
@@ -231,9 +242,10 @@ func TestSystemCommands(t *testing.T) {
 }
 
 func TestForcedStop(t *testing.T) {
-	l := &lone{Host: testbed.Local(t), dir: t.TempDir(), engine: `[/bin/sh, -c, 'trap "" TERM; echo deaf; exec /bin/sleep infinity']`}
+	l := &lone{Host: testbed.Local(t), dir: t.TempDir()}
+	l.engine = `[/bin/sh, -c, 'trap "" TERM; echo deaf; exec /bin/sleep infinity']`
 	server := l.start(t)
-	testbed.WaitFor(t, "both engines to ignore SIGTERM", func() bool { return strings.Count(server.Stderr(), "deaf") >= 2 })
+	testbed.WaitFor(t, "two deaf engines", func() bool { return strings.Count(server.Stderr(), "deaf") >= 2 })
 	expectOutput(t, l.dmg(t, "--timeout", "2s", "system", "stop"), 1, "[0-1] stop still stopping")
 	expectOutput(t, l.dmg(t, "--timeout", "5s", "system", "stop", "--force"), 0, "[0-1] stop OK")
 }
@@ -260,7 +272,8 @@ func TestServersOnOtherPortsNeedNoFolder(t *testing.T) {
 	host := testbed.NewNetwork(t).Host(t, "crowded")
 	host.Must(t, "mount", "-t", "tmpfs", "tmpfs", "/var/lib")
 	for _, port := range []string{"10001", "10002"} {
-		host.Start(t, testbed.Server(t), "start", "-i", "-p", port, "-o", testbed.WriteFile(t, "daos_server.yml", "name: daos_server")).WaitForOutput(t, "joined the system")
+		config := testbed.WriteFile(t, "daos_server.yml", "name: daos_server")
+		host.Start(t, testbed.Server(t), "start", "-i", "-p", port, "-o", config).WaitForOutput(t, "joined the system")
 	}
 	host.Must(t, "test", "-d", "/var/lib/railyard/record", "-a", "-d", "/var/lib/railyard/port-10002/record")
 }

@@ -34,12 +34,15 @@ var (
 func (r *Report) AddStanding(cfg *config.Server, s Standing) {
 	r.Findings.Add(s.Findings...)
 	if s.NoSession != "" {
-		r.Findings.Add(finding.New(finding.Warning, CodeNoSession, "the server is not in touch with its system, so no engine can start: %s", s.NoSession).
+		r.Findings.Add(finding.New(finding.Warning, CodeNoSession,
+			"the server is not in touch with its system, so no engine can start: %s", s.NoSession).
 			WithFix("dmg system leader-query  # start the replicas, or correct mgmt_svc_replicas"))
 	}
 	for _, replica := range s.Unjoined {
-		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined, "the replica %s has never joined, so the system lacks its engines and its vote", replica).
-			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; see its log, and that its name resolves"))
+		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined,
+			"the replica %s has never joined, so the system lacks its engines and its vote", replica).
+			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; " +
+				"see its log, and that its name resolves"))
 	}
 	if s.Holders != "" && len(cfg.Engines)+len(cfg.Replicas) > 0 {
 		r.Traits = append(r.Traits, Trait{Code: heldBy.code, Name: heldBy.name, Value: s.Holders})
@@ -63,7 +66,8 @@ func replicaHosts(cfg *config.Server) int {
 
 const listReplicas = "mgmt_svc_replicas: [node1, node2, node3]  # the same list on every host"
 
-// strays names the servers outside the system that most have asked for. Where none names another host, each may be meant to stand alone.
+// strays names the servers outside the system that most have asked for.
+// Where none names another host, each may be meant to stand alone.
 func strays(members, askers []holder, reports []Report, add func(finding.Finding, []string)) {
 	voters := members
 	if askers != nil {
@@ -77,7 +81,8 @@ func strays(members, askers []holder, reports []Report, add func(finding.Finding
 	for _, h := range members {
 		switch {
 		case askers == nil && usual.hosts == 1 && len(members) > 1:
-			add(finding.New(finding.Info, CodeAlone, "each of these servers is a system of its own, so no network test runs between them").WithFix(listReplicas), reports[h.report].Hosts)
+			const alone = "each of these servers is a system of its own, so no network test runs between them"
+			add(finding.New(finding.Info, CodeAlone, alone).WithFix(listReplicas), reports[h.report].Hosts)
 		case usual.hosts > 0 && h.value != usual.value:
 			add(describe(heldBy, h, usual, &reports[h.report]), reports[h.report].Hosts)
 		}

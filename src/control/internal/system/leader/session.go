@@ -131,11 +131,13 @@ func (s *session) admit(report *state.Report) error {
 		before, known = record.Server(report.ID)
 	})
 	moved := known && before.Server != report.Server
-	// Between two sessions, only time tells a server that was moved from a copy of one that still runs.
-	mayBeCopy := moved && before.Answers && before.Instance != report.Instance && report.Replica != s.cfg.Replica
-	if mayBeCopy && !s.sessions.has(report.ID) {
+	otherHost := moved || stateless && before.Hostname != report.Hostname
+	// Between two sessions, only time tells whether the server that the record knows has gone or still runs.
+	mayRun := before.Answers && before.Instance != report.Instance && report.Replica != s.cfg.Replica
+	if otherHost && mayRun && !s.sessions.has(report.ID) {
 		return rpc.Errorf(rpc.CodeUnavailable,
-			"a server with the same identity was running at %s a moment ago; waiting to see that it has gone", before.Server)
+			"the server whose ranks this one would take ran at %s a moment ago; waiting to see that it has gone",
+			before.Server)
 	}
 	if err := s.sessions.add(s, report.Host); err != nil {
 		return err

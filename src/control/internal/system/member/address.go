@@ -32,9 +32,11 @@ func (l location) endpoint() string { return cmp.Or(l.entry, l.known, l.addr) }
 func locate(ctx context.Context, cfg Config, membership state.Membership) (location, error) {
 	var own, others []string
 	for _, replica := range membership.Replicas {
-		if replica.ID == membership.Replica {
+		switch {
+		case replica.Address == "": // its server has not joined yet
+		case replica.ID == membership.Replica:
 			own = append(own, replica.Address)
-		} else {
+		default:
 			others = append(others, replica.Address)
 		}
 	}

@@ -64,8 +64,9 @@ func (r *replica) review(ctx context.Context) error {
 	var answers []answer
 	before := r.onDisk()
 	switch {
-	case r.mayFound(): // a slow answer may be that of the one replica with a record
-		answers = r.peers.survey(ctx, r.cfg.Replicas, 3*r.cfg.Timeouts.Heartbeat)
+	case r.mayFound() || before != nil && r.self.moved:
+		// A slow answer may be that of the one replica with a record, or of the server that this one is a copy of.
+		answers = r.peers.survey(ctx, r.knownAddresses(), 3*r.cfg.Timeouts.Heartbeat)
 	case before != nil:
 		answers = r.peers.survey(ctx, r.knownAddresses(), r.cfg.Timeouts.Heartbeat)
 	default:
@@ -108,8 +109,9 @@ func (r *replica) danger(answers []answer) string {
 		switch {
 		case a.SystemID == r.record.SystemID:
 			r.noteEpoch(a.Epoch)
-			// Of two servers with one identity, the copy is the one that is not where that last joined.
-			if a.ServerID != "" && a.ServerID == membership.ServerID && membership.Address != here.addr {
+			// Of two servers with one identity, the copy is the one that has moved, unless only that one uses its record.
+			twin := a.ServerID != "" && a.ServerID == membership.ServerID
+			if twin && r.self.moved && (a.Replica != "" || r.store == nil) {
 				clone = leader.CloneOf(a.addr).Error()
 			}
 		case a.SystemID != "" && slices.Contains(r.cfg.Replicas, a.addr) && (a.Established || here.entry == ""):

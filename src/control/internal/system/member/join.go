@@ -15,8 +15,9 @@ import (
 // joiner is what a server remembers from one session to the next.
 type joiner struct {
 	*Member
-	retry  retrier
-	logged string // the last problem
+	retry     retrier
+	logged    string // the last problem
+	inSession bool   // the leader has answered in the session that is open or has just ended
 }
 
 // joinLoop keeps a session with the leader open, until it has told the leader that this server leaves.
@@ -70,6 +71,12 @@ func (j *joiner) noteFailure(err error) {
 	if f.Code == state.CodeClone || f.Code == state.CodeSystemChanged {
 		j.standing.Store(&state.Standing{Findings: finding.List{f}})
 		j.logOnce(fmt.Sprintf("%s: %v", f.Code, f))
+		return
+	}
+	// Leaders change and restart in a healthy system. It is a problem only if the next try fails too.
+	if j.inSession {
+		j.inSession, j.logged = false, "the session has ended"
+		j.cfg.Log.WithField("cause", cause(err)).Debug("the session with the leader has ended")
 		return
 	}
 	j.standing.Store(&state.Standing{NoSession: cause(err)})

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -81,7 +83,8 @@ func TestOddHostStartsNothing(t *testing.T) {
 	}
 	contains(t, refused[0].Info, "CRT_TIMEOUT is 30 here and 60 in the system")
 	must(stray.SystemStop(t.Context(), &mgmtpb.SystemStopReq{}))
-	contains(t, summary(stray.SystemStart(t.Context(), &mgmtpb.SystemStartReq{Hosts: stray.addr})), "errored true contract differs")
+	contains(t, summary(stray.SystemStart(t.Context(), &mgmtpb.SystemStartReq{Hosts: stray.addr})),
+		"errored true contract differs")
 	if launches := stray.launches.Load() + nodes[0].launches.Load(); launches != 0 {
 		t.Errorf("%d engines were started against the contract", launches)
 	}
@@ -111,14 +114,17 @@ func TestEnginesOutliveTheQuorum(t *testing.T) {
 	if len(resp.Replicas) != 3 || !slices.Equal(resp.DownReplicas, []string{first.addr}) {
 		t.Error(resp)
 	}
-	contains(t, must(member.SystemQuery(t.Context(), &mgmtpb.SystemQueryReq{Hosts: first.addr})), "stopped", "its server is down")
+	contains(t, must(member.SystemQuery(t.Context(), &mgmtpb.SystemQueryReq{Hosts: first.addr})),
+		"stopped", "its server is down")
 	second.stop()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 	defer cancel()
 	_, err := member.SystemQuery(ctx, &mgmtpb.SystemQueryReq{})
-	contains(t, err, "no quorum: it needs 2 of its 3 replicas", first.addr+": the server refused the connection", "up, but not elected")
-	if info := status.Convert(err).Details()[0].(*errdetails.ErrorInfo); status.Code(err) != codes.Internal || info.Reason != "proto.fault.Fault" {
+	contains(t, err, "no quorum: it needs 2 of its 3 replicas",
+		first.addr+": the server refused the connection", "up, but not elected")
+	info := status.Convert(err).Details()[0].(*errdetails.ErrorInfo)
+	if status.Code(err) != codes.Internal || info.Reason != "proto.fault.Fault" {
 		t.Errorf("stock dmg cannot print %v", info)
 	}
 
@@ -154,7 +160,8 @@ func TestSilenceCostsOneWrite(t *testing.T) {
 	if after, _ := n.service.Raft(); after.LastIndex != before.LastIndex+1 {
 		t.Errorf("%d writes in several seconds of heartbeats", after.LastIndex-before.LastIndex)
 	}
-	contains(t, summary(n.SystemStop(t.Context(), &mgmtpb.SystemStopReq{Ranks: "1"})), "1 unresponsive true", "dmg system exclude")
+	contains(t, summary(n.SystemStop(t.Context(), &mgmtpb.SystemStopReq{Ranks: "1"})),
+		"1 unresponsive true", "dmg system exclude")
 	must(0, join("rebooted"))
 	n.expect(t, "joined starting")
 }
@@ -234,8 +241,10 @@ func TestAttachInfo(t *testing.T) {
 			{Rank: 0, Uri: "uri0", NumCtxs: 1, Address: []byte("address0")},
 			{Rank: 1, Uri: "uri1", NumCtxs: 1, Address: []byte("address0")},
 		},
-		ClientNetHint: &mgmtpb.ClientNetHint{Provider: "ucx+all", CrtTimeout: 60, NetDevClass: 32, EnvVars: []string{"UCX_IB_PKEY=0x8001", "D_LOG_MASK=WARN"}},
-		BuildInfo:     &mgmtpb.BuildInfo{Major: 1, Minor: 2, Patch: 3, Tag: "rc1"},
+		ClientNetHint: &mgmtpb.ClientNetHint{
+			Provider: "ucx+all", CrtTimeout: 60, NetDevClass: 32, EnvVars: []string{"UCX_IB_PKEY=0x8001", "D_LOG_MASK=WARN"},
+		},
+		BuildInfo: &mgmtpb.BuildInfo{Major: 1, Minor: 2, Patch: 3, Tag: "rc1"},
 	}
 	want.Contract = map[string]string{string(contract.SRX): "0"} // and no digest of the key
 	for field, value := range usual {
@@ -284,4 +293,32 @@ func TestAServerOfAnotherReleaseIsToldSo(t *testing.T) {
 	n := newNodes(t, 1, 0)[0].start()
 	_, err := must(n.service.peers.client(n.addr)).FindLeader(t.Context(), &pb.FindLeaderRequest{System: "daos_server"})
 	contains(t, err, "servers of the releases 0.1.0 and 1.2.3-rc1 cannot work together")
+}
+
+func TestPreflightFailsWhereAStartWould(t *testing.T) {
+	t.Parallel()
+	n := newNodes(t, 1, 0)[0]
+	n.cfg.StateDir = filepath.Join(n.cfg.StateDir, "not", "made")
+	must(0, Preflight(t.Context(), n.cfg))
+	if _, err := os.Stat(n.cfg.StateDir); err == nil {
+		t.Error("it has made the state folder")
+	}
+	n.start().expect(t, "joined")
+	other := n.cfg
+	other.System = "other"
+	must(0, Preflight(t.Context(), other)) // the folder is in use
+	n.stop()
+	must(0, Preflight(t.Context(), n.cfg))
+	_, err := Open(t.Context(), other)
+	contains(t, Preflight(t.Context(), other), err.Error(), `belongs to the system "daos_server", not to "other"`)
+}
+
+// The only replica has no address in the record until its own server has joined.
+func TestAReplicaWithoutAnAddressDoesNotHideTheListedOne(t *testing.T) {
+	record := state.New()
+	record.SetReplicas([]state.Replica{{ID: state.OnlyReplica, Voter: true}}, 1)
+	cfg := Config{Replicas: []string{"127.0.0.1:8"}, Port: 7}
+	if l, err := locate(t.Context(), cfg, record.Orders("early").Membership); l.addr != "127.0.0.1:7" {
+		t.Errorf("got %+v, %v", l, err)
+	}
 }

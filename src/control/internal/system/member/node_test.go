@@ -26,9 +26,15 @@ import (
 
 var (
 	plain = grpc.WithTransportCredentials(insecure.NewCredentials())
-	usual = contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "60", "UCX_IB_PKEY": "0x8001"}
-	odd   = contract.Contract{contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: "30", "UCX_IB_PKEY": "0x8001"}
+	usual = withTimeout("60")
+	odd   = withTimeout("30")
 )
+
+func withTimeout(seconds string) contract.Contract {
+	return contract.Contract{
+		contract.Provider: "ucx+all", contract.LinkLayer: "InfiniBand", contract.Timeout: seconds, "UCX_IB_PKEY": "0x8001",
+	}
+}
 
 var quick = leader.Timeouts{
 	Heartbeat: 100 * time.Millisecond, Session: time.Second, Rejoin: 500 * time.Millisecond,
@@ -92,7 +98,8 @@ func (n *node) engine(ctx context.Context, rank state.Rank, _ <-chan struct{}, r
 	n.running.Add(1)
 	defer n.running.Add(-1)
 	for restarts := 0; ; restarts++ {
-		report(runnertest.Status{Ready: true, Restarts: restarts, URI: fmt.Sprint("uri", rank), Address: fmt.Append(nil, "address", restarts)})
+		address := fmt.Append(nil, "address", restarts)
+		report(runnertest.Status{Ready: true, Restarts: restarts, URI: fmt.Sprint("uri", rank), Address: address})
 		select {
 		case <-ctx.Done():
 			return nil

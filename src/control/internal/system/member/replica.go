@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -269,5 +268,5 @@ func (r *replica) whyNoRecord(membership state.Membership) string {
 }
 
 func replicaList(replicas []state.Replica) string {
-	return strings.Join(slices.DeleteFunc(state.Voters(replicas), func(addr string) bool { return addr == "" }), ", ")
+	return strings.Join(state.Voters(replicas), ", ")
 }

@@ -158,7 +158,7 @@ func (r *replica) knownAddresses() []string {
 	here := r.self.location()
 	addrs := slices.Clone(r.cfg.Replicas)
 	for _, addr := range state.Voters(slices.Concat(r.self.membership().Replicas, r.status().Replicas)) {
-		if addr != "" && (!isLoopback(addr) || isLoopback(here.addr)) {
+		if !isLoopback(addr) || isLoopback(here.addr) {
 			addrs = append(addrs, addr)
 		}
 	}

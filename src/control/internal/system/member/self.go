@@ -15,6 +15,7 @@ import (
 // self is who this server is: its address, and what it remembers of its system.
 type self struct {
 	cfg     Config
+	moved   bool        // it was started at another address than the one from which it last joined
 	process string      // differs for each run of the server
 	joined  atomic.Bool // a leader has answered in this run
 
@@ -43,7 +44,9 @@ func loadSelf(ctx context.Context, cfg Config, record *store.Copy) (*self, error
 		}
 	}
 	s := &self{cfg: cfg, process: rand.Text(), latest: membership, stored: membership}
-	return s, s.relocate(ctx)
+	err = s.relocate(ctx)
+	s.moved = membership.Address != "" && membership.Address != s.here.addr
+	return s, err
 }
 
 func (s *self) location() location {

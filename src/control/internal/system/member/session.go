@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -110,6 +109,7 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb
 		return errors.New("the leader's record is older than the one that this server has seen")
 	}
 	s.self.joined.Store(true)
+	s.inSession = true
 	s.retry.Reset()
 	s.standing.Store(&state.Standing{Holders: holders(orders.Membership)})
 	// A failing disk is reported, but is no reason to keep the engines from running.
@@ -138,5 +138,5 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb
 
 // holders names a system's replicas, and the system, since two can have the same list.
 func holders(m state.Membership) string {
-	return fmt.Sprintf("%s (system %.8s)", strings.Join(state.Voters(m.Replicas), ", "), m.SystemID)
+	return fmt.Sprintf("%s (system %.8s)", replicaList(m.Replicas), m.SystemID)
 }

@@ -120,6 +120,9 @@ func (r *Record) refusal(s *server) (State, string) {
 		found := differences(s.Contract, r.Contract, "in the system")
 		return Errored, fmt.Sprintf("contract differs: %s (%s)", found, fix)
 	}
+	if slices.Equal(unjoined, []string{OnlyReplica}) {
+		return Starting, "waiting for the replica's own server to join and settle the contract"
+	}
 	if len(unjoined) > 0 {
 		return Starting, "waiting for more replicas to settle the contract: " + strings.Join(unjoined, ", ") +
 			" never joined (start it once, or use dmg system replicas remove)"

@@ -24,11 +24,11 @@ func AddedReplicaID(serverID string) string { return addedPrefix + serverID }
 
 const addedPrefix = "server-"
 
-// Voters gives the addresses of the replicas that vote.
+// Voters gives the addresses of the replicas that vote, as far as they are known.
 func Voters(replicas []Replica) []string {
 	var addresses []string
 	for _, replica := range replicas {
-		if replica.Voter {
+		if replica.Voter && replica.Address != "" {
 			addresses = append(addresses, replica.Address)
 		}
 	}
@@ -86,6 +86,7 @@ func (r *Record) isReplica(id string) bool {
 func (r *Record) ConfigIndex() uint64 { return r.configIndex }
 
 // Replicas lists the replicas in the order of their addresses.
+// One whose id is no address has none until it has joined.
 func (r *Record) Replicas() []Replica {
 	replicas := slices.Clone(r.replicas)
 	for i, replica := range replicas {
@@ -95,7 +96,7 @@ func (r *Record) Replicas() []Replica {
 			replicas[i].Address = s.Endpoint
 		case s != nil && replica.ID == OnlyReplica:
 			replicas[i].Address = s.Server
-		case replica.ID != OnlyReplica:
+		case replica.ID != OnlyReplica && !strings.HasPrefix(replica.ID, addedPrefix):
 			replicas[i].Address = replica.ID
 		}
 	}

@@ -34,7 +34,8 @@ const (
 	lastIndexFile = "last-index"
 )
 
-// Identity says whose record this is. It is kept apart from the log, so that any release can read the format of any other.
+// Identity says whose record this is.
+// It is kept apart from the log, so that any release can read the format of any other.
 type Identity struct {
 	Format   int    `json:"format"`
 	System   string `json:"system"`

@@ -40,14 +40,22 @@ func Inspect(stateDir string) (state.FolderStatus, error) {
 	return status, nil
 }
 
-// Check is Read for a dry run. It also says whether a server could write to the state folder, if that exists.
+// Check is Read for a dry run. It also says whether a server could write to the state folder, or make it.
 func Check(stateDir string) (*Copy, error) {
 	for _, dir := range []string{stateDir, filepath.Join(stateDir, recordDir)} {
-		if err := unix.Access(dir, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := mayWrite(dir); err != nil {
 			return nil, unwritable(dir, err)
 		}
 	}
 	return readThroughCopy(stateDir)
+}
+
+func mayWrite(dir string) error {
+	err := unix.Access(dir, unix.W_OK)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		return mayWrite(filepath.Dir(dir))
+	}
+	return err
 }
 
 // InUse reports whether a running server has the state folder.
@@ -143,7 +151,8 @@ func recoverLog(dir string, c *Copy, log *logrus.Entry) error {
 	return nil
 }
 
-// loaded is a record that has been given its whole log. Raft's recovery would replay it without the changes of replicas.
+// loaded is a record that has been given its whole log.
+// Raft's recovery would replay it without the changes of replicas.
 type loaded struct{ record *state.Record }
 
 func (loaded) Apply(*raft.Log) any { return nil }

@@ -209,16 +209,16 @@ func TestRefusedRecordsAreLeftAlone(t *testing.T) {
 		change func([]byte) []byte
 		want   string
 	}{
-		"newer format":              {identityFile, replace(`2,"system":"daos_server"`, `3,"system":{}`), "format 3, newer than"},
-		"another system's identity": {identityFile, replace("ours", "theirs"), "of another system than the log"},
-		"lost last write":           {lastIndexFile, func([]byte) []byte { return []byte("999\n") }, "but had reached entry"},
-		"no identity":               {identityFile, remove, "is damaged"},
-		"cut identity":              {identityFile, cut(9), "is damaged"},
-		"no log":                    {logFile, remove, "is damaged"},
-		"empty log":                 {logFile, cut(0), "is damaged"},
-		"cut log":                   {logFile, cut(3 * 4096), "bytes are there"},
-		"altered entry":             {logFile, replace("uri-b", "uri-c"), "wrong checksum"},
-		"altered snapshot":          {"snapshots/*/state.bin", replace("uri-a", "uri-c"), "CRC mismatch"},
+		"newer format":     {identityFile, replace(`2,"system":"daos_server"`, `3,"system":{}`), "format 3, newer than"},
+		"other system":     {identityFile, replace("ours", "theirs"), "of another system than the log"},
+		"lost last write":  {lastIndexFile, func([]byte) []byte { return []byte("999\n") }, "but had reached entry"},
+		"no identity":      {identityFile, remove, "is damaged"},
+		"cut identity":     {identityFile, cut(9), "is damaged"},
+		"no log":           {logFile, remove, "is damaged"},
+		"empty log":        {logFile, cut(0), "is damaged"},
+		"cut log":          {logFile, cut(3 * 4096), "bytes are there"},
+		"altered entry":    {logFile, replace("uri-b", "uri-c"), "wrong checksum"},
+		"altered snapshot": {"snapshots/*/state.bin", replace("uri-a", "uri-c"), "CRC mismatch"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := fixture(t, Format)

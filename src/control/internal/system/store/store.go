@@ -19,9 +19,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// ErrNotLeader says that the call should go to another replica, or wait for an election.
-var ErrNotLeader = errors.New("this replica does not lead the system")
-
 // Config says which record to open, and how.
 type Config struct {
 	Dir  string // the server's state folder, locked by the caller
@@ -175,7 +172,7 @@ func (s *Store) explain(err error) error {
 	if fault := s.Fault(); fault != nil {
 		return fault
 	}
-	return fmt.Errorf("%w: %w", ErrNotLeader, err)
+	return fmt.Errorf("the leader has no answer from a majority of the replicas: %w", err)
 }
 
 // await makes a call of raft's and waits for its result, for as long as ctx lasts. Raft blocks in

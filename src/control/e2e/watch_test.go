@@ -81,6 +81,12 @@ func TestFindingsStayCurrentWhileAServerWaits(t *testing.T) {
 	network.SetCarrier(t, h, "eth0", false)
 	server := h.With("RAILYARD_TELEMETRY_PORT=9191").Start(t, testbed.Server(t), "start", "-o", config)
 	server.WaitForOutput(t, "code=no-carrier")
+	awaitMetric(t, h, `railyard_link_up{link="eth0"} 0`, true)
+	health := h.Run(t, testbed.NeedTool(t, "curl"), "-si", "--noproxy", "*", "--http2-prior-knowledge",
+		"-H", "content-type: application/grpc", "-d", "", "127.0.0.1:10001/grpc.health.v1.Health/Check")
+	if !strings.Contains(health.Stdout, "waiting for its fabric") {
+		t.Errorf("gRPC's health check gives %v", health)
+	}
 
 	network.SetCarrier(t, h, "eth0", true)
 	server.WaitForOutput(t, `msg="a finding has cleared" code=no-carrier`)

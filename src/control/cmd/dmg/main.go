@@ -1,4 +1,4 @@
-// Command dmg asks and steers many servers at once.
+// Command dmg asks and controls many servers at once.
 package main
 
 import (
@@ -20,7 +20,7 @@ func main() {
 	a := &app{}
 	root := cli.Group(&cobra.Command{
 		Use:   "dmg",
-		Short: "Ask and steer many servers at once",
+		Short: "Ask and control many servers at once",
 		Example: "  dmg --ssh -l 'node[01-16]' network test\n" +
 			"  dmg -l 'node[01-16]' network scan -p ucx+all\n" +
 			"  dmg network check",

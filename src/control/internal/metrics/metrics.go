@@ -62,6 +62,12 @@ func (m *Metrics) Link(name string, up bool, rateGbps float64) {
 	}
 }
 
+// ForgetLinks drops the states that Link has recorded.
+func (m *Metrics) ForgetLinks() {
+	m.linkUp.Reset()
+	m.linkRate.Reset()
+}
+
 // Engine records an engine's new state.
 func (m *Metrics) Engine(index int, state string, restarted bool) {
 	engine := strconv.Itoa(index)

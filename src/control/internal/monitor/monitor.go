@@ -40,7 +40,7 @@ type Monitor struct {
 	mu        sync.Mutex
 	published finding.List
 	lastWhole finding.List // of the latest check that judged every engine
-	asOf      time.Time // when the check that gave them began
+	asOf      time.Time    // when the check that gave them began
 }
 
 // Run checks the host at once, whenever a planned link changes, and every minute, until ctx ends.

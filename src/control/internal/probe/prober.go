@@ -49,7 +49,7 @@ type gathered struct {
 
 // NewForCommand returns a Prober that keeps answers in the user's cache folder.
 func NewForCommand() *Prober {
-	p := ForServer()
+	p := NewForServer()
 	if cache, err := os.UserCacheDir(); err == nil {
 		p.dir = filepath.Join(cache, "railyard", "probe")
 	}
@@ -60,15 +60,15 @@ func NewForCommand() *Prober {
 // NewInFolder returns a Prober for many processes that start at once. They keep answers in dir, if that is not empty,
 // which must be on this host.
 func NewInFolder(dir string) *Prober {
-	p := ForServer()
+	p := NewForServer()
 	p.dir, p.headStart, p.takeTurns = dir, 0, dir != ""
 	return p
 }
 
-// ForServer returns a Prober that keeps answers in memory and runs one child at a time.
+// NewForServer returns a Prober that keeps answers in memory and runs one child at a time.
 // It starts a second child once the first has run for 1.5 s. If both libraries hang, their deadlines then overlap,
 // and the scan still ends within dmg's default timeout.
-func ForServer() *Prober {
+func NewForServer() *Prober {
 	return &Prober{
 		headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1),
 		answers: map[string]entry{}, latest: map[string]gathered{},

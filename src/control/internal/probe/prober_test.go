@@ -22,7 +22,7 @@ func askUCX(env ...string) Request {
 }
 
 func TestEachEnvironmentGetsItsOwnAnswer(t *testing.T) {
-	broken, prober := t.TempDir(), ForServer()
+	broken, prober := t.TempDir(), NewForServer()
 	must(t, os.WriteFile(broken+"/libucp.so.0", []byte("no library"), 0o600))
 	request := askUCX()
 	request.Questions = append(request.Questions, askUCX("LD_LIBRARY_PATH="+broken).Questions...)
@@ -41,7 +41,7 @@ func TestEachEnvironmentGetsItsOwnAnswer(t *testing.T) {
 }
 
 func TestACallerThatGivesUpLeavesNoFailureBehind(t *testing.T) {
-	prober := ForServer()
+	prober := NewForServer()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := prober.gather(ctx, askUCX()); !errors.Is(err, context.Canceled) {

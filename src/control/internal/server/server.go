@@ -52,7 +52,7 @@ type server struct {
 func Run(ctx context.Context, cfg *config.Server, notes finding.List, log *logrus.Logger, version string) error {
 	logs := logging.Start(log)
 	defer logs.Close()
-	s := &server{cfg: cfg, log: log, host: inspect.Live(cfg, probe.ForServer()), metrics: metrics.New()}
+	s := &server{cfg: cfg, log: log, host: inspect.Live(cfg, probe.NewForServer()), metrics: metrics.New()}
 	var err error
 	s.id, err = security.Load(cfg.Transport, security.Server)
 	notes.AddError(err)
@@ -199,6 +199,7 @@ func (s *server) answers() network {
 func (s *server) newGRPC() *grpc.Server {
 	answers := s.answers()
 	grpcServer := s.newHostGRPC(answers, unknownCalls(answerUnknown))
+	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
 	s.system.Register(grpcServer)
 	logTest := func(ctx context.Context) { s.log.WithField("caller", security.Caller(ctx)).Info("network test") }
 	tests := agent.New(agent.Config{Fabric: s.cfg.Fabric, Plan: answers.plan, EngineURI: s.runner.URI, OnTest: logTest})
@@ -217,7 +218,6 @@ func (s *server) newHostGRPC(n network, options []grpc.ServerOption) *grpc.Serve
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
 	}, s.id.ServerOptions(), options)...)
-	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
 	ctl.RegisterCtlSvcServer(grpcServer, n)
 	pb.RegisterNetworkServer(grpcServer, n)
 	return grpcServer

@@ -43,6 +43,7 @@ func (s *server) awaitFabric(ctx context.Context, address netip.Addr, first plan
 	options := append(unknownCalls(refuse), grpc.WaitForHandlers(true)) // the monitor is theirs until they end
 	grpcServer := s.newHostGRPC(network{host: s.host, plan: planNow, check: checkWaiting}, options)
 
+	defer s.metrics.ForgetLinks() // the monitor records those of the plan
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -63,8 +64,15 @@ type waitingPlanner struct {
 
 func (w *waitingPlanner) Plan(ctx context.Context, fresh bool) (plan.Plan, error) {
 	p, err := w.server.host.Plan(ctx, fresh)
-	if err != nil || !p.Waiting() || slices.Equal(p.Findings, w.causes()) {
+	if err != nil || !p.Waiting() {
 		return p, err
+	}
+	for index, configured := range w.server.cfg.Engines {
+		usable := slices.ContainsFunc(p.Engines, func(e plan.Engine) bool { return e.Index == index })
+		w.server.metrics.Link(configured.Iface.V, usable, 0)
+	}
+	if slices.Equal(p.Findings, w.causes()) {
+		return p, nil
 	}
 	w.mu.Lock()
 	w.latest = p.Findings

@@ -245,9 +245,6 @@ func (d *diagnosis) list() finding.List {
 		}
 		findings = append(findings, r.Finding)
 	}
-	order := []finding.Severity{finding.Error, finding.Warning, finding.Info}
-	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
-		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
-	})
+	findings.SortBySeverity()
 	return findings
 }

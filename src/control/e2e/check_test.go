@@ -60,7 +60,9 @@ func TestPastingAFixClearsItsFinding(t *testing.T) {
 	h.Sh(t, "sysctl -w net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.all.arp_ignore=0 net.ipv4.conf.all.accept_local=0")
 	h.Must(t, "ip", "link", "set", "dev", "eth1", "down", "name", hostile)
 	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("provider: builtin+tcp\nengines: [{fabric_iface: eth0}, {fabric_iface: %q}]", hostile))
-	check := func() finding.List { return faultsOf(t, h, testbed.Server(t), "-j", "network", "check", "-i", "-o", file) }
+	check := func() finding.List {
+		return faultsOf(t, h, testbed.Server(t), "-j", "network", "check", "-i", "-o", file)
+	}
 	paste := func(codes ...finding.Code) {
 		t.Helper()
 		for _, f := range expectCodes(t, check(), codes...) {
@@ -178,10 +180,10 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 			t.Fatal(text)
 		}
 		file := testbed.WriteFile(t, "generated.yml", text)
-		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(h.Must(t, testbed.Server(t), "network", "check", "-o", file), -1) {
+		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(h.Must(t, testbed.Server(t), "network", "check", "-i", "-o", file), -1) {
 			h.Sh(t, fix[1])
 		}
-		expectOutput(t, h.Run(t, testbed.Server(t), "-j", "network", "check", "-o", file), 0, `"findings": []`)
+		expectOutput(t, h.Run(t, testbed.Server(t), "-j", "network", "check", "-i", "-o", file), 0, `"findings": []`)
 		servers = append(servers, guest.With("RAILYARD_CONTROL_METADATA_PATH=/run/"+rand.Text()).Start(t, testbed.Server(t), "start", "-i", "-o", file))
 	}
 	dmg := func(args ...string) testbed.Result {

@@ -72,7 +72,7 @@ func Verdict(v answer.Verdict) Findings {
 	// Who acknowledges warnings wants one line from a healthy host, as for a node health check.
 	quiet := v.Ignored > 0 && len(v.Findings) > 0 && counts[finding.Info] == len(v.Findings)
 	if quiet {
-		summary += fmt.Sprintf(" -j also lists %s.", text.Count(len(v.Findings), "info"))
+		summary += fmt.Sprintf(" Add -j to see %s.", text.Count(len(v.Findings), "info"))
 	}
 	if v.Assumed {
 		summary += " With no engines configured, those that `config generate` would choose were judged."

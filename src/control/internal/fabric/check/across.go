@@ -34,7 +34,10 @@ func Judge(reports []Report) (findings finding.List, ignored int) {
 		}
 	}
 	for f, hosts := range hostFindings(reports) {
-		add(f, hosts)
+		// With several hosts, the routes to the real peers are judged instead.
+		if f.Code != CodeSubnetDetour || len(reports) == 1 {
+			add(f, hosts)
+		}
 	}
 	findDifferences(reports, add)
 	findDuplicates(reports, add)

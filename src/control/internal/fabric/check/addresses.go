@@ -108,9 +108,9 @@ func addressFix(p railPort, address netip.Prefix) string {
 		fix = del + " && " + add
 	}
 	if address.Addr() != p.Address.Addr() {
-		return fix + "  # if no other host has that address; then restart the engines"
+		return fix + "  # if no other host has that address; keep it in the network config, and restart the engines"
 	}
-	return fix
+	return fix + keepInConfig
 }
 
 // manages reports whether the interface carries the host's default route.

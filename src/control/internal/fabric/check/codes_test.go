@@ -44,6 +44,11 @@ func TestThePageListsEveryCode(t *testing.T) {
 		t.Fatal(err)
 	}
 	listed := testbed.DocRows(t, "checks.md")
+	for name, row := range testbed.DocRows(t, "network-test.md") {
+		if codes[name] {
+			listed[name] = row
+		}
+	}
 	if diff := cmp.Diff(slices.Sorted(maps.Keys(codes)), slices.Sorted(maps.Keys(listed))); diff != "" {
 		t.Error(diff)
 	}

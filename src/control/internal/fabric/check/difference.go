@@ -88,7 +88,7 @@ func explainMTU(f *finding.Finding, t topic, odd holder, usual norm, report *Rep
 	} else {
 		f.Message += "; unequal MTUs can hang RDMA"
 	}
-	f.Fix = odd.forEach(command)
+	f.Fix = odd.forEach(command) + keepInConfig
 	if i := slices.IndexFunc(odd.subjects, report.manages); i >= 0 {
 		f.Fix = managementFix(odd.subjects[i], fmt.Sprintf("set the MTU to %d", mtu))
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
+// keepInConfig follows a command whose effect a reboot, or taking the link down, would undo.
+const keepInConfig = "  # and keep it in the host's network config"
+
 // maxRoutesInFix is how many routes a fix adds one by one. More are joined into one wider route.
 const maxRoutesInFix = 8
 
@@ -61,7 +64,7 @@ func routeFix(p railPort, detours []detour) string {
 			commands = append(commands, command)
 		}
 	}
-	comment := "  # and keep it in the host's network config"
+	comment := keepInConfig
 	if needsGateway {
 		comment = "  # add `via GATEWAY` if a router lies between; keep it in the host's network config"
 	}
@@ -138,7 +141,8 @@ func sharedSubnetFix(p railPort, d detour) string {
 // sourceRoutingFix gives the port a routing table of its own, which leaves all other traffic as it is.
 func sourceRoutingFix(p topology.Port, to netip.Prefix, planned []topology.Port, routing *host.Routing) string {
 	return fmt.Sprintf("%[1]s route replace %[2]s dev %[3]s table %[4]d && %[1]s rule add from %[5]s table %[4]d",
-		ipCommand(p.Address.Addr()), to, text.Shell(p.Interface), ownTable(p, planned, routing), p.Address.Addr())
+		ipCommand(p.Address.Addr()), to, text.Shell(p.Interface), ownTable(p, planned, routing), p.Address.Addr()) +
+		keepInConfig
 }
 
 // ownTable numbers a routing table that no other interface uses.

@@ -165,18 +165,22 @@ func (p railPort) sharesSubnetWithPlanned(route host.Route) bool {
 		slices.ContainsFunc(p.report.Ports, func(other topology.Port) bool { return route.Uses(other.Interface) })
 }
 
+func routeName(route host.Route) string {
+	name := "the route to " + route.To.String()
+	if route.To.Bits() == 0 {
+		name = "the default route"
+	}
+	if route.Table != host.MainTable {
+		name += fmt.Sprint(" in table ", route.Table)
+	}
+	return name
+}
+
 func describeDetour(p railPort, d detour) finding.Finding {
 	peers := fmt.Sprintf("its peers in %s", d.peers[0].subnet())
 	if by := wrongInterface(p, d.Route); by != "" {
-		route := "the route to " + d.Route.To.String()
-		if d.Route.To.Bits() == 0 {
-			route = "the default route"
-		}
-		if d.Route.Table != host.MainTable {
-			route += fmt.Sprint(" in table ", d.Route.Table)
-		}
 		return finding.New(finding.Error, CodeRouteOutside,
-			"traffic from %s to %s leaves by %s, because it takes %s", p.Interface, peers, by, route)
+			"traffic from %s to %s leaves by %s, because it takes %s", p.Interface, peers, by, routeName(d.Route))
 	}
 	f := finding.New(finding.Error, CodeRouteMissing, "%s has no route to %s", p.Interface, peers)
 	switch {

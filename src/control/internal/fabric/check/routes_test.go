@@ -10,6 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
 
 // routed is a host with a management network, and a tcp port fab0, fab1 and so on for each address.
@@ -128,6 +129,16 @@ func TestRoutesToPeers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, Across(test.reports), test.want...) })
 	}
+}
+
+func TestOneHostSeesADetourWithinItsOwnSubnet(t *testing.T) {
+	facts := current(synthetic.New().NIC("fab0", 0, "10.0.0.1/24"))
+	facts.Routing = routed("a", "10.0.0.1/24").Routing
+	expect(t, report(t, "a", facts, oneEngine("builtin+tcp", "fab0")).Findings)
+	facts.Routing = routed("a", "10.0.0.1/24").via("10.0.0.128/25", "mgmt", "192.0.2.1").Routing
+	alone := report(t, "a", facts, oneEngine("builtin+tcp", "fab0"))
+	expect(t, Across([]Report{alone}), "warning subnet-detour ip route replace 10.0.0.128/25 dev fab0 ")
+	expect(t, Across([]Report{alone, routed("b", "10.0.0.200/24")}), "error route-outside-fabric a: ")
 }
 
 func TestNoCommandChangesTheManagementInterface(t *testing.T) {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,12 +16,13 @@ import (
 
 // subnetRules are about a host with several interfaces on the fabric. By default
 // Linux answers ARP for all of them on any, and sends by the first whose route fits.
-var subnetRules = []rule{subnetSysctl, subnetRoute, subnetShared}
+var subnetRules = []rule{subnetSysctl, subnetRoute, subnetDetour, subnetShared}
 
 // What can be wrong on such a host.
 const (
 	CodeSubnetSysctl finding.Code = "subnet-sysctl"
 	CodeSubnetRoute  finding.Code = "subnet-route"
+	CodeSubnetDetour finding.Code = "subnet-detour"
 	CodeSubnetShared finding.Code = "subnet-shared"
 )
 
@@ -66,7 +68,7 @@ func subnetSysctl(s subject) finding.List {
 		return nil
 	}
 	planned, neighbours := s.ipv4Interfaces(), s.onSubnet()
-	judged, situation := distinct(slices.Concat(planned, neighbours)), "are all on the fabric"
+	judged, situation := distinct(slices.Concat(planned, neighbours)), "carry fabric traffic"
 	if len(judged) < 2 {
 		return nil
 	}
@@ -111,7 +113,7 @@ func subnetSysctl(s subject) finding.List {
 		fix += "; the default route's interface needs " + strings.Join(management, " and ")
 	}
 	return finding.List{finding.New(finding.Warning, CodeSubnetSysctl,
-		"%s %s, and %s", list(judged), situation, strings.Join(distinct(faults), "; ")).WithFix("%s", fix)}
+		"%s %s, but %s", list(judged), situation, strings.Join(distinct(faults), "; ")).WithFix("%s", fix)}
 }
 
 // subnetRoute spares InfiniBand, whose RDMA traffic takes no IP route.
@@ -131,6 +133,39 @@ func subnetRoute(s subject) finding.List {
 	own := ports[slices.IndexFunc(ports, func(p topology.Port) bool { return p.Interface == f.Link.Name })]
 	return finding.List{finding.New(finding.Warning, CodeSubnetRoute, "%s", message).
 		WithFix("%s", sourceRoutingFix(own, f.Address.Masked(), ports, s.Host.Routing))}
+}
+
+// subnetDetour finds a route or a rule that sends part of the engine's own subnet by another interface.
+// One host cannot tell whether a peer is there, so this only warns.
+func subnetDetour(s subject) finding.List {
+	router := topology.NewRouter(s.Host.Routing)
+	report := &Report{Ports: topology.Ports(plan.Plan{Engines: s.all}), Routing: s.Host.Routing}
+	i := slices.IndexFunc(report.Ports, func(p topology.Port) bool { return p.Interface == s.Fabric.Link.Name })
+	own := railPort{report.Ports[i], report}
+	if router == nil || own.Binding == topology.NoRoute || !own.Address.IsValid() {
+		return nil
+	}
+	parts := []netip.Prefix{own.subnet()}
+	for _, route := range s.Host.Routing.Routes {
+		parts = append(parts, route.To)
+	}
+	for _, policy := range s.Host.Routing.Rules {
+		parts = append(parts, policy.To)
+	}
+	for _, part := range parts {
+		addr := part.Addr()
+		if !own.subnet().Contains(addr) || part.IsSingleIP() && addr == own.Address.Addr() {
+			continue
+		}
+		path := router.Lookup(own.Port, addr)
+		if by := wrongInterface(own, path.Route); by != "" && !path.Route.Connected {
+			peer := railPort{Port: topology.Port{Address: netip.PrefixFrom(addr, own.Address.Bits())}}
+			return finding.List{finding.New(finding.Warning, CodeSubnetDetour,
+				"traffic from %s to its own subnet leaves by %s, because it takes %s", own.Interface, by, routeName(path.Route)).
+				WithFix("%s", routeFix(own, []detour{{path, []railPort{peer}}}))}
+		}
+	}
+	return nil
 }
 
 // subnetShared finds a layout that UCX's tcp cannot use, whatever the rules by source say. Before 1.18 it does not bind

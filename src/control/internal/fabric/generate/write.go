@@ -92,7 +92,7 @@ func (c *choice) whyProvider() string {
 	case c.provider.Library() == provider.Builtin:
 		return "not every host has UCX or libfabric; only the built-in engine speaks this"
 	}
-	return "tcp: not every host has RDMA"
+	return "tcp: there is no RDMA fabric that all hosts can use"
 }
 
 func (c *choice) why(e candidate) string {
@@ -103,7 +103,7 @@ func (c *choice) why(e candidate) string {
 	case e.makeshift > 0 && e.Link.Kind == provider.BarePort:
 		why = "an RDMA port: none has an IP interface"
 	case e.makeshift > 0:
-		why = "the best there is: virtual, or with a self-assigned address"
+		why = "it is virtual or has a self-assigned address, but there is no better one"
 	case e.node != nil:
 		why += fmt.Sprint(" of NUMA node ", *e.node)
 	}

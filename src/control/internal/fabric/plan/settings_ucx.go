@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -81,14 +82,30 @@ var ucxSettings = []setting{
 	{name: "UCX_UNIFIED_MODE", syntax: boolean("y", "n"), shared: unless("n")},
 
 	// A sender fills segments of its own size, and overruns the buffers of a peer whose segments are smaller.
-	{name: "UCX_TCP_TX_SEG_SIZE", syntax: size, shared: sizeUnless("8k")},
-	{name: "UCX_TCP_RX_SEG_SIZE", syntax: size, shared: sizeUnless("64k")},
+	{name: "UCX_TCP_TX_SEG_SIZE", syntax: size, shared: sizeUnless(defaultTXSegment), check: checkSegments},
+	{name: "UCX_TCP_RX_SEG_SIZE", syntax: size, shared: sizeUnless(defaultRXSegment), check: checkSegments},
 	{name: "UCX_IB_SEG_SIZE", perTransport: true, syntax: size, shared: inBytes}, // the default differs by transport
 }
 
 // sizeUnless shares a size in bytes, unless it is the library's default.
 func sizeUnless(libraryDefault string) func(string) string {
 	return func(size string) string { return unless(inBytes(libraryDefault))(inBytes(size)) }
+}
+
+// UCX's own sizes of a tcp segment.
+const defaultTXSegment, defaultRXSegment = "8k", "64k"
+
+// checkSegments refuses sizes with which UCX's tcp transport does not open.
+func checkSegments(e *draft, _ Variable) {
+	tx, rx := e.ucxValue("UCX_TCP_TX_SEG_SIZE"), e.ucxValue("UCX_TCP_RX_SEG_SIZE")
+	sent, sentErr := strconv.Atoi(inBytes(cmp.Or(tx.Value, defaultTXSegment)))
+	received, receivedErr := strconv.Atoi(inBytes(cmp.Or(rx.Value, defaultRXSegment)))
+	usesTCP := e.Fabric.Provider.Library() == provider.UCX && e.Fabric.Component == provider.TCP
+	if usesTCP && sentErr == nil && receivedErr == nil && sent > received {
+		e.findings.Add(finding.New(finding.Error, CodeBadValue,
+			"UCX does not start with a UCX_TCP_TX_SEG_SIZE (%d) above its UCX_TCP_RX_SEG_SIZE (%d)", sent, received).
+			At(cmp.Or(tx.At, rx.At)).WithFix("set UCX_TCP_RX_SEG_SIZE=%d in env_vars, on every host", sent))
+	}
 }
 
 // checkConnectionManager warns of a list of connection managers with which a listener on RDMA cannot be reached.

@@ -27,6 +27,11 @@ func TestWhatPeersShare(t *testing.T) {
 			contract: values{"UCX_RC_MLX5_SEG_SIZE": "16384", "UCX_IB_SL": "3", "UCX_RKEY_PTR_SEG_SIZE": ""},
 		},
 		{
+			name: "a tcp segment that could not be received", facts: ib,
+			config:   file("ucx+tcp", "ib0", "", "UCX_TCP_TX_SEG_SIZE=256k"),
+			findings: []expected{{finding.Error, CodeBadValue, "UCX_TCP_RX_SEG_SIZE=262144"}},
+		},
+		{
 			name: "rxm's protocols", facts: ib,
 			config:   file("ofi+verbs", "ib0", "", "FI_OFI_RXM_USE_RNDV_WRITE=yes", "FI_OFI_RXM_ENABLE_PASSTHRU=0"),
 			contract: values{"FI_OFI_RXM_USE_RNDV_WRITE": "1", "FI_OFI_RXM_ENABLE_PASSTHRU": ""},

@@ -19,7 +19,7 @@ func Parse(written string) (Provider, *finding.Finding) {
 		return p, nil
 	}
 	parts := strings.Split(name, ",")
-	const instead = "pick one that `daos_server network scan -p all` lists, such as ucx+all"
+	const instead = "pick one that `daos_server network scan -p all` lists, such as ofi+tcp;ofi_rxm or ucx+rc"
 	switch {
 	case slices.Contains(retired, name):
 		return Provider{}, new(finding.New(finding.Error, CodeUnsupported,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,8 +32,10 @@ const (
 	done     = 0xff
 
 	commandSize = 16 // the command with its sequence number, and the follower's wait
-	// burstBytes hides the cost of a burst's start and end, and still fits a cache.
+	// burstBytes hides the cost of a burst's start and end at the speed of RDMA.
 	burstBytes = 16 << 20
+	// Over tcp the CPU copies each payload. Bursts that fit its cache measure 12% more, as the libraries' tools do.
+	tcpBurstBytes = 4 << 20
 	// Both peers make the same random pattern. Each payload is the next of many overlapping stretches of it,
 	// so none has to be filled and none is like the last.
 	stride, stretches = 64, 251
@@ -211,14 +214,18 @@ func (e *exchange) lead(step nettest.Step) (nettest.Outcome, error) {
 	}
 	// Bursts grow while they are short, so that a slow link is not given more than it can carry.
 	var times, unhindered []float64
+	longest := longestBurst(e.size)
+	if slices.ContainsFunc(e.peer.Lanes(), func(lane string) bool { return strings.HasPrefix(lane, "tcp") }) {
+		longest = min(longest, max(1, tcpBurstBytes/e.size))
+	}
 	for len(times) == 0 || time.Since(start) < step.Duration {
 		took, waited, err := e.burst(step.Operation, count)
 		if err != nil {
 			return outcome, err
 		}
 		busy := max(took-waited, took/100)
-		if busy < step.Duration/8 && count < longestBurst(e.size) && time.Since(start) < step.Duration/2 {
-			count, times, unhindered = min(2*count, longestBurst(e.size)), nil, nil
+		if busy < step.Duration/8 && count < longest && time.Since(start) < step.Duration/2 {
+			count, times, unhindered = min(2*count, longest), nil, nil
 			continue
 		}
 		times, unhindered = append(times, took.Seconds()), append(unhindered, busy.Seconds())

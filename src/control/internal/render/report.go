@@ -43,7 +43,6 @@ type report struct {
 	Engines     []engineRow
 	FailedPairs int
 	Faulty      shortList[pairCell]
-	Untested    shortList[nettest.Rank]
 }
 
 // shortList is the start of a list, and how many entries were left out.
@@ -93,9 +92,6 @@ func (r *report) addPairs() {
 	names := map[state.Rank]string{}
 	for _, rank := range r.Ranks {
 		names[rank.Rank] = fmt.Sprintf("%s %s (rank %d)", rank.Host, rank.Interface, rank.Rank)
-		if rank.Untested != "" {
-			r.Untested.add(rank)
-		}
 	}
 	cells := map[[2]state.Rank]pairCell{}
 	for _, pair := range r.Pairs {

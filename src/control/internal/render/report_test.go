@@ -43,6 +43,7 @@ func madeUpResult(hosts, rails int) nettest.Result {
 func faultyResult(hosts, rails int) nettest.Result {
 	result := madeUpResult(hosts, rails)
 	result.Headline = "The fabric has 2 faults."
+	result.LeftOut = []string{"Not tested: rank 9999 on spare (excluded)."}
 	blame := func(host, rail int, f finding.Finding) *nettest.PortResult {
 		port := &result.Ports[host*rails+rail]
 		port.OK = f.Severity != finding.Error
@@ -83,7 +84,7 @@ func reportOf(t *testing.T, result nettest.Result, wants ...string) string {
 
 func TestReportOf4Hosts(t *testing.T) {
 	page := reportOf(t, faultyResult(4, 2), "2027-01-04 09:30:00 UTC", "of daos_server", `"box failed">The fabric has`,
-		"ib1 reaches none of its peers", "check its cable", "4 hosts, 8 ports", "3 of 4")
+		"ib1 reaches none of its peers", "check its cable", "4 hosts, 8 ports", "3 of 4", "rank 9999")
 	for part, want := range map[string]int{
 		"port failed":                 2,
 		"port warned":                 1,
@@ -127,7 +128,7 @@ func TestReportKeepsTextAsText(t *testing.T) {
 		result := faultyResult(hosts, 2)
 		result.System, result.Headline, result.Findings[0].Fix = markup, markup, markup
 		result.Ports[3].Host, result.Ports[3].Code = markup, markup
-		result.Ranks[0].Host, result.Ranks[0].Untested, result.Pairs[hosts/4].Error = markup, markup, markup
+		result.Ranks[0].Host, result.Pairs[hosts/4].Error, result.LeftOut = markup, markup, []string{markup}
 		if page := reportOf(t, result, "&lt;img src=x&gt;{{.}}"); strings.Contains(page, "<img") {
 			t.Error(page)
 		}

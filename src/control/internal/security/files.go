@@ -99,8 +99,12 @@ func checkPrivate(path string, role Role) error {
 		return problem("cannot load the certificates: %v", err).WithFix("put the key back")
 	}
 	if mode := info.Mode().Perm(); mode&forbidden != 0 {
+		safe := "0400"
+		if role == Agent { // 0400 would lock out the users of its group
+			safe = "0440"
+		}
 		return problem("others can read or change the key %s (mode %04o)", path, mode).
-			WithFix("chmod 0400 %s", text.Shell(path))
+			WithFix("chmod %s %s", safe, text.Shell(path))
 	}
 	return nil
 }

@@ -4,7 +4,9 @@ package security
 import (
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -101,15 +103,30 @@ func (id *Identity) Expiry() time.Time {
 func (id *Identity) read() (*material, error) {
 	authorities, err := readAuthorities(id.files.CA)
 	if err != nil {
-		return nil, problem("cannot load the certificates: %v", err).WithFix(
-			"name them under transport_config, or make a set with `daos_server certs generate --dir /etc/daos/certs`")
+		return nil, id.loadProblem(err, "name them under transport_config, or "+id.howToGetASet())
 	}
 	own, err := readKeyPair(id.files)
 	if err != nil {
-		return nil, problem("cannot load the certificates: %v", err).WithFix(
-			"copy %s.crt and %[1]s.key from the set that %s belongs to, for this user to read", id.role, id.files.CA)
+		return nil, id.loadProblem(err, fmt.Sprintf(
+			"copy %s.crt and %[1]s.key from the set that %s belongs to, for this user to read", id.role, id.files.CA))
 	}
 	return newMaterial(own, authorities), nil
+}
+
+func (id *Identity) loadProblem(err error, fix string) error {
+	if id.role == Agent && errors.Is(err, fs.ErrPermission) {
+		fix = "have an admin give the key to a group that this user is in, with mode 0440, " +
+			"and let all read the certificates and their folder"
+	}
+	return problem("cannot load the certificates: %v", err).WithFix("%s", fix)
+}
+
+// howToGetASet never has a client make one, since its system would not trust that.
+func (id *Identity) howToGetASet() string {
+	if id.role == Agent {
+		return "copy daosCA.crt, agent.crt and agent.key from the set that the servers use now"
+	}
+	return "make a set with `daos_server certs generate --dir /etc/daos/certs`"
 }
 
 // current returns what a new connection should use.
@@ -161,10 +178,10 @@ func (id *Identity) use(loaded *material) {
 // validate says why peers would refuse m, or why it is unsafe.
 func (id *Identity) validate(m *material) error {
 	if err := checkDates(id.files.Cert, m.own.chain...); err != nil {
-		return dateProblem(err)
+		return id.dateProblem(err)
 	}
 	if err := checkDates("the authority in "+id.files.CA, m.issuer()...); err != nil {
-		return dateProblem(err)
+		return id.dateProblem(err)
 	}
 	if id.role == Server {
 		if err := id.validateServer(m); err != nil {
@@ -187,9 +204,12 @@ func (id *Identity) validateServer(m *material) error {
 	return nil
 }
 
-func dateProblem(err error) error {
+func (id *Identity) dateProblem(err error) error {
 	if errors.Is(err, ErrNotYetValid) {
 		return problem("%v", err).WithFix("check this host's clock, and that of the host which made the certificate")
+	}
+	if id.role == Agent {
+		return problem("%v", err).WithFix("check this host's clock, or %s", id.howToGetASet())
 	}
 	return problem("%v", err).WithFix("check this host's clock, or make a new set with `daos_server certs generate`")
 }

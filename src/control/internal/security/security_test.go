@@ -151,6 +151,24 @@ func TestLoadNamesTheCause(t *testing.T) {
 	}
 }
 
+func TestAClientIsNeverToldToMakeItsOwnSet(t *testing.T) {
+	open := filesOf(newSet(t, GenerateOptions{}), Agent)
+	check(t, os.Chmod(open.Key, 0o644))
+	expired := customSet(t, Agent, func(_, leaf *x509.Certificate) { leaf.NotAfter = time.Now().Add(-time.Hour) })
+	for name, c := range map[string]struct {
+		files config.Transport
+		fix   string
+	}{
+		"no files":          {filesOf(t.TempDir(), Agent), "the set that the servers use"},
+		"expired":           {expired, "the set that the servers use"},
+		"a key open to all": {open, "chmod 0440"},
+	} {
+		if _, err := Load(c.files, Agent); err == nil || !strings.Contains(err.Error(), c.fix) {
+			t.Errorf("%s: got %v, want the fix %q", name, err, c.fix)
+		}
+	}
+}
+
 func TestAServersKeyMayNotBeShared(t *testing.T) {
 	dir := newSet(t, GenerateOptions{})
 	for role, accepted := range map[Role]bool{Admin: true, Agent: true, Server: false} {

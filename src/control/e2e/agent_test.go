@@ -124,13 +124,37 @@ func TestAClientThatCannotMatchRunsNothing(t *testing.T) {
 	s.network.SetCarrier(t, s.node.Host, "ens2", true)
 
 	s.node.Must(t, "ip", "route", "add", "10.0.0.1", "via", "10.9.0.1")
+	refused(s.node, "[route-outside-fabric]")
 	result := s.node.Run(t, s.node.agent(t, "check")...)
-	expectOutput(t, result, 1, "[route-outside-fabric]")
 	s.node.Sh(t, regexp.MustCompile(`ip route replace .*`).FindString(result.Stdout))
 	expectOutput(t, s.node.Run(t, s.node.agent(t, "check")...), 0)
 
 	s.node.Must(t, "ip", "link", "del", "ens2")
 	refused(s.node, "only the default route, by eno1")
+}
+
+func TestOnlyAServersHostMayHaveAnEnginesAddress(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	engineConfig{Provider: "builtin+tcp", Iface: "fabric0"}.start(t, s.server)
+	s.node.awaitEngine(t)
+	onServer := s.server.Run(t, s.node.agent(t, "check")...)
+	if onServer.Status != 0 || strings.Contains(onServer.Stdout, "address-duplicate") {
+		t.Error(onServer)
+	}
+	s.node.Sh(t, "ip address flush dev ens2; ip address add 10.0.0.1/24 dev ens2")
+	expectOutput(t, s.node.Run(t, s.node.agent(t, "check")...), 1, "ens2 has the address 10.0.0.1", "[address-duplicate]")
+}
+
+func TestAClientsWarningCanBeAcknowledged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.network.Plug(t, s.server, "fabric1", "unconfigured", "169.254.0.1/16")
+	s.network.Plug(t, s.node.Host, "ens9", "unconfigured", "169.254.0.2/16")
+	engineConfig{Provider: "builtin+tcp", Iface: "fabric1"}.start(t, s.server)
+	s.node.awaitEngine(t)
+	expectOutput(t, s.node.Run(t, s.node.agent(t, "check")...), 0, "[address-self-assigned]")
+	expectOutput(t, s.node.Run(t, s.node.agent(t, "check", "--ignore", "address-self-assigned")...), 0, ", 1 ignored.")
 }
 
 func TestExecBecomesTheProgram(t *testing.T) {

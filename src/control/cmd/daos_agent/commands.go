@@ -13,6 +13,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/agent"
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
@@ -60,6 +61,7 @@ func (a *app) execCommand() *cobra.Command {
 }
 
 func (a *app) checkCommand() *cobra.Command {
+	var ignored func() []finding.Code
 	cmd := a.command(&cobra.Command{
 		Use: "check", Short: "Find what would keep this host from reaching the engines, or slow it, each with its fix",
 		Example: "  daos_agent check",
@@ -68,8 +70,10 @@ func (a *app) checkCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		verdict.Ignore(ignored())
 		return render.ClientVerdict(verdict), verdict.Findings.Err()
 	})
+	ignored = cli.IgnoreFlag(cmd)
 	a.addConfigFlag(cmd, "o")
 	return cmd
 }

@@ -37,6 +37,7 @@ func (a Agent) Check(ctx context.Context) (attach.Verdict, error) {
 	verdict.Findings.Add(choice.Findings...)
 	if len(choice.Engines) > 0 {
 		judge(&verdict, choice, info)
+		verdict.Findings.Add(findDuplicates(choice.Engines[0].Host.Interfaces, info, a.Config.AccessPoints)...)
 	}
 	verdict.Findings.SortBySeverity()
 	return verdict, nil

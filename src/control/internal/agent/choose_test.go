@@ -216,13 +216,17 @@ engines: [{fabric_iface: ib0, env_vars: [UCX_UNIFIED_MODE=y, UCX_LOG_LEVEL=debug
 		{name: "the caller's own", system: ib, facts: node, env: "CRT_TIMEOUT=300 MINE=2", want: "CRT_TIMEOUT=300 MINE=2"},
 		{name: "equal in other words", system: ib, facts: node, env: "UCX_UNIFIED_MODE=yes", want: "UCX_UNIFIED_MODE=y"},
 		{name: "another value", system: ib, facts: node, env: "UCX_UNIFIED_MODE=n", fails: "unset UCX_UNIFIED_MODE"},
-		{name: "not the default", system: ib, facts: node, env: "UCX_TCP_TX_SEG_SIZE=1m", fails: "the system has it unset"},
+		{
+			name: "a filter for another interface", facts: node, env: "FI_TCP_IFACE=eno1", fails: "fix: unset FI_TCP_IFACE",
+			system: systemOf(t, synthetic.TwoRails(), "provider: ofi+tcp\nengines: [{fabric_iface: ib0}]"),
+		},
+		{name: "not the default", system: ib, facts: node, env: "UCX_TCP_TX_SEG_SIZE=1m", fails: "the system's is unset"},
 		{name: "other transports", system: ib, facts: node, env: "UCX_TLS=tcp", fails: "UCX_TLS=tcp breaks the contract"},
 		{name: "another provider", system: ib, facts: node, env: "D_PROVIDER=ofi+tcp", fails: "unset D_PROVIDER"},
 		{name: "a bad value", system: ib, facts: node, env: "CRT_TIMEOUT=soon", fails: "the environment: CRT_TIMEOUT"},
 		{name: "the class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=auto",
 			want: "UCX_IB_TRAFFIC_CLASS=160"},
-		{name: "another class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=0", fails: "has it 160"},
+		{name: "another class", system: roce, facts: roceNode, env: "UCX_IB_TRAFFIC_CLASS=0", fails: "system's is 160"},
 		{name: "another link layer", system: roce, facts: node, fails: "link_layer is InfiniBand"},
 		{name: "no RDMA", system: roce, facts: current(synthetic.New().NIC("ens1", 0, "10.0.0.2/24")), fails: "RDMA"},
 		{name: "outside the partition", system: partitioned, facts: node, fails: "partition"},
@@ -282,7 +286,7 @@ func TestRoutesOfAClient(t *testing.T) {
 		for _, f := range check.Client(choice.usable, system.Engines()).Errors() {
 			got = append(got, f.Code)
 		}
-		if err != nil || !slices.Equal(got, c.want) {
+		if refused := err != nil; refused != (c.want != nil) || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}

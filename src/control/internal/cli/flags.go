@@ -22,7 +22,7 @@ func ScanFlags(cmd *cobra.Command, request *answer.ScanRequest) {
 	_ = cmd.RegisterFlagCompletionFunc("provider", CompleteProvider)
 }
 
-// IgnoreFlag adds --ignore to both programs' `network check`. The result gives its codes once the flags are parsed.
+// IgnoreFlag adds --ignore to a check. The result gives its codes once the flags are parsed.
 func IgnoreFlag(cmd *cobra.Command) func() []finding.Code {
 	words := cmd.Flags().StringSlice("ignore", nil, "acknowledge the warnings and infos with this `CODE`")
 	return func() (codes []finding.Code) {

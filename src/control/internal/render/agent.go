@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/agent/attach"
-	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // AttachInfo is the result of `daos_agent dump-attachinfo`.
@@ -69,20 +67,15 @@ type ClientVerdict attach.Verdict
 
 // Text gives the verdict, and then the findings.
 func (v ClientVerdict) Text(p *Page) {
-	counts := map[finding.Severity]int{}
-	for _, f := range v.Findings {
-		counts[f.Severity]++
-	}
 	verdict := "This host is not fit to be a client of " + v.System
-	if counts[finding.Error] == 0 {
+	if v.Findings.Err() == nil {
 		verdict = fmt.Sprintf("This host can be a client of %s, with %s on %s (%s)",
 			v.System, v.Provider, v.Interface, strings.Join(v.Devices, ","))
 	}
 	if len(v.Unjudged) > 0 {
 		verdict += "; " + strings.Join(v.Unjudged, " and ") + " could not be judged"
 	}
-	p.Line("%s: %s, %s.", verdict,
-		text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
+	p.Line("%s: %s.", verdict, countFindings(v.Findings, v.Ignored))
 	if len(v.Findings) > 0 {
 		p.Blank()
 	}

@@ -54,23 +54,14 @@ func (f Findings) MarshalJSON() ([]byte, error) {
 
 // Verdict is the result of `network check` on any number of hosts.
 func Verdict(v answer.Verdict) Findings {
-	counts := map[finding.Severity]int{}
-	for _, f := range v.Findings {
-		counts[f.Severity]++
-	}
 	hosts := v.Answered()
 	checked := text.Count(len(hosts), "host")
 	if len(hosts) == 1 { // that is easily not the one that was meant
 		checked += " (" + hostlist.FoldHosts(hosts) + ")"
 	}
-	summary := fmt.Sprintf("Checked %s: %s, %s",
-		checked, text.Count(counts[finding.Error], "error"), text.Count(counts[finding.Warning], "warning"))
-	if v.Ignored > 0 {
-		summary += fmt.Sprintf(", %d ignored", v.Ignored)
-	}
-	summary += "."
+	summary := fmt.Sprintf("Checked %s: %s.", checked, countFindings(v.Findings, v.Ignored))
 	// Who acknowledges warnings wants one line from a healthy host, as for a node health check.
-	quiet := v.Ignored > 0 && len(v.Findings) > 0 && counts[finding.Info] == len(v.Findings)
+	quiet := v.Ignored > 0 && len(v.Findings) > 0 && countOf(v.Findings, finding.Info) == len(v.Findings)
 	if quiet {
 		summary += fmt.Sprintf(" Add -j to see %s.", text.Count(len(v.Findings), "info"))
 	}
@@ -78,4 +69,23 @@ func Verdict(v answer.Verdict) Findings {
 		summary += " With no engines configured, those that `config generate` would choose were judged."
 	}
 	return Findings{List: v.Findings, Errors: HostErrors(v.Errors), Summary: summary, Ignored: v.Ignored, Quiet: quiet}
+}
+
+// countFindings gives, for example, "0 errors, 1 warning, 2 ignored".
+func countFindings(findings finding.List, ignored int) string {
+	counts := text.Count(countOf(findings, finding.Error), "error") + ", " +
+		text.Count(countOf(findings, finding.Warning), "warning")
+	if ignored > 0 {
+		counts += fmt.Sprintf(", %d ignored", ignored)
+	}
+	return counts
+}
+
+func countOf(findings finding.List, severity finding.Severity) (count int) {
+	for _, f := range findings {
+		if f.Severity == severity {
+			count++
+		}
+	}
+	return count
 }

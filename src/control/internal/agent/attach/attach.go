@@ -89,6 +89,14 @@ func (i Info) Engines() []netip.Prefix {
 	return slices.CompactFunc(engines, func(a, b netip.Prefix) bool { return a.Addr() == b.Addr() })
 }
 
+// RunsAt reports whether a joined rank listens on the address.
+func (i Info) RunsAt(addr netip.Addr) bool {
+	return slices.ContainsFunc(i.Ranks, func(rank Rank) bool {
+		own, ok := addressIn(rank.URI)
+		return ok && own == addr
+	})
+}
+
 // addressIn reads a URI of Mercury's, such as ofi+tcp;ofi_rxm://10.0.0.1:31416, which is no valid URL.
 func addressIn(uri string) (netip.Addr, bool) {
 	where, err := netip.ParseAddrPort(uri[strings.LastIndexByte(uri, '/')+1:])

@@ -10,4 +10,12 @@ type Verdict struct {
 	Devices   []string     `json:"devices,omitempty"`
 	Unjudged  []string     `json:"not_judged,omitempty"`
 	Findings  finding.List `json:"findings"`
+	Ignored   int          `json:"ignored,omitempty"` // findings that were acknowledged, and so are not among them
+}
+
+// Ignore acknowledges the warnings and infos with these codes.
+func (v *Verdict) Ignore(codes []finding.Code) {
+	kept := v.Findings.Without(codes)
+	v.Ignored += len(v.Findings) - len(kept)
+	v.Findings = kept
 }

@@ -24,22 +24,29 @@ var clientFixes = map[finding.Code]string{
 // Client judges a client's host. It takes a plan for each interface that a process there may get, and the engines'
 // addresses in order.
 func Client(plans []plan.Plan, engines []netip.Prefix) finding.List {
-	if len(plans) == 0 {
-		return nil
-	}
-	var report Report
+	var findings finding.List
 	for _, p := range plans {
 		cfg := &config.Server{Engines: []config.Engine{p.Engines[0].Config}}
 		cfg.Fabric.Multirail.V = true
-		own := Run(cfg, p)
-		for _, f := range own.Findings {
+		for _, f := range Run(cfg, p).Findings {
 			f.Fix = cmp.Or(clientFixes[f.Code], f.Fix)
 			if !slices.Contains(serversOnly, f.Code) {
-				report.Findings.Add(f)
+				findings.Add(f)
 			}
 		}
-		report.Routing = own.Routing
-		for _, port := range own.Ports {
+	}
+	findings.Add(ClientRoutes(plans, engines)...)
+	return findings
+}
+
+// ClientRoutes is the part of Client that judges the routes to the engines.
+func ClientRoutes(plans []plan.Plan, engines []netip.Prefix) finding.List {
+	if len(plans) == 0 {
+		return nil
+	}
+	report := Report{Routing: plans[0].Engines[0].Host.Routing}
+	for _, p := range plans {
+		for _, port := range topology.Ports(p) {
 			if port.Binding != topology.NoRoute && port.Address.IsValid() && !slices.Contains(report.Ports, port) {
 				report.Ports = append(report.Ports, port)
 			}
@@ -50,8 +57,7 @@ func Client(plans []plan.Plan, engines []netip.Prefix) finding.List {
 			return link.HasAddress(engine.Addr())
 		})
 	}
-	report.Findings.Add(routesToEngines(&report, slices.DeleteFunc(slices.Clone(engines), isOwn))...)
-	return report.Findings
+	return routesToEngines(&report, slices.DeleteFunc(slices.Clone(engines), isOwn))
 }
 
 // routesToEngines expects each port to reach the engines in its subnet, and some port to reach each other engine.

@@ -114,7 +114,7 @@ func (c *Client) takeFromCaller(v config.EnvVar) {
 	case v.Name == ucxClass && (shared == "" || shared == cmp.Or(wanted, "0")): // auto leaves the choice to the system
 	default:
 		c.Findings.Add(finding.New(finding.Error, CodeContractUnmet,
-			"%s=%.60s breaks the contract: the system has it %s", v.Name, v.Value, c.contract.Show(field)).
+			"%s=%.60s breaks the contract: the system's is %s", v.Name, v.Value, c.contract.Show(field)).
 			At(v.At).WithFix("unset %s", v.Name))
 	}
 }
@@ -147,7 +147,13 @@ func (c *Client) config(iface string, rails provider.Options) *config.Server {
 	if err == nil && c.Provider.Library() == provider.Libfabric {
 		cfg.Fabric.TrafficClass = config.Value[config.TrafficClass]{V: config.TrafficClass(class), At: fromSystem}
 	}
-	engine := config.Engine{Env: slices.Collect(maps.Values(c.env))}
+	var engine config.Engine
+	for _, v := range c.env {
+		if v.At == fromCaller {
+			v.At = finding.Position{Source: v.Name} // so that Plan knows which one a finding is about
+		}
+		engine.Env = append(engine.Env, v)
+	}
 	engine.Provider = config.Value[config.Provider]{V: config.Provider{Provider: c.Provider}, At: fromSystem}
 	engine.Iface = config.Value[string]{V: iface, At: fromChoice}
 	cfg.Engines = []config.Engine{engine}
@@ -173,6 +179,10 @@ func (c *Client) Plan(facts *host.Facts, iface string, rails provider.Options) P
 		if f.Position == fromChoice {
 			p.Findings[i].Position = finding.Position{}
 		}
+		if name := f.Position.Source; c.env[name].At == fromCaller {
+			p.Findings[i].Position = fromCaller
+			p.Findings[i].Fix = strings.Replace(f.Fix, "remove it", "unset "+name, 1)
+		}
 	}
 	return p
 }
@@ -190,7 +200,7 @@ func (c *Client) compare(e *draft, own contract.Contract) {
 		if e.env[name].Origin == FromUCXConf {
 			fix = "remove it from this host's ucx.conf"
 		}
-		e.findings.Add(finding.New(finding.Error, CodeContractUnmet, "on %s, %s is %s, but the system has it %s",
+		e.findings.Add(finding.New(finding.Error, CodeContractUnmet, "on %s, %s is %s, but the system's is %s",
 			e.Fabric.Link.Name, d.Field, d.Ours, d.Theirs).WithFix("%s", fix))
 	}
 }

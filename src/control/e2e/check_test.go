@@ -59,7 +59,8 @@ func TestPastingAFixClearsItsFinding(t *testing.T) {
 	network.Plug(t, h, "eth1", "switch", "10.0.1.1/24")
 	h.Sh(t, "sysctl -w net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.all.arp_ignore=0 net.ipv4.conf.all.accept_local=0")
 	h.Must(t, "ip", "link", "set", "dev", "eth1", "down", "name", hostile)
-	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("provider: builtin+tcp\nengines: [{fabric_iface: eth0}, {fabric_iface: %q}]", hostile))
+	file := testbed.WriteFile(t, "daos_server.yml",
+		fmt.Sprintf("provider: builtin+tcp\nengines: [{fabric_iface: eth0}, {fabric_iface: %q}]", hostile))
 	check := func() finding.List {
 		return faultsOf(t, h, testbed.Server(t), "-j", "network", "check", "-i", "-o", file)
 	}
@@ -89,14 +90,17 @@ func TestDriftAcrossServers(t *testing.T) {
 	for i, timeout := range []string{"60", "60", "120"} {
 		h := network.Host(t, fmt.Sprint("node", i))
 		network.Plug(t, h, "eth0", "switch", fmt.Sprintf("10.0.0.%d/24", i+1))
-		engineConfig{Provider: "builtin+tcp", Iface: "eth0", Env: []string{"CRT_TIMEOUT=" + timeout}}.start(t, h).WaitForOutput(t, "joined the system")
+		config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Env: []string{"CRT_TIMEOUT=" + timeout}}
+		config.start(t, h).WaitForOutput(t, "joined the system")
 		hosts = append(hosts, h)
 	}
 	dmg := func(list string) []string { return []string{testbed.Dmg(t), "-i", "-l", list} }
-	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-3]"), "network", "plan")...), 1, "10.0.0.[1-2] ---", "10.0.0.3: CRT_TIMEOUT is 120, but 60 on 2 hosts")
+	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-3]"), "network", "plan")...), 1, "10.0.0.[1-2] ---",
+		"10.0.0.3: CRT_TIMEOUT is 120, but 60 on 2 hosts")
 	expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-2]")...))
 
-	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-2]"), "network", "check")...), 0, "info: 10.0.0.[1-2]: each of these servers is a system of its own")
+	expectOutput(t, hosts[0].Run(t, append(dmg("10.0.0.[1-2]"), "network", "check")...), 0,
+		"info: 10.0.0.[1-2]: each of these servers is a system of its own")
 
 	hosts[1].Sh(t, "ip link set dev eth0 mtu 1400")
 	findings := expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-3]")...), "contract-differs", "mtu-differs")
@@ -107,11 +111,13 @@ func TestDriftAcrossServers(t *testing.T) {
 	expectCodes(t, faults(t, hosts[0], dmg("10.0.0.[1-2]")...))
 
 	generated := hosts[0].Must(t, append(dmg("10.0.0.[1-3]"), "config", "generate")...)
-	expectOutput(t, hosts[2].Run(t, testbed.Server(t), "network", "plan", "-o", testbed.WriteFile(t, "generated.yml", generated)), 0, "on eth0")
+	expectOutput(t, hosts[2].Run(t, testbed.Server(t), "network", "plan", "-o",
+		testbed.WriteFile(t, "generated.yml", generated)), 0, "on eth0")
 	if !strings.Contains(generated, `"10.0.0.3:10001"`) {
 		t.Error(generated)
 	}
-	if result := hosts[0].Run(t, append(dmg("10.0.0.[1-2],10.0.0.3:1"), "config", "generate")...); result.Status != 1 || result.Stdout != "" {
+	result := hosts[0].Run(t, append(dmg("10.0.0.[1-2],10.0.0.3:1"), "config", "generate")...)
+	if result.Status != 1 || result.Stdout != "" {
 		t.Error("a config for only some of the hosts:", result)
 	}
 }
@@ -122,7 +128,8 @@ func TestAStartWaitsForItsLinkAndLogsItsChanges(t *testing.T) {
 	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
 	network.SetCarrier(t, h, "eth0", false)
 	config := engineConfig{Provider: "builtin+tcp", Iface: "eth0", Fabric: "link_wait: 2s"}
-	expectOutput(t, h.Run(t, testbed.Server(t), "start", "-o", config.write(t)), 1, "waiting for the fabric", "eth0 has no carrier")
+	expectOutput(t, h.Run(t, testbed.Server(t), "start", "-o", config.write(t)), 1, "waiting for the fabric",
+		"eth0 has no carrier")
 
 	config.Fabric = ""
 	server := h.Start(t, testbed.Server(t), "start", "-o", config.write(t))
@@ -144,27 +151,33 @@ control_log_json: true
 provider: builtin+tcp
 fabric_auth_key: s3cret
 engines:
-  - {fabric_iface: lo, log_file: %[2]s/engine.log, command: [/bin/sh, -c, 'echo key $D_PROVIDER_AUTH_KEY; test -e %[2]s/ran && exec /bin/sleep 600; : >%[2]s/ran']}
+  - fabric_iface: lo
+    log_file: %[2]s/engine.log
+    command: [/bin/sh, -c, 'echo key $D_PROVIDER_AUTH_KEY; test -e %[2]s/ran && exec /bin/sleep 600; : >%[2]s/ran']
 `, port, logs))
 	server.WaitForOutput(t, "engine restarting")
 	for _, question := range []string{"plan", "check"} {
-		if out := testbed.Local(t).Must(t, testbed.Dmg(t), "-i", "-l", address, "-j", "network", question); strings.Contains(out, "s3cret") {
+		out := testbed.Local(t).Must(t, testbed.Dmg(t), "-i", "-l", address, "-j", "network", question)
+		if strings.Contains(out, "s3cret") {
 			t.Error(out)
 		}
 	}
 	testbed.WaitFor(t, "every metric", func() bool {
-		reply := must(http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", port))) //nolint:bodyclose // must hides the Close below
+		url := fmt.Sprintf("http://127.0.0.1:%d/metrics", port)
+		reply := must(http.Get(url)) //nolint:bodyclose // must hides the Close below
 		defer reply.Body.Close()
 		page := string(must(io.ReadAll(reply.Body)))
 		return !slices.ContainsFunc([]string{
-			`railyard_link_up{link="lo"} 1`, `railyard_engine_state{engine="0",state="ready"} 1`, `railyard_engine_restarts_total{engine="0"} 1`,
+			`railyard_link_up{link="lo"} 1`, `railyard_engine_state{engine="0",state="ready"} 1`,
+			`railyard_engine_restarts_total{engine="0"} 1`,
 			`railyard_findings{code="setting-has-no-effect",severity="warning"} 1`, `railyard_raft_state{state="leader"} 1`,
 			`railyard_rpcs_total{code="OK",method="/railyard.v1.Network/Check"} 1`,
 		}, func(line string) bool { return !strings.Contains(page, line+"\n") })
 	})
 	server.Signal(t, syscall.SIGTERM)
 	expectOutput(t, server.Wait(t), 0)
-	written := testbed.Local(t).Sh(t, "cd "+logs+"; test ! -e control.log; test ! -e engine.log; grep -c key railyard/engine.log; cat railyard/*.log")
+	written := testbed.Local(t).Sh(t,
+		"cd "+logs+"; test ! -e control.log; test ! -e engine.log; grep -c key railyard/engine.log; cat railyard/*.log")
 	if strings.Contains(written, "s3cret") || !strings.Contains(written, `"code":"setting-has-no-effect"`) {
 		t.Error(written)
 	}
@@ -180,16 +193,20 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 			t.Fatal(text)
 		}
 		file := testbed.WriteFile(t, "generated.yml", text)
-		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(h.Must(t, testbed.Server(t), "network", "check", "-i", "-o", file), -1) {
+		advice := h.Must(t, testbed.Server(t), "network", "check", "-i", "-o", file)
+		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(advice, -1) {
 			h.Sh(t, fix[1])
 		}
 		expectOutput(t, h.Run(t, testbed.Server(t), "-j", "network", "check", "-i", "-o", file), 0, `"findings": []`)
-		servers = append(servers, guest.With("RAILYARD_CONTROL_METADATA_PATH=/run/"+rand.Text()).Start(t, testbed.Server(t), "start", "-i", "-o", file))
+		servers = append(servers, guest.With("RAILYARD_CONTROL_METADATA_PATH=/run/"+rand.Text()).Start(t, testbed.Server(t),
+			"start", "-i", "-o", file))
 	}
 	dmg := func(args ...string) testbed.Result {
 		return g.client.Run(t, append([]string{testbed.Dmg(t), "-i"}, args...)...)
 	}
-	testbed.WaitFor(t, "all to join", func() bool { return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined") })
+	testbed.WaitFor(t, "all to join", func() bool {
+		return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined")
+	})
 	expectOutput(t, dmg("-l", "10.0.2.[1-2]", "network", "check"), 0, "2 hosts: 0 errors, 0 warnings")
 	expectOutput(t, dmg("network", "test", "--duration", "10ms", "--pair-timeout", "1m"), 0)
 	for _, server := range slices.Backward(servers) {

@@ -37,12 +37,14 @@ func blocks(text, language string) (found []string) {
 
 // shell runs a script with the programs on its PATH, in the checkout.
 func shell(t *testing.T, script string) []string {
-	return []string{"sh", "-ec", fmt.Sprintf("PATH=%s:$PATH; cd %s\n%s", filepath.Dir(testbed.Server(t)), testbed.Root(t), script)}
+	return []string{"sh", "-ec", fmt.Sprintf("PATH=%s:$PATH; cd %s\n%s", filepath.Dir(testbed.Server(t)), testbed.Root(t),
+		script)}
 }
 
 var commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|`)((?:daos_server|dmg|daos_agent) [^`#>|\n]*)")
 
-// expectParses has the program check a command line without running it: with --help it still refuses unknown flags and bad values.
+// expectParses has the program check a command line without running it: with --help it still refuses unknown flags
+// and bad values.
 func expectParses(t *testing.T, where, line string) {
 	t.Helper()
 	line, _, _ = strings.Cut(line, " [-") // the flags of a synopsis
@@ -54,7 +56,8 @@ func expectParses(t *testing.T, where, line string) {
 		// A word that is no command leaves the help of the group before it.
 		leadingFlags := regexp.MustCompile(` (-[lo]|--timeout) \S+| (-[ijdb]|--ssh)\b`)
 		words := strings.Fields(leadingFlags.ReplaceAllString(line, ""))
-		if known := len(strings.Fields(strings.TrimSuffix(usage[1], " [flags]"))); len(words) > known && words[known][0] != '-' {
+		known := len(strings.Fields(strings.TrimSuffix(usage[1], " [flags]")))
+		if len(words) > known && words[known][0] != '-' {
 			t.Errorf("%s: %s: there is no command %s", where, line, words[known])
 		}
 	}
@@ -89,7 +92,8 @@ func TestTheManual(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(path), link[1])
 			}
-			if _, err := os.Stat(target); err != nil || link[2] != "" && !hasHeading(string(must(os.ReadFile(target))), link[2][1:]) {
+			_, err := os.Stat(target)
+			if err != nil || link[2] != "" && !hasHeading(string(must(os.ReadFile(target))), link[2][1:]) {
 				t.Errorf("%s: the link %s leads nowhere", path, link[0])
 			}
 		}
@@ -133,17 +137,20 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 
 func TestTheREADMEShowsRealOutput(t *testing.T) {
 	command, shown, _ := strings.Cut(blocks(readPage(t, "README.md"), "")[0], "\n")
-	if out := testbed.Local(t).Must(t, shell(t, strings.TrimPrefix(command, "$ "))...); !strings.HasPrefix(out, strings.TrimSuffix(shown, "...\n")) {
+	out := testbed.Local(t).Must(t, shell(t, strings.TrimPrefix(command, "$ "))...)
+	if !strings.HasPrefix(out, strings.TrimSuffix(shown, "...\n")) {
 		t.Errorf("%s gives\n%s", command, out)
 	}
 }
 
 func TestTheDemo(t *testing.T) {
 	result := testbed.Local(t).Run(t, filepath.Join(testbed.Root(t), "utils/demo"), filepath.Dir(testbed.Server(t)))
-	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1", "network test")
+	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1",
+		"network test")
 }
 
-// threeHosts each have an /etc, a /run and a /var/lib of their own, so that the manual's commands run as they are written.
+// threeHosts each have an /etc, a /run and a /var/lib of their own, so that the manual's commands run as they are
+// written.
 func threeHosts(t *testing.T) (hosts []*testbed.Host) {
 	network := testbed.NewNetwork(t)
 	for i := 1; i <= 3; i++ {
@@ -166,12 +173,14 @@ func awaitThreeRanks(t *testing.T, h *testbed.Host) {
 // Only rsync is played by cp and rm.
 func TestTheREADMEsCluster(t *testing.T) {
 	steps, hosts, transit := blocks(readPage(t, "README.md"), "sh")[1:], threeHosts(t), t.TempDir()
-	hosts[0].Must(t, shell(t, `rsync() { cp "$1" "$4" `+transit+`/${5%:*}; rm `+transit+"/${5%:*}/certs/$3; }\n"+steps[0])...)
+	rsync := `rsync() { cp "$1" "$4" ` + transit + `/${5%:*}; rm ` + transit + "/${5%:*}/certs/$3; }\n"
+	hosts[0].Must(t, shell(t, rsync+steps[0])...)
 	for i, h := range hosts {
 		if i > 0 {
 			h.Must(t, "cp", "-rp", filepath.Join(transit, h.Name), "/etc/daos")
 		}
-		h.Start(t, shell(t, strings.Replace(steps[1], "daos_server start", "exec daos_server start", 1))...).WaitForOutput(t, "listening")
+		script := strings.Replace(steps[1], "daos_server start", "exec daos_server start", 1)
+		h.Start(t, shell(t, script)...).WaitForOutput(t, "listening")
 	}
 	awaitThreeRanks(t, hosts[0])
 	expectOutput(t, hosts[0].Run(t, shell(t, steps[2])...), 0, "Checked 3 hosts: 0 errors")
@@ -187,7 +196,8 @@ func TestAConfigGoesRoundRunningServers(t *testing.T) {
 		servers[i] = h.Start(t, testbed.Server(t), "start")
 		servers[i].WaitForOutput(t, "joined the system")
 	}
-	file := testbed.WriteFile(t, "daos_server.yml", hosts[0].Must(t, testbed.Dmg(t), "-l", "node[1-3]", "config", "generate"))
+	file := testbed.WriteFile(t, "daos_server.yml",
+		hosts[0].Must(t, testbed.Dmg(t), "-l", "node[1-3]", "config", "generate"))
 	for i, h := range hosts {
 		h.Must(t, "cp", file, "/etc/daos")
 		servers[i].Signal(t, syscall.SIGTERM)

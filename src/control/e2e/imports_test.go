@@ -42,7 +42,8 @@ func within(path string, folders ...string) bool {
 
 // pure are the packages that only compute. They start no process, open no socket and know nothing of the wire.
 var pure = []string{
-	"/fabric", "/system/state", "/nettest/schedule", "/nettest/diagnose", "/inspect/answer", "/finding", "/hostlist", "/text",
+	"/fabric", "/system/state", "/nettest/schedule", "/nettest/diagnose", "/inspect/answer", "/finding", "/hostlist",
+	"/text",
 }
 
 func TestPurePackagesOnlyCompute(t *testing.T) {

@@ -53,8 +53,10 @@ func (c engineConfig) start(t *testing.T, h *testbed.Host) *testbed.Process {
 // plan returns the engine's environment, sorted, as a shell reads it from `network plan --format env`.
 func (c engineConfig) plan(t *testing.T, h *testbed.Host) []string {
 	t.Helper()
-	file := testbed.WriteFile(t, "env", h.Must(t, testbed.Server(t), "network", "plan", "-o", c.write(t), "--engine", "0", "--format", "env"))
-	return splitEnviron(testbed.Local(t).Must(t, "env", "-i", "sh", "-ac", `. "$0"; unset PWD; exec env -0 -u _ -u SHLVL`, file))
+	file := testbed.WriteFile(t, "env", h.Must(t, testbed.Server(t), "network", "plan", "-o", c.write(t), "--engine", "0",
+		"--format", "env"))
+	return splitEnviron(testbed.Local(t).Must(t, "env", "-i", "sh", "-ac", `. "$0"; unset PWD; exec env -0 -u _ -u SHLVL`,
+		file))
 }
 
 func splitEnviron(environ string) []string {

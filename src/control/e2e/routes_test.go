@@ -30,10 +30,12 @@ func randomRouting(random *rand.Rand) string {
 	for range 12 {
 		to := pick(prefix(), prefix(), prefix(), "default")
 		route := pick(to+" dev eth0", to+" dev eth1", to+" via 10.0.1.9", to+" dev eth0", "throw "+to, "prohibit "+to)
-		lines = append(lines, fmt.Sprintf("route replace %s metric %d table %s", route, random.IntN(3), pick("main", "7", "300")))
+		lines = append(lines, fmt.Sprintf("route replace %s metric %d table %s", route, random.IntN(3),
+			pick("main", "7", "300")))
 	}
 	for i := range 4 {
-		selector := pick("from 10.0.0.1", "from 10.0.1.0/24", "to "+prefix(), "not to "+prefix(), "fwmark 5", "iif eth0", "iif lo")
+		selector := pick("from 10.0.0.1", "from 10.0.1.0/24", "to "+prefix(), "not to "+prefix(), "fwmark 5", "iif eth0",
+			"iif lo")
 		action := pick("table 7", "table 300", "table 7 suppress_prefixlength 28", "goto 32766", "table 300", "prohibit")
 		lines = append(lines, fmt.Sprintf("rule add priority %d %s %s", 100+i, selector, action))
 	}
@@ -71,7 +73,8 @@ func TestRouteLookupAgreesWithTheKernel(t *testing.T) {
 				}
 				for ; start < end; start++ {
 					if regexp.MustCompile(`eth\d`).FindString(kernel[start]) != ours {
-						t.Fatalf("from %s we take %q to %s, and the kernel says %s\n%s", from, ours, addresses[start], kernel[start], commands)
+						t.Fatalf("from %s we take %q to %s, and the kernel says %s\n%s", from, ours, addresses[start], kernel[start],
+							commands)
 					}
 				}
 			}
@@ -103,7 +106,8 @@ func newManagedHosts(t *testing.T, addresses ...string) *managedHosts {
 }
 
 func (m *managedHosts) useProvider(t *testing.T, provider string) {
-	text := "transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\nprovider: " + provider + "\nengines:\n"
+	text := "transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n" +
+		"provider: " + provider + "\nengines:\n"
 	for n := range m.engines {
 		text += fmt.Sprintf("- {fabric_iface: fab%d}\n", n)
 	}

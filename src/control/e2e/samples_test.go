@@ -17,7 +17,8 @@ import (
 func unpack(t *testing.T, archive, subdir string) string {
 	t.Helper()
 	dir := t.TempDir()
-	testbed.Local(t).Must(t, "sh", "-ec", `mkdir -p "$1"; tar -xf "$0" -C "$1"; chmod -R u+rwX "$1"`, testbed.Samples(t, "hosts", archive), filepath.Join(dir, subdir))
+	testbed.Local(t).Must(t, "sh", "-ec", `mkdir -p "$1"; tar -xf "$0" -C "$1"; chmod -R u+rwX "$1"`,
+		testbed.Samples(t, "hosts", archive), filepath.Join(dir, subdir))
 	if nested, _ := filepath.Glob(filepath.Join(dir, "*", "sys", "class")); nested != nil {
 		return filepath.Join(nested[0], "../..")
 	}
@@ -31,12 +32,17 @@ func TestSampleHosts(t *testing.T) {
 		verbose         []string
 	}{
 		{"soft-roce-guest.tar.gz", "", map[string]string{
-			"eth0": "rxe0:1,rxe1:1,rxe_bond:1", "eth0.100": "rxe0:1", "eth1": "rxe1:1,rxe0:1,rxe_bond:1", "bond0": "rxe_bond:1,rxe0:1,rxe1:1",
-		}, []string{"eth0.100 rxe0:1 rc_verbs,ud_verbs", "10.0.100.1/24 0 ", "10.0.1.1/24 1 ", "10.0.2.1/24 - ", "eth2 is a member of bond0"}},
-		{"synthetic-two-rail-ib.tar.gz", "", map[string]string{"eth0": "eth0", "ib0": "mlx5_0:1,mlx5_1:1", "ib1": "mlx5_1:1,mlx5_0:1"}, nil},
+			"eth0": "rxe0:1,rxe1:1,rxe_bond:1", "eth0.100": "rxe0:1", "eth1": "rxe1:1,rxe0:1,rxe_bond:1",
+			"bond0": "rxe_bond:1,rxe0:1,rxe1:1",
+		}, []string{"eth0.100 rxe0:1 rc_verbs,ud_verbs", "10.0.100.1/24 0 ", "10.0.1.1/24 1 ", "10.0.2.1/24 - ",
+			"eth2 is a member of bond0"}},
+		{"synthetic-two-rail-ib.tar.gz", "", map[string]string{"eth0": "eth0", "ib0": "mlx5_0:1,mlx5_1:1",
+			"ib1": "mlx5_1:1,mlx5_0:1"}, nil},
 		{"hwloc-mlx4.tar.bz2", "", map[string]string{"eth0": "eth0", "ib0": "mlx4_0:1"},
-			[]string{"ib0 mlx4_0:1 InfiniBand ACTIVE 56 Gb/s 2044 - 1 mlx4_core", "eth1 is down", "scif0 the RDMA device has no port that carries data"}},
-		{"hwloc-pci-domain-32bit.tar.bz2", "", map[string]string{"ens3": "ens3"}, []string{"NUMA Socket unknown", "virtio_net"}},
+			[]string{"ib0 mlx4_0:1 InfiniBand ACTIVE 56 Gb/s 2044 - 1 mlx4_core", "eth1 is down",
+				"scif0 the RDMA device has no port that carries data"}},
+		{"hwloc-pci-domain-32bit.tar.bz2", "", map[string]string{"ens3": "ens3"},
+			[]string{"NUMA Socket unknown", "virtio_net"}},
 		{"gpud-h100-class-infiniband.tar.gz", "sys/class/infiniband", map[string]string{
 			"mlx5_0": "mlx5_0:1", "mlx5_1": "mlx5_1:1", "mlx5_4": "mlx5_4:1", "mlx5_5": "mlx5_5:1", "mlx5_6": "mlx5_6:1",
 			"mlx5_7": "mlx5_7:1", "mlx5_8": "mlx5_8:1", "mlx5_9": "mlx5_9:1", "mlx5_bond_0": "mlx5_bond_0:1",
@@ -53,7 +59,8 @@ func TestSampleHosts(t *testing.T) {
 					t.Errorf("ucx+tcp on %s is %s", iface, domain)
 				}
 			}
-			expectOutput(t, local.Run(t, testbed.Server(t), "network", "scan", "-v", "-p", "ucx+all", "--sysroot", root), 0, sample.verbose...)
+			expectOutput(t, local.Run(t, testbed.Server(t), "network", "scan", "-v", "-p", "ucx+all", "--sysroot", root), 0,
+				sample.verbose...)
 			expectOutput(t, local.Run(t, testbed.Server(t), "network", "check", "--sysroot", root), 0, "0 errors, 0 warnings")
 		})
 	}
@@ -82,7 +89,8 @@ func TestAStockConfigHasOnlyKeysThatDAOSKnows(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := testbed.Local(t).Must(t, testbed.Server(t), "config", "generate", "--stock", "-r", "node1", "--sysroot", unpack(t, "synthetic-two-rail-ib.tar.gz", ""))
+	text := testbed.Local(t).Must(t, testbed.Server(t), "config", "generate", "--stock", "-r", "node1", "--sysroot",
+		unpack(t, "synthetic-two-rail-ib.tar.gz", ""))
 	keys := regexp.MustCompile(`(?m)^[ -]*([a-z_]+):`).FindAllStringSubmatch(text, -1)
 	for _, key := range keys {
 		if !regexp.MustCompile(`(?m)^#[ -]*` + key[1] + `:`).Match(stock) {

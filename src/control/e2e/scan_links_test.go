@@ -20,7 +20,8 @@ type offers map[string]bool
 var (
 	ucxNetworkDevice = regexp.MustCompile(`Transport: (\S+)\n#\s+Device: (\S+)\n#\s+Type: network`)
 	// Plain tcp and verbs also have connected endpoints, which no engine can use.
-	reliableDomain = regexp.MustCompile(`provider: (tcp|tcp;ofi_rxm|verbs;ofi_rxm)\n.*\n\s+domain: (\S+)\n.*\n\s+type: FI_EP_RDM`)
+	reliableDomain = regexp.MustCompile(
+		`provider: (tcp|tcp;ofi_rxm|verbs;ofi_rxm)\n.*\n\s+domain: (\S+)\n.*\n\s+type: FI_EP_RDM`)
 )
 
 // toolOffers returns what ucx_info and fi_info list, but for the ignored devices.
@@ -103,7 +104,8 @@ func TestRunningServerSeesLinksChange(t *testing.T) {
 		network := testbed.NewNetwork(t)
 		node := network.Host(t, "node")
 		network.Plug(t, node, "eth0", "fabric", "10.0.0.1/24")
-		engineConfig{Provider: "ucx+all", Iface: "eth0", Env: libs.Env(), Command: []string{"sleep", "infinity"}}.start(t, node)
+		engineConfig{Provider: "ucx+all", Iface: "eth0", Env: libs.Env(), Command: []string{"sleep", "infinity"}}.start(t,
+			node)
 
 		expect := func(when string, want ...string) {
 			t.Helper()
@@ -129,7 +131,8 @@ func TestRunningServerSeesLinksChange(t *testing.T) {
 // buildLibrary compiles C source into a shared library at path.
 func buildLibrary(t *testing.T, path, source string) string {
 	t.Helper()
-	testbed.Local(t).Must(t, testbed.NeedTool(t, "gcc"), "-shared", "-fPIC", "-o", path, testbed.WriteFile(t, "library.c", source))
+	testbed.Local(t).Must(t, testbed.NeedTool(t, "gcc"), "-shared", "-fPIC", "-o", path,
+		testbed.WriteFile(t, "library.c", source))
 	return path
 }
 
@@ -158,7 +161,8 @@ unsigned la_objopen(struct link_map *map, Lmid_t list, uintptr_t *cookie) {
 	if (module) note(module + 1);
 	return LA_FLG_BINDTO | LA_FLG_BINDFROM;
 }
-uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags, const char *name) {
+uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to,
+                       unsigned *flags, const char *name) {
 	if (strcmp(name, "uct_md_open")) return symbol->st_value;
 	md_open = (void *)symbol->st_value;
 	return (uintptr_t)noted_md_open;

@@ -32,7 +32,8 @@ func main() {
 		Short: "Scan this host's fabric, plan its engines' transport settings and run them",
 		Example: "  daos_server network scan\n  daos_server config generate > daos_server.yml\n" +
 			"  daos_server start -o daos_server.yml",
-	}, a.startCommand(), a.networkCommand(), a.configCommand(), a.certsCommand(), a.msCommand(), a.stdioCommand(), a.engineCommand())
+	}, a.startCommand(), a.networkCommand(), a.configCommand(), a.certsCommand(), a.msCommand(), a.stdioCommand(),
+		a.engineCommand())
 	root.PersistentFlags().StringVarP(&a.configPath, "config", "o", "",
 		"the config file (default "+config.ServerPath+", if it exists)")
 	root.PersistentFlags().BoolVarP(&a.Debug, "debug", "b", false, "log at debug level")

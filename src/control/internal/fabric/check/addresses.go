@@ -39,7 +39,8 @@ func newSubnetCensus(r rail) *subnetCensus {
 	return c
 }
 
-// judgeAddress finds a netmask or a subnet that the port's peers do not have. The port's detours tell whether it matters.
+// judgeAddress finds a netmask or a subnet that the port's peers do not have. The port's detours tell whether it
+// matters.
 func (c *subnetCensus) judgeAddress(p railPort, detours []detour) (finding.Finding, bool) {
 	if usual := c.usualNetmask(p); usual != p.subnet() {
 		f := finding.New(finding.Warning, CodeNetmask, "the netmask is /%d", p.Address.Bits())
@@ -120,7 +121,8 @@ func (r *Report) manages(iface string) bool {
 
 // managementFix is advice in place of a command, which could cut off the admin who pasted it.
 func managementFix(iface, change string) string {
-	return fmt.Sprintf("# %q also carries the default route, so use the host's console or its network config: %s", iface, change)
+	return fmt.Sprintf("# %q also carries the default route, so use the host's console or its network config: %s", iface,
+		change)
 }
 
 // findDuplicates finds addresses that more than one machine has.

@@ -38,7 +38,7 @@ func report(t *testing.T, name string, facts *host.Facts, text string) Report {
 }
 
 // expect compares findings with lines of "severity code words".
-func expect(t *testing.T, findings finding.List, want ...string) {
+func expect(t testing.TB, findings finding.List, want ...string) {
 	t.Helper()
 	if len(findings) != len(want) {
 		t.Fatalf("got %v\nwant %q", findings, want)

@@ -30,7 +30,8 @@ func (l Link) String() string { return l.Interface + l.Port.String() }
 func (l Link) inspection() string {
 	command := "ethtool -S " + text.Shell(l.Interface)
 	if l.Interface == "" {
-		command = fmt.Sprintf("grep -r . /sys/class/infiniband/%s/ports/%d/*counters", text.Shell(l.Port.Device), l.Port.Number)
+		command = fmt.Sprintf("grep -r . /sys/class/infiniband/%s/ports/%d/*counters", text.Shell(l.Port.Device),
+			l.Port.Number)
 	}
 	return command + "  # reseat or replace the cable or transceiver, and check the switch port"
 }
@@ -59,8 +60,10 @@ func Counters(link Link, sample counters.Sample, alarms []counters.Alarm) findin
 		}
 	}
 	if stuck != nil && link.Interface == "" {
-		f := finding.New(finding.Info, CodeSaturated, "%s cannot be judged on %s: it is stuck at its maximum", list(stuck), link)
-		findings.Add(f.WithFix("perfquery -R -C %s -P %d  # resets the port's counters", text.Shell(link.Port.Device), link.Port.Number))
+		f := finding.New(finding.Info, CodeSaturated, "%s cannot be judged on %s: it is stuck at its maximum", list(stuck),
+			link)
+		findings.Add(f.WithFix("perfquery -R -C %s -P %d  # resets the port's counters", text.Shell(link.Port.Device),
+			link.Port.Number))
 	}
 	return findings
 }

@@ -133,7 +133,8 @@ func otherInterfaceFix(p railPort, d detour) string {
 // sharedSubnetFix is for a port that shares its subnet with another interface, whose route must stay.
 func sharedSubnetFix(p railPort, d detour) string {
 	if p.Binding == topology.Unbound {
-		return fmt.Sprintf("# give the fabric a subnet outside %s: this UCX release does not follow rules by source", d.Route.To)
+		return fmt.Sprintf("# give the fabric a subnet outside %s: this UCX release does not follow rules by source",
+			d.Route.To)
 	}
 	return sourceRoutingFix(p.Port, d.Route.To, p.report.Ports, p.report.Routing)
 }

@@ -182,7 +182,7 @@ func BenchmarkRoutedRails(b *testing.B) {
 		b.Run(fmt.Sprint(hosts, " hosts"), func(b *testing.B) {
 			reports := routedRoCE(hosts)
 			for b.Loop() {
-				Across(reports)
+				expect(b, Across(reports))
 			}
 		})
 	}

@@ -80,7 +80,7 @@ func railPort(e plan.Engine, rail *host.Port) Port {
 // BindingOf tells how the engine's library connects.
 func BindingOf(e plan.Engine) Binding {
 	f := e.Fabric
-	ucx := f.Provider.Library() == provider.UCX
+	ucx, library := f.Provider.Library() == provider.UCX, e.Host.Library(provider.UCX)
 	switch {
 	case f.LinkLayer() == host.Loopback || f.LinkLayer() == host.EFA:
 		return NoRoute
@@ -88,7 +88,7 @@ func BindingOf(e plan.Engine) Binding {
 		return NoRoute
 	case f.Component == provider.IB:
 		return ToInterface
-	case ucx && e.Host.Answer.UCX != nil && e.Host.Answer.UCX.Version != "" && !e.Host.Answer.UCX.AtLeast(1, 18): // which first binds its sockets
+	case ucx && library.Version != "" && !library.AtLeast(1, 18): // which first binds its sockets
 		return Unbound
 	}
 	return ToAddress

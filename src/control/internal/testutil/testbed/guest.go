@@ -54,7 +54,8 @@ func Guests(t testing.TB, count int) []*Guest {
 		defer listener.Close()
 		g := &Guest{work: work}
 		g.Host = newHost(t, "guest"+number, g.launch).With("HOME=/run")
-		g.qemu = Local(t).With("TMPDIR="+os.TempDir()).Start(t, filepath.Join(Root(t), "utils/testbed/guest"), kernel, work, number, number)
+		g.qemu = Local(t).With("TMPDIR="+os.TempDir()).Start(t, filepath.Join(Root(t), "utils/testbed/guest"), kernel, work,
+			number, number)
 		guests, listeners = append(guests, g), append(listeners, listener)
 	}
 	for i, g := range guests {
@@ -102,7 +103,8 @@ func (g *Guest) launch(t testing.TB, p *Process) {
 	command := slices.Concat(
 		[]string{"setsid", "sh", "-c", `echo "$0 $$"; exec "$@" >stdout 2>stderr 3>&-`, id},
 		slices.Insert(p.argv, 1, "--default-signal"))
-	_, err := fmt.Fprintf(g.shell, "(cd %s; %s; echo %s $?) 2>/dev/null &\n", shellescape.Quote(p.dir), shellescape.QuoteCommand(command), id)
+	_, err := fmt.Fprintf(g.shell, "(cd %s; %s; echo %s $?) 2>/dev/null &\n", shellescape.Quote(p.dir),
+		shellescape.QuoteCommand(command), id)
 	check(t, err)
 	select {
 	case p.PID = <-replies:

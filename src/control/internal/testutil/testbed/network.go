@@ -48,7 +48,8 @@ func (n *Network) Host(t testing.TB, name string) *Host {
 	holder.WaitForOutput(t, "ready")
 	n.holders[name] = holder.PID
 	return newHost(t, name, func(t testing.TB, p *Process) {
-		enter := []string{"nsenter", "--target", strconv.Itoa(holder.PID), "--net", "--uts", "--ipc", "--mount", "--wd=" + p.dir}
+		enter := []string{"nsenter", "--target", strconv.Itoa(holder.PID), "--net", "--uts", "--ipc", "--mount",
+			"--wd=" + p.dir}
 		p.argv = slices.Concat(enter, p.argv)
 		launchLocal(t, p)
 	})

@@ -43,7 +43,8 @@ func TestNetwork(t *testing.T) {
 	}
 	for _, address := range []string{"10.0.0.2", "fd00::2"} {
 		// Only a packet that got there and back is refused.
-		if got := a.Run(t, testbed.NeedTool(t, "bash"), "-c", ": </dev/tcp/"+address+"/9"); !strings.Contains(got.Stderr, "refused") {
+		got := a.Run(t, testbed.NeedTool(t, "bash"), "-c", ": </dev/tcp/"+address+"/9")
+		if !strings.Contains(got.Stderr, "refused") {
 			t.Errorf("connecting to %s: %v", address, got)
 		}
 	}

@@ -61,7 +61,7 @@ func TestSoftRoCE(t *testing.T) {
 	guests := testbed.Guests(t, 2)
 	testbed.EachLibraries(t, func(t *testing.T, libs testbed.Libraries) {
 		r := rails{guests, libs}
-		for _, provider := range []string{"ucx+rc", "ofi+verbs;ofi_rxm"} {
+		for _, provider := range []string{"ucx+rc", "ucx+ud", "ofi+verbs;ofi_rxm"} {
 			t.Run(provider+"/one rail", func(t *testing.T) { r.testOneRail(t, provider) })
 			t.Run(provider+"/listener", func(t *testing.T) { r.testListener(t, provider) })
 		}

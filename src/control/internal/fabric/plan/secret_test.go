@@ -42,11 +42,11 @@ func TestSecretsReachOnlyTheEngine(t *testing.T) {
 	text := file("ucx+tcp", "lo", "crt_timeout: 5", "UCX_X_TOKEN=hunter1") + "  env_pass_through: [SITE, CRT_TIMEOUT]\n"
 	environ := []string{"SITE=hunter2", "CRT_TIMEOUT=hunter3"}
 	p := build(t, current(synthetic.New()), text, environ...)
-	shown := fmt.Sprint(p.Findings, Questions(parse(t, text), environ))
+	shown := []any{p.Findings, Questions(parse(t, text), environ)}
 	for _, v := range p.Engines[0].Env {
-		shown += v.Shown()
+		shown = append(shown, v.Shown())
 	}
-	if strings.Contains(shown, "hunter") || p.Engines[0].Lookup("SITE") != "hunter2" {
-		t.Errorf("the engine gets %q, and this is shown: %s", p.Engines[0].Environ(), shown)
+	if strings.Contains(fmt.Sprint(shown), "hunter") || p.Engines[0].Lookup("SITE") != "hunter2" {
+		t.Errorf("the engine gets %q, and this is shown: %v", p.Engines[0].Environ(), shown)
 	}
 }

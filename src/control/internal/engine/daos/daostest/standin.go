@@ -52,7 +52,7 @@ func RunIfAsked() {
 	terminate := make(chan os.Signal, 1)
 	signal.Notify(terminate, syscall.SIGTERM)
 	flags := flag.NewFlagSet("daos_engine", flag.ExitOnError)
-	for _, name := range strings.Fields("t x T r H g p") {
+	for name := range strings.FieldsSeq("t x T r H g p") {
 		flags.String(name, "", "")
 	}
 	sockets, storage, index := flags.String("d", "", ""), flags.String("s", "", ""), flags.Int("I", 0, "")

@@ -95,6 +95,7 @@ func TestTwoRecordsAreNeverTakenForOne(t *testing.T) {
 		n.WaitForOutput(t, "system-changed")
 	}
 	c.refuses(t, "system query", "system-changed", "node[3-4]", oldID[:8])
+	c.refuses(t, "network check --all", "[system-changed]", "were not checked with it: node[3-4]")
 	expectOutput(t, old[0].ms(t, "status"), 0, oldID, "/node4")
 	if unchanged(); c.ranks(t) != before {
 		t.Fatalf("the ranks were %s, and are %s", before, c.ranks(t))

@@ -17,7 +17,11 @@ const networkTest = "-l node[1-6] network test --min-bandwidth 1MB/s --duration 
 func TestTheNetworkTestOverSSH(t *testing.T) {
 	testbed.SystemLibraries(t)
 	r := newRig(t, 6)
-	expect(t, r.dmg(t, networkTest), 0, "no config gave the engines, so they use ucx+tcp on rail0; not judged: rail1")
+	r.network.SetCarrier(t, r.nodes[4], "rail1", false)
+	expect(t, r.dmg(t, networkTest+"--isolated-rails"), 0, "INCONCLUSIVE", "on 11 ports",
+		"so they use ucx+tcp on rail0 and rail1",
+		"warning: node5: no config gave the engines, so they use ucx+tcp on rail0; not judged: rail1")
+	r.network.SetCarrier(t, r.nodes[4], "rail1", true)
 
 	for _, node := range r.nodes {
 		put(t, node, liveConfig, "644", fmt.Sprintf(stockConfig, "ucx+tcp", 60, 8192))

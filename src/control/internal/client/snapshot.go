@@ -46,6 +46,9 @@ func (c *Client) SaveSnapshots(
 		if err == nil {
 			err = all.add(hosts[i], path, []byte(path))
 		}
+		if _, absent := os.Stat(path); err != nil && absent == nil {
+			err = fmt.Errorf("%w (its older file is still in the folder, and a check would judge that)", err)
+		}
 		if err != nil {
 			all.fail(hosts[i], err)
 		}

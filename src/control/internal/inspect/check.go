@@ -1,9 +1,7 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
@@ -69,27 +67,11 @@ func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error
 		return check.Report{Assumed: true, Findings: causes}, err
 	}
 	report := h.judge(assumed, plan.Build(assumed, facts, nil))
+	if note := chosen(assumed, facts); h.coversAll(facts) && note.Severity != finding.Info {
+		report.Findings.Add(note)
+	}
 	report.Assumed = true
 	return report, nil
-}
-
-// assume gives the config that `config generate` would write for this host. Without one, the findings say why.
-func (h Host) assume(facts *host.Facts, options generate.Options) (*config.Server, finding.List, error) {
-	options.Provider = cmp.Or(options.Provider, h.Config.Provider.V.Name)
-	options.ControlInterface = h.Config.ControlIface.V
-	options.ControlAddresses = facts.LoginAddresses()
-	file, err := generate.Config([]*host.Facts{facts}, options)
-	if cause, ok := errors.AsType[finding.Finding](err); ok {
-		return nil, finding.List{cause}, nil
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if causes := file.PassedOver[0]; causes != nil { // what was chosen instead is not worth judging
-		return nil, causes, nil
-	}
-	assumed, _ := parseConfig(config.Source{Data: []byte(file.Text)})
-	return assumed, nil, nil
 }
 
 // Survey gathers what `config generate` needs: both libraries' offers, and the routes.
@@ -99,5 +81,5 @@ func (h Host) Survey(ctx context.Context, fresh bool) (*host.Facts, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withoutSecrets(facts), nil
+	return withoutSecrets(facts, h.Config), nil
 }

@@ -28,6 +28,7 @@ type Host struct {
 	Facts   func(context.Context, probe.Request) (*host.Facts, error)
 
 	live         bool
+	inFolder     bool          // it is one of a folder of snapshots
 	storedConfig string        // the fabric settings in its snapshot
 	counters     *linkCounters // nil for a snapshot
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -16,14 +15,10 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
-
-// CodeChosen names the engines of a host that was given no config.
-const CodeChosen finding.Code = "engines-chosen"
 
 // Login is this machine as `dmg --ssh` asks it: with no server, and with the engines that a Setup says.
 type Login struct {
@@ -129,9 +124,13 @@ func (l Login) withEngines(ctx context.Context) (Host, finding.List, error) {
 	if cfg == nil {
 		return h, slices.Concat(l.notes, causes), err
 	}
+	note := chosen(cfg, facts)
+	if l.setup.Interfaces != nil { // the user has left the others out
+		note.Severity = finding.Info
+	}
 	h.Config = cfg
 	h.Facts = func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }
-	return h, slices.Concat(l.notes, finding.List{chosen(cfg, facts)}), nil
+	return h, slices.Concat(l.notes, finding.List{note}), nil
 }
 
 // factsToChooseFrom does not load libfabric if UCX's answer settles the choice.
@@ -145,36 +144,11 @@ func (l Login) factsToChooseFrom(ctx context.Context, options generate.Options) 
 	if cfg, _, _ := l.assume(facts, options); cfg != nil && !hasEFA {
 		// Only libfabric's RDMA providers are preferred to one of UCX's, and then only to its tcp.
 		p := plan.Build(cfg, facts, nil)
-		if len(p.Engines) > 0 && p.Engines[0].Fabric.Provider.Library() == provider.UCX &&
+		if len(p.Engines) > 0 && chosen(cfg, facts).Severity == finding.Info &&
+			p.Engines[0].Fabric.Provider.Library() == provider.UCX &&
 			(len(facts.Ports) == 0 || p.Engines[0].Fabric.Component == provider.IB) {
 			return facts, nil
 		}
 	}
 	return l.Everything(ctx, false)
-}
-
-// chosen also names the interfaces that no engine uses, so that a verdict is not taken to cover them.
-func chosen(cfg *config.Server, facts *host.Facts) finding.Finding {
-	var used, unused []string
-	for _, e := range cfg.Engines {
-		used = append(used, e.Iface.V)
-	}
-	message := fmt.Sprintf("no config gave the engines, so they use %s on %s",
-		cfg.Provider.V.Name, strings.Join(used, " and "))
-	for _, port := range topology.Ports(plan.Build(cfg, facts, nil)) {
-		used = append(used, port.Interface)
-	}
-	isLogin := func(a host.Address) bool { return slices.Contains(facts.LoginAddresses(), a.Prefix.Addr()) }
-	for _, link := range facts.Interfaces {
-		addresses := link.Routable()
-		usable := len(addresses) > 0 && link.Class != host.ClassLoopback && !link.Overlay()
-		if usable && !slices.Contains(used, link.Name) && !slices.ContainsFunc(addresses, isLogin) {
-			unused = append(unused, link.Name)
-		}
-	}
-	if unused != nil {
-		message += fmt.Sprintf("; not judged: %.200s", strings.Join(unused, ", "))
-	}
-	return finding.New(finding.Info, CodeChosen, "%s", message).
-		WithFix("to judge others, use --interfaces and -p, or --server-config")
 }

@@ -23,7 +23,7 @@ func (h Host) Snapshot(ctx context.Context, fresh bool) (*host.Facts, error) {
 	if err != nil {
 		return nil, err
 	}
-	facts := withoutSecrets(gathered)
+	facts := withoutSecrets(gathered, h.Config)
 	if len(h.Config.Engines) > 0 || h.Config.Provider.Written() {
 		settings, err := yaml.Marshal(fabricSettings(h.Config))
 		if err != nil {
@@ -149,11 +149,21 @@ func shown(name, value string) string {
 }
 
 // withoutSecrets copies facts, and redacts the environment that the libraries were asked under.
-func withoutSecrets(shared *host.Facts) *host.Facts {
+// What env_pass_through gave is left out: a placeholder would be judged as a bad value.
+func withoutSecrets(shared *host.Facts, cfg *config.Server) *host.Facts {
+	passed := map[string]bool{}
+	for _, e := range cfg.Engines {
+		for _, name := range e.PassThrough {
+			passed[name.V] = true
+		}
+	}
 	facts := *shared
 	facts.Answers = nil
 	for _, answer := range shared.Answers {
-		answer.Env = slices.Clone(answer.Env)
+		answer.Env = slices.DeleteFunc(slices.Clone(answer.Env), func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return passed[name]
+		})
 		for i, entry := range answer.Env {
 			name, value, _ := strings.Cut(entry, "=")
 			answer.Env[i] = name + "=" + shown(name, value)
@@ -161,6 +171,7 @@ func withoutSecrets(shared *host.Facts) *host.Facts {
 		if answer.UCX != nil {
 			ucx := *answer.UCX
 			ucx.Configured = maps.Clone(ucx.Configured)
+			maps.DeleteFunc(ucx.Configured, func(name, _ string) bool { return passed[name] })
 			for name, value := range ucx.Configured {
 				ucx.Configured[name] = shown(name, value)
 			}

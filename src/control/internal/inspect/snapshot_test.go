@@ -62,11 +62,12 @@ func TestASnapshotHoldsNoSecretButShowsThatOneDiffers(t *testing.T) {
 	var keys []string
 	for _, secret := range []string{"hunter2", "hunter3"} {
 		facts := synthetic.TwoRails().WithLibraries("1.22.0", "2.6")
-		facts.Answers[0].Env = []string{"UCX_SITE_TOKEN=" + secret}
-		facts.Answers[0].UCX.Configured = map[string]string{"UCX_SITE_TOKEN": secret}
-		_, stored := snapshotOf(t, facts, strings.ReplaceAll(`{provider: ofi+verbs, fabric_auth_key: X, name: X,
- client_env_vars: [A=X], engines: [{fabric_iface: ib0, command: [engine, X],
- env_vars: [D_PROVIDER_AUTH_KEY=X, FI_PASSWORD=X, DATABASE=X]}]}`, "X", secret))
+		facts.Answers[0].Env = []string{"UCX_SITE_TOKEN=" + secret, "UCX_SITE_ID=" + secret}
+		facts.Answers[0].UCX.Configured = map[string]string{"UCX_SITE_TOKEN": secret, "UCX_SITE_ID": secret}
+		_, stored := snapshotOf(t, facts, strings.NewReplacer("PASSED", "UCX_SITE_ID", "X", secret).Replace(
+			`{provider: ofi+verbs, fabric_auth_key: X, name: X,
+ client_env_vars: [A=X], engines: [{fabric_iface: ib0, command: [engine, X], env_pass_through: [PASSED],
+ env_vars: [D_PROVIDER_AUTH_KEY=X, FI_PASSWORD=X, DATABASE=X]}]}`))
 		snapshot, _ := stored.Everything(t.Context(), false)
 		document, err := json.Marshal(snapshot)
 		if err != nil || strings.Contains(string(document), secret) {

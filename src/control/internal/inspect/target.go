@@ -100,7 +100,7 @@ func askEach[T any](t Target, cfg *config.Server, ask func(Host) (T, error)) (an
 			set.Errors[err.Error()] = []string{name}
 			continue
 		}
-		h.Name = name
+		h.Name, h.inFolder = name, true
 		value, err := ask(h)
 		if err != nil {
 			return set, err

@@ -87,7 +87,7 @@ func (r *Route) commandLine(host string) []string {
 	if r.options.Command != "" {
 		return []string{r.options.Command, host, "/bin/sh"}
 	}
-	line := []string{"ssh", "-T", "-x"}
+	line := []string{"ssh", "-T", "-x", "-a"} // no terminal, and neither display nor agent is lent to the host
 	// But for the first, these are scp's: what ssh_config sets up for interactive logins would be in the way.
 	for _, option := range []string{
 		"BatchMode=yes", "ClearAllForwardings=yes", "ControlMaster=no", "PermitLocalCommand=no", "RemoteCommand=none",

@@ -68,10 +68,31 @@ func (c *choice) complements(e candidate) bool {
 	served := slices.ContainsFunc(c.engines, func(other candidate) bool {
 		return other.node == nil || host.SameNode(other.node, e.node)
 	})
-	sameFabric := e.Component == first.Component &&
-		(e.Component != provider.IB || e.Ports[0].Subnet() == first.Ports[0].Subnet())
-	asGood := e.gbps == first.gbps && e.makeshift == first.makeshift && (first.management || !e.management)
-	return e.node != nil && !served && sameFabric && asGood
+	sameFabric := e.Component != provider.IB || first.Component == provider.IB &&
+		e.Ports[0].Subnet() == first.Ports[0].Subnet()
+	return e.node != nil && !served && e.asGoodAs(first) && sameFabric
+}
+
+func (e candidate) asGoodAs(first candidate) bool {
+	return e.Component == first.Component && e.gbps == first.gbps && e.makeshift == first.makeshift &&
+		(first.management || !e.management)
+}
+
+// equals lists the candidates that are as good as the engines, and are neither theirs nor among their rails.
+func (c *choice) equals() (names []string) {
+	if c.selected() {
+		return nil
+	}
+	for _, e := range c.candidates() {
+		uses := func(engine plan.Engine) bool {
+			isPort := func(port *host.Port) bool { return port.ID == e.Link.Port }
+			return engine.Fabric.Link.Name == e.Link.Name || slices.ContainsFunc(engine.Fabric.Ports, isPort)
+		}
+		if e.asGoodAs(c.engines[0]) && !slices.ContainsFunc(c.plans[0].Engines, uses) {
+			names = append(names, e.Link.Name)
+		}
+	}
+	return names
 }
 
 // hasNearerPlane reports whether another RoCE port of e's node is in the first engine's subnet, and e is not. Equal

@@ -38,6 +38,8 @@ type File struct {
 	Text string
 	// PassedOver has, for each host, why its better fabric could not be used.
 	PassedOver []finding.List
+	// Equals are the interfaces that got no engine, although they are as good as those that did.
+	Equals []string
 }
 
 // choice is a config in the making.
@@ -85,7 +87,7 @@ func Config(hosts []*host.Facts, options Options) (File, error) {
 	for _, h := range c.hosts {
 		c.passedOver = append(c.passedOver, c.betterFabric(h))
 	}
-	file := File{Text: c.write(c.Stock), PassedOver: c.passedOver}
+	file := File{Text: c.write(c.Stock), PassedOver: c.passedOver, Equals: c.equals()}
 	if !c.Stock { // there the rails are in the engines' env_vars
 		file.Text += c.fabricSection()
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest/diagnose"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
 
@@ -57,6 +58,9 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, f := range p.Findings {
 		if f.Severity == finding.Error || f.Code == plan.CodeRail || f.Code == plan.CodeRailNotReady ||
 			f.Code == inspect.CodeChosen {
+			if f.Code == inspect.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
+				f.Code = diagnose.CodeInconclusive
+			}
 			findings.Add(f)
 		}
 	}

@@ -15,9 +15,7 @@ func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResul
 		return state.QueryResult{}, err
 	}
 	result := state.QueryResult{Absent: absent, SystemID: l.cfg.SystemID, SharedHostnames: l.SharedHostnames()}
-	for _, o := range l.outsiders.list() {
-		result.Outsiders = append(result.Outsiders, o.Outsider)
-	}
+	result.Outsiders = l.Outsiders()
 	l.store.View(func(record *state.Record) {
 		result.Version = record.Version
 		result.Provider = record.Contract[contract.Provider]
@@ -30,6 +28,14 @@ func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResul
 		}
 	})
 	return result, nil
+}
+
+// Outsiders lists the servers of another system that wait to join this one.
+func (l *Leader) Outsiders() (outsiders []state.Outsider) {
+	for _, o := range l.outsiders.list() {
+		outsiders = append(outsiders, o.Outsider)
+	}
+	return outsiders
 }
 
 // Unjoined lists the replicas that have never joined.

@@ -157,6 +157,9 @@ func (m *Member) Standing() state.Standing {
 	standing := *m.standing.Load()
 	if leading, _ := m.replica.leader(); leading != nil { // any other replica's record may lag
 		standing.Unjoined, standing.Findings = leading.Unjoined(), slices.Clone(standing.Findings)
+		if outsiders := leading.Outsiders(); outsiders != nil {
+			standing.Findings.Add(state.OutsidersFinding(outsiders))
+		}
 		for _, shared := range leading.SharedHostnames() {
 			standing.Findings.Add(shared.Finding())
 		}

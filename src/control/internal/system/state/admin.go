@@ -151,6 +151,13 @@ func (r QueryResult) Err(noneExpected bool) error {
 	return nil
 }
 
+// OutsidersFinding is how a check says that servers of another system wait.
+func OutsidersFinding(outsiders []Outsider) finding.Finding {
+	return finding.New(finding.Error, CodeSystemChanged,
+		"servers of another system wait to join this one, and were not checked with it: %s", hostnames(outsiders)).
+		WithFix("if that system's record is only out of reach, bring it back; otherwise: dmg system adopt")
+}
+
 func hostnames(outsiders []Outsider) string {
 	var names []string
 	for _, o := range outsiders {

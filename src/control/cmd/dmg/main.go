@@ -25,7 +25,7 @@ func main() {
 			"  dmg -l 'node[01-16]' network scan -p ucx+all\n" +
 			"  dmg network check",
 	}, a.networkCommand(), a.systemCommand(), a.configCommand(), a.serverVersionCommand())
-	a.routeFlags.add(root.PersistentFlags())
+	a.addRouteFlags(root.PersistentFlags())
 	root.PersistentFlags().BoolVarP(&a.Debug, "debug", "d", false, "log at debug level")
 	a.Main(root)
 }

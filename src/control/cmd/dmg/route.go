@@ -52,7 +52,7 @@ type routeFlags struct {
 // sshOnlyFlags mean nothing to a running server.
 var sshOnlyFlags = []string{"remote-program", "server-config", "fanout"}
 
-func (r *routeFlags) add(flags *pflag.FlagSet) {
+func (r *routeFlags) addRouteFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&r.hostLists, "host-list", "l", nil,
 		"the `HOSTS` to ask, such as node[01-16]:10001 (default: the config's hostlist)")
 	flags.StringVarP(&r.configPath, "config-path", "o", "",
@@ -164,14 +164,14 @@ func (a *app) orAll(work action) action {
 }
 
 // throughLeader gives all members of the system that the hosts belong to.
-func (c cluster) throughLeader(ctx context.Context) (members cluster, closeLeader func() error, err error) {
+func (c cluster) throughLeader(ctx context.Context) (members cluster, closeLeader func(), err error) {
 	leader, err := c.system().Leader(ctx)
 	if err != nil {
 		return cluster{}, nil, err
 	}
 	members = cluster{Control: new(*c.Control), Client: new(*c.Client)}
 	members.Hosts, members.Route = leader.Members, leader
-	return members, leader.Close, nil
+	return members, func() { leader.Close() }, nil
 }
 
 func (a *app) loadConfig(flags *pflag.FlagSet) (*config.Control, error) {

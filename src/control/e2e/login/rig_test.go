@@ -54,11 +54,11 @@ func newRig(t testing.TB, size int) *rig {
 	testbed.Long(t)
 	testbed.NeedTool(t, "ssh")
 	r := &rig{network: testbed.NewNetwork(t), dir: t.TempDir(), uid: 1<<24 + os.Getpid()<<6 + int(rigs.Add(1))%64}
-	hosts := "127.0.0.1 localhost\n"
+	hosts := []byte("127.0.0.1 localhost\n")
 	for n := 1; n <= size+1; n++ { // the last is for a test's own use
-		hosts += fmt.Sprintf("192.168.0.%d node%[1]d\n", n)
+		hosts = fmt.Appendf(hosts, "192.168.0.%d node%[1]d\n", n)
 	}
-	r.write(t, "etc/hosts", hosts)
+	r.write(t, "etc/hosts", string(hosts))
 	r.write(t, "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
 	r.write(t, "etc/passwd", fmt.Sprintf("root:*:0:0::/root:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n"+
 		"tester:*:%d:%[1]d::%s:/bin/bash\ncshell:*:%[1]d:%[1]d::%[2]s:%s\n", r.uid, home, testbed.NeedTool(t, "csh")))

@@ -86,11 +86,12 @@ func missingCommands(engines []config.Engine) (findings finding.List) {
 		}
 		_, err := exec.LookPath(e.Command.V[0])
 		bad := finding.New(finding.Error, config.CodeValue, "the engine's command cannot be run: %v", err).At(e.Command.At)
-		if errors.Is(err, fs.ErrPermission) {
+		switch {
+		case errors.Is(err, fs.ErrPermission):
 			findings.Add(bad.WithFix("chmod +x %s", text.Shell(e.Command.V[0])))
-		} else if err != nil && e.Kind.V == config.DAOS {
+		case err != nil && e.Kind.V == config.DAOS:
 			findings.Add(bad.WithFix("put the folder of DAOS's programs on the server's PATH, or give its path in `command`"))
-		} else if err != nil {
+		case err != nil:
 			findings.Add(bad.WithFix("give the full path of a program that this host has"))
 		}
 	}

@@ -50,6 +50,7 @@ type port struct {
 	host      *nettest.Host
 	end       nettest.End
 	takesPart bool
+	counted   string                 // the device whose counters see its traffic
 	links     []*link                // to ports of its rail on other hosts
 	knocks    []*nettest.Measurement // at the engines on it
 
@@ -105,7 +106,8 @@ func newDiagnosis(r *nettest.Record) *diagnosis {
 	for h := range r.Hosts {
 		d.ports[h] = make([]port, len(r.Hosts[h].Ports))
 		for p := range d.ports[h] {
-			d.ports[h][p] = port{Port: &r.Hosts[h].Ports[p], host: &r.Hosts[h]}
+			own := &r.Hosts[h].Ports[p]
+			d.ports[h][p] = port{Port: own, host: &r.Hosts[h], counted: cmp.Or(own.RDMA.String(), own.Interface)}
 		}
 	}
 	for _, ends := range schedule.Rails(r) {

@@ -30,14 +30,6 @@ func bytesOf(device nettest.Device, dir direction) uint64 {
 	return device.Received
 }
 
-// counterName is the device whose counters see the port's traffic.
-func (p *port) counterName() string {
-	if p.IsRDMA() {
-		return p.RDMA.String()
-	}
-	return p.Interface
-}
-
 // countersOf is the zero value for a device that carried nothing.
 func countersOf(devices []nettest.Device, name string) nettest.Device {
 	for _, device := range devices {
@@ -57,7 +49,7 @@ func carrier(m *nettest.Measurement, sender int, p *port, dir direction) string 
 	if transfer == nil {
 		return ""
 	}
-	devices, planned := devicesOf(transfer, dir), p.counterName()
+	devices, planned := devicesOf(transfer, dir), p.counted
 	moved := func(name string) bool { return bytesOf(countersOf(devices, name), dir) > transfer.Bytes/8 }
 	hint := flow.Sockets.Interface
 	switch {
@@ -108,7 +100,7 @@ func (d *diagnosis) carriers(m *nettest.Measurement, sender int, dir direction) 
 	for _, index := range d.Engine(end).Ports {
 		p := &d.ports[end.Host][index]
 		if slices.ContainsFunc(m.Flows[sender].Transfers, func(t nettest.Transfer) bool { return carriedShare(&t, p, dir) }) {
-			names = append(names, p.counterName())
+			names = append(names, p.counted)
 		}
 	}
 	return names
@@ -116,7 +108,7 @@ func (d *diagnosis) carriers(m *nettest.Measurement, sender int, dir direction) 
 
 // carriedShare tells whether a rail took more of a transfer than acknowledgements and keep-alives would.
 func carriedShare(t *nettest.Transfer, p *port, dir direction) bool {
-	return bytesOf(countersOf(devicesOf(t, dir), p.counterName()), dir) > t.Bytes/64
+	return bytesOf(countersOf(devicesOf(t, dir), p.counted), dir) > t.Bytes/64
 }
 
 // otherTraffic is the MB/s that other programs moved through the busier of the two ports during a transfer.
@@ -125,7 +117,7 @@ func otherTraffic(t *nettest.Transfer, sender, receiver *port) float64 {
 	const overhead, commands = 1.15, 128 << 10 // headers and acknowledgements, and the test's small messages
 	own, most := float64(t.Bytes)*overhead+commands, 0.0
 	for dir, p := range [2]*port{sender, receiver} {
-		device := countersOf(devicesOf(t, direction(dir)), p.counterName())
+		device := countersOf(devicesOf(t, direction(dir)), p.counted)
 		if all := float64(device.Sent + device.Received); all > own && t.Seconds > 0 && !p.Emulated {
 			most = max(most, (all-float64(t.Bytes))/t.Seconds/1e6)
 		}
@@ -154,7 +146,7 @@ func (d *diagnosis) retransmits(m *nettest.Measurement, sender int) (packets, ag
 		return flow.Sockets.Packets, flow.Sockets.Retransmits
 	}
 	for _, t := range flow.Transfers {
-		device := countersOf(t.Sender, p.counterName())
+		device := countersOf(t.Sender, p.counted)
 		packets, again = packets+device.Packets, again+device.Retransmits
 	}
 	return packets, again

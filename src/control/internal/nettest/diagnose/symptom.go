@@ -111,7 +111,7 @@ func (d *diagnosis) strayed(l *link, m *nettest.Measurement) []stray {
 	for side, p := range l.ports {
 		for _, dir := range [2]direction{sending, receiving} {
 			seen := carrier(m, (side+int(dir))%2, p, dir)
-			if seen != "" && !l.allows(p, seen) {
+			if seen != "" && !d.allows(l, p, seen) {
 				strays = append(strays, stray{p, dir, seen})
 			}
 		}
@@ -120,13 +120,12 @@ func (d *diagnosis) strayed(l *link, m *nettest.Measurement) []stray {
 }
 
 // allows tells whether the link's traffic may use a device of p's host.
-func (l *link) allows(p *port, device string) bool {
-	if device == p.counterName() || l.kind == onRail {
-		return device == p.counterName()
+func (d *diagnosis) allows(l *link, p *port, device string) bool {
+	if device == p.counted || l.kind == onRail {
+		return device == p.counted
 	}
-	return slices.ContainsFunc(p.host.Ports, func(own nettest.Port) bool {
-		return own.Interface == device || own.RDMA.String() == device
-	})
+	return p.host.HasInterface(device) ||
+		slices.ContainsFunc(d.ports[p.end.Host], func(own port) bool { return own.counted == device })
 }
 
 // failing is true for the symptoms of a pair whose traffic did not pass.

@@ -45,6 +45,12 @@ func blockEnginePort(t *testing.T, c *cluster, p port) []want {
 	return []want{at(p, "port-blocked", fmt.Sprint("open TCP port ", p.enginePort()))}
 }
 
+func swapCables(t *testing.T, c *cluster, p port) []want {
+	c.onSwitch(t, port{p.host, 1}, "ip link set $port master rail2")
+	c.onSwitch(t, port{p.host, 2}, "ip link set $port master rail1")
+	return []want{at(port{p.host, 1}, "path-wrong-interface", "eth1 and eth2 are swapped")}
+}
+
 func duplicateAddress(t *testing.T, c *cluster, p port) []want {
 	stranger := c.Host(t, "stranger")
 	c.Plug(t, stranger, "eth0", fmt.Sprint("rail", p.rail), p.ip()+"/24")
@@ -62,11 +68,7 @@ var catalogue = []fault{
 		c.SetCarrier(t, c.hosts[p.host-1], p.iface(), false)
 		return []want{at(p, "path-unreachable", "no carrier")}
 	}},
-	{name: "swapped cables", plant: func(t *testing.T, c *cluster, p port) []want {
-		c.onSwitch(t, port{p.host, 1}, "ip link set $port master rail2")
-		c.onSwitch(t, port{p.host, 2}, "ip link set $port master rail1")
-		return []want{at(port{p.host, 1}, "path-wrong-interface", "eth1 and eth2 are swapped")}
-	}},
+	{name: "swapped cables", plant: swapCables},
 	{name: "route by the management network", plant: func(t *testing.T, c *cluster, p port) []want {
 		c.on(t, p, "ip route add 10.%d.0.0/25 dev mgmt", p.rail)
 		return []want{at(p, "path-wrong-interface", "leaves by mgmt", "route")}

@@ -155,6 +155,40 @@ func TestFilteredTestPortsAreNoFault(t *testing.T) {
 	}
 }
 
+// Such a firewall lets its own host's connections and probes out, and their answers in.
+func TestAStatefulFirewallIsPlacedOnItsHost(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, builtin, 4, 2).start(t)
+	for host := 1; host <= times(1, 4); host++ {
+		p := port{host%4 + 1, 2}
+		c.filter(t, p, "ct state established,related accept")
+		c.filter(t, p, "iifname eth2 meta l4proto { tcp, udp } reject")
+		got := c.test(t, quick...)
+		got.require(t, at(p, "port-blocked"))
+		if strings.Contains(got.Findings.Error(), "own ports") {
+			t.Error(got)
+		}
+		c.on(t, p, "nft flush ruleset")
+	}
+}
+
+func TestCablesThatAreSwappedUnderWarmARPCaches(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, builtin, 4, 2).start(t)
+	c.test(t, quick...).requirePass(t)
+	swapCables(t, c, port{2, 1})
+	// The code depends on when the stale entries expire.
+	got := c.test(t, quick...)
+	for _, f := range got.blamed() {
+		if f.Hosts != "node2" {
+			t.Error(got)
+		}
+	}
+	if got.status != 1 || strings.Contains(got.Findings.Error(), "own ports") {
+		t.Error(got)
+	}
+}
+
 // flood keeps a connection from one port to another full, until the test ends.
 func (c *cluster) flood(t *testing.T, from, to port) {
 	var listener net.Listener

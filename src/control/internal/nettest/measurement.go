@@ -117,7 +117,6 @@ type Sockets struct {
 // Path is what the kernel and the probes say of the way from one port to another. It explains a pair's result.
 type Path struct {
 	Route
-	Probed bool
 	// Sent small UDP packets, of which Received arrived, on the interface Arrival.
 	Sent, Received int
 	Arrival        string

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"strconv"
@@ -10,6 +12,10 @@ import (
 
 // stockServerRuns looks for stock DAOS's daos_server in this network namespace. Our own processes have other names.
 func stockServerRuns() bool {
+	if _, err := os.Stat("/proc/1"); err != nil { // hidepid hides other users' processes, but not the server's socket
+		_, err := os.Stat("/var/run/daos_server/daos_server.sock")
+		return !errors.Is(err, fs.ErrNotExist)
+	}
 	entries, _ := os.ReadDir("/proc") // without it no endpoint could start
 	// Anyone may look at this file of any process, and each network namespace has its own.
 	ours, _ := os.Stat("/proc/self/net/dev")

@@ -160,6 +160,9 @@ func (t *test) runRound(ctx context.Context, round []nettest.Pair, step func()) 
 	each(pairs, func(p *pairRun) {
 		p.stop(ctx)
 		p.probe(ctx)
+		for side, a := range p.agents {
+			p.note(side, a.outcome(nil).Failure) // what was seen of a host that is now lost means nothing
+		}
 		step()
 	})
 	for _, p := range pairs {

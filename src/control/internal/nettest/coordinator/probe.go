@@ -18,6 +18,7 @@ const (
 	// A packet counts as lost after this long. A full queue in a switch holds one for less.
 	packetLifetime = 150 * time.Millisecond
 	sizesAtOnce    = 8
+	openingSize    = 100
 	largestPacket  = 65535
 )
 
@@ -29,16 +30,22 @@ func (p *pairRun) probe(ctx context.Context) {
 	}
 	var addresses [2]netip.AddrPort
 	for side, a := range p.agents {
-		opened := call(ctx, a, 0, a.client.OpenProbe, &pb.OpenProbeRequest{
+		reply := call(ctx, a, 0, a.client.OpenProbe, &pb.OpenProbeRequest{
 			Side: a.side(side), Port: uint32(p.Ends[side].Port), Seed: p.seed,
 			Ports: rpc.PortRangeToProto(p.record.Options.Ports),
 		})
-		addresses[side] = netip.AddrPortFrom(p.record.Port(p.Ends[side]).IP(), uint16(opened.GetPort()))
+		addresses[side] = netip.AddrPortFrom(p.record.Port(p.Ends[side]).IP(), uint16(reply.GetPort()))
+	}
+	var paths [2]pathProbe
+	opened := addresses[0].Port() != 0 && addresses[1].Port() != 0
+	for side := range paths {
+		paths[side] = pathProbe{Path: &p.Paths[side], from: p.agents[side], to: p.agents[1-side], target: addresses[1-side]}
+		// A stateful firewall drops packets until its own host has sent one, and that must not count as loss.
+		paths[side].send(ctx, nettest.Probe{Sizes: []int{openingSize}})
 	}
 	each([]int{0, 1}, func(side int) {
-		path := pathProbe{Path: &p.Paths[side], from: p.agents[side], to: p.agents[1-side], target: addresses[1-side]}
-		path.Probed = addresses[0].Port() != 0 && addresses[1].Port() != 0
-		if path.Probed {
+		path := paths[side]
+		if opened {
 			path.countLoss(ctx)
 			path.findMTU(ctx, min(p.record.Port(p.Ends[0]).MTU, p.record.Port(p.Ends[1]).MTU, largestPacket))
 		}
@@ -50,9 +57,6 @@ func (p *pairRun) probe(ctx context.Context) {
 			path.Route, path.TCP = rpc.RouteFromProto(reply)
 		}
 	})
-	for side, a := range p.agents {
-		p.note(side, a.outcome(nil).Failure) // the probes of a lost host mean nothing
-	}
 }
 
 // pathProbe fills in a Path.

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
@@ -124,7 +125,9 @@ func newDiagnosis(r *nettest.Record) *diagnosis {
 	}
 	for _, l := range d.links {
 		l.symptom, l.shown = d.symptomOfLink(l)
-		if l.kind == onRail && l.symptom == healthy {
+		// Two servers of one host can talk without any wire.
+		onWire := !d.Local(l.ends) || l.ports[0].LinkLayer == host.Loopback
+		if l.kind == onRail && l.symptom == healthy && onWire {
 			l.ports[0].cleared, l.ports[1].cleared = true, true
 		}
 	}

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/counters"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
@@ -35,6 +37,16 @@ func TestCauses(t *testing.T) {
 		})
 	}
 	starve := func(_ *nettest.Measurement, t *nettest.Transfer) { t.MBs /= 10 }
+	crawl := func(when func(*nettest.Measurement, *nettest.Transfer) bool) func(*nettest.Measurement, *nettest.Transfer) {
+		return func(m *nettest.Measurement, t *nettest.Transfer) {
+			if when(m, t) {
+				t.MBs, t.UnhinderedMBs = 10, 10
+			}
+		}
+	}
+	byManagement := func(t *nettest.Transfer) {
+		t.Sender = []nettest.Device{{Name: "eth0", Traffic: counters.Traffic{Sent: t.Bytes}}}
+	}
 	for name, c := range map[string]struct {
 		hosts     int // 6 unless set
 		multirail bool
@@ -141,7 +153,7 @@ func TestCauses(t *testing.T) {
 		"one slow path": {
 			plant: func(w *world) {
 				w.change(where{0, 0}, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
-					if m.Ends[1].Host == 1 {
+					if m.Ends[1].Host == 1 && m.Purpose == nettest.TestPorts {
 						t.MBs, t.UnhinderedMBs = 2000, 2000
 					}
 				})
@@ -189,6 +201,74 @@ func TestCauses(t *testing.T) {
 				w.change(where{1, 0}, sending, func(_ *nettest.Measurement, t *nettest.Transfer) { t.Sender[0].Sent *= 2 })
 			},
 			want: "test-inconclusive node1 ib0", text: "other traffic",
+		},
+		"slow only across rails": {
+			plant: func(w *world) {
+				w.change(everywhere, sending, crawl(func(m *nettest.Measurement, _ *nettest.Transfer) bool {
+					return m.Ends[0].Port != m.Ends[1].Port
+				}))
+			},
+			hosts: 3, want: "link-slow node[0-2]",
+		},
+		"one engine slow only with all rails": {
+			plant: func(w *world) {
+				w.change(where{2, -1}, sending, crawl(func(m *nettest.Measurement, _ *nettest.Transfer) bool {
+					return m.Ends[0].Multirail
+				}))
+			},
+			multirail: true, want: "link-slow node2 ib0", text: "with all rails open",
+		},
+		"only gets are slow": {
+			plant: func(w *world) {
+				w.change(where{2, 0}, receiving, crawl(func(_ *nettest.Measurement, t *nettest.Transfer) bool {
+					return t.Operation == nettest.Get
+				}))
+			},
+			want: "link-slow node2 ib0", text: "receives only 10 MB/s with gets",
+		},
+		"a fast port between two with a lower link rate": {
+			hosts: 8, want: "test-inconclusive node[0,4] ib0", text: "50 Gb/s",
+			plant: func(w *world) {
+				for _, h := range []int{0, 4} {
+					w.Hosts[h].Ports[0].RateMBs = 6250
+					w.limit(where{h, 0}, sending, 6000)
+					w.limit(where{h, 0}, receiving, 6000)
+				}
+			},
+		},
+		"a multirail engine that sends by the management network": {
+			multirail: true, want: "path-wrong-interface node2 ib0", text: "leaves by eth0",
+			plant: func(w *world) {
+				w.change(where{2, -1}, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
+					if m.Ends[0].Multirail {
+						byManagement(t)
+						m.Flows[0].Lanes, m.Flows[1].Lanes = []string{"tcp/eth0"}, []string{"tcp/eth0"}
+					}
+				})
+			},
+		},
+		"counters that never move": {
+			plant: func(w *world) {
+				w.change(where{2, 0}, sending, func(_ *nettest.Measurement, t *nettest.Transfer) { byManagement(t) })
+			},
+			want: "test-inconclusive node2 ib0", text: "no counter",
+		},
+		"no IP address for the listener": {
+			plant: func(w *world) { w.Hosts[2].Ports[0].Address = netip.Prefix{} }, want: "test-inconclusive node2 ib0",
+		},
+		"one host under two names": {
+			hosts: 2, plant: func(w *world) { w.Hosts[0].Stack, w.Hosts[1].Stack = "same", "same" },
+			want: "test-inconclusive node[0-1] ib0;test-inconclusive node[0-1] ib1",
+		},
+		"a routed neighbour of a dead cable": {
+			want: "path-unreachable node1 ib0",
+			plant: func(w *world) {
+				for h := range w.Hosts {
+					w.Hosts[h].Ports[0].Binding = topology.ToInterface
+				}
+				w.Hosts[3].Ports[0].Address = netip.MustParsePrefix("10.9.0.3/16")
+				w.cut(where{1, 0})
+			},
 		},
 		"symbol errors": {
 			plant: func(w *world) {

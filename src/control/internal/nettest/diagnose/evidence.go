@@ -125,6 +125,9 @@ func (d *diagnosis) judgeEvidence(links []*link) []*link {
 			d.condemn(p, d.fold, fault(CodeEndpointFailed, "%s would not open: %s", p.Provider, l.shown.Failure.Message).
 				WithFix("put right what the library names; its settings come from the engine's env_vars and the host's limits"))
 			return false
+		case l.symptom == filtered && l.shown.Paths[0].TCP != l.shown.Paths[1].TCP:
+			d.judgeOneWayFilter(l)
+			return false
 		case l.symptom != unreachable && l.symptom != wrongInterface && l.symptom != libraryOnly:
 			return true
 		}
@@ -138,9 +141,23 @@ func (d *diagnosis) judgeEvidence(links []*link) []*link {
 	})
 }
 
+// judgeOneWayFilter places a firewall at the end that can connect to the other, and cannot be connected to.
+func (d *diagnosis) judgeOneWayFilter(l *link) {
+	p := l.ports[1]
+	if l.shown.Paths[0].TCP {
+		p = l.ports[0]
+	}
+	if d.blocked(p) { // judgeListeners names that firewall
+		p.broken = true
+		return
+	}
+	d.condemn(p, d.fold, d.filteredDoubt("between "+p.Name()+" and its peers"))
+}
+
 // judgeSubnet blames a port that is alone outside its rail's subnet, if a route to it or from it goes wrong.
 func (d *diagnosis) judgeSubnet(p *port, in, out nettest.Route, usual netip.Prefix) bool {
-	if p.Binding == topology.NoRoute || !usual.IsValid() || !p.Address.IsValid() || p.Address.Masked() == usual {
+	odd := usual.IsValid() && p.Address.IsValid() && p.Address.Masked() != usual
+	if !odd || p.cleared || p.Binding == topology.NoRoute {
 		return false
 	}
 	if out.Interface == p.Interface && in.Interface != "" && usual.Contains(p.IP()) {

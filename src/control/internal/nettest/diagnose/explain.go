@@ -13,6 +13,7 @@ import (
 func (d *diagnosis) explain(c culprit) {
 	// A port that a listener answers on has a working path, whatever became of the probes.
 	if c.symptom == unreachable && c.example().kind == onRail && c.scope != ofPaths && !c.ports[0].IsRDMA() &&
+		!c.example().shown.Failure.Connected &&
 		!slices.ContainsFunc(c.ports, func(p *port) bool { return !p.answered() }) {
 		d.explainFiltered(c)
 		return
@@ -68,7 +69,6 @@ func (c culprit) where() string {
 
 func explainUnreachable(c culprit) finding.Finding {
 	l, p := c.example(), c.ports[0]
-	answersARP := l.shown.Paths[0].NextMAC != "" && l.shown.Paths[1].NextMAC != ""
 	const firewall = "look for a firewall on the host or the switch; if one must stay, give its open ports to --port-range"
 	switch {
 	case l.shown.Failure.Connected:
@@ -92,12 +92,10 @@ func explainUnreachable(c culprit) finding.Finding {
 	case len(c.ports) > 1:
 		return fault(CodeUnreachable, "%s have a link, but reach none of their peers", c.names()).
 			WithFix("check that the cables are not swapped, and %s", firewall)
-	case answersARP:
-		return fault(CodeUnreachable, "%s reaches none of its peers, although ARP has had answers", c.names()).
-			WithFix("%s; then check the cable and the switch port", firewall)
 	}
 	return fault(CodeUnreachable, "%s has a link, but reaches none of its peers", c.names()).
-		WithFix("check its cable, and that its switch port is enabled and in the right VLAN or partition: %s", linkCommand(p))
+		WithFix("check its cable (%s), and that its switch port is enabled and in the right VLAN or partition; "+
+			"if they are sound, look for a firewall", linkCommand(p))
 }
 
 func explainLibrary(c culprit) finding.Finding {
@@ -127,12 +125,15 @@ func (d *diagnosis) explainFiltered(c culprit) {
 	if len(ports) == 0 {
 		return
 	}
-	fix := "open a few TCP ports on the fabric and name them, as in --port-range 20000-20100"
+	d.add(d.filteredDoubt(c.where()), ports...)
+}
+
+func (d *diagnosis) filteredDoubt(where string) finding.Finding {
+	f := doubt("the path works %s, but a firewall filters the test's own ports, so not all was measured", where)
 	if r := d.Options.Ports; r.First != 0 {
-		fix = fmt.Sprintf("open the TCP ports %d-%d on the fabric, or give --port-range some that are open", r.First, r.Last)
+		return f.WithFix("open the TCP ports %d-%d on the fabric, or give --port-range some that are open", r.First, r.Last)
 	}
-	d.add(doubt("the path works %s, but a firewall filters the test's own ports, so nothing was measured", c.where()).
-		WithFix("%s", fix), ports...)
+	return f.WithFix("open a few TCP ports on the fabric and name them, as in --port-range 20000-20100")
 }
 
 // explainCrash names the peer that all crashes share, or else the ends that crashed.

@@ -26,10 +26,11 @@ func (d *diagnosis) judgeSpeed() {
 	for _, ofHost := range groupBy(inScope(ofPorts), func(s *suspect) *nettest.Host { return s.ports[0].host }) {
 		d.explainSlowPorts(ofHost)
 	}
-	for _, ofRail := range groupBy(inScope(ofPaths), func(s *suspect) int { return s.ports[0].Rail }) {
-		d.explainSlowPaths(ofRail)
+	if paths := inScope(ofPaths); len(paths) > 0 {
+		d.explainSlowPaths(paths)
 	}
 	d.explainUnsure(ports, suspects)
+	d.explainOddRates(ports)
 	if len(d.Options.Baseline) > 0 {
 		d.explainMissingBaseline(ports)
 	}
@@ -119,7 +120,11 @@ func slowness(suspects []*suspect) string {
 	for _, dir := range [2]direction{sending, receiving} {
 		for _, s := range suspects {
 			if s.dir == dir {
-				figures = append(figures, [2]string{"sends", "receives"}[dir]+" only "+rate(s.low))
+				figure := [2]string{"sends", "receives"}[dir] + " only " + rate(s.low)
+				if s.operation != "" {
+					figure += " with " + string(s.operation) + "s"
+				}
+				figures = append(figures, figure)
 			}
 		}
 	}
@@ -154,8 +159,19 @@ func (d *diagnosis) explainSlowPaths(paths []*suspect) {
 	f := fault(CodeLinkSlow, "traffic from %v to %v reaches only %s, %v, although both ports are fast with other peers",
 		worst.ports[0], worst.ports[1], rate(worst.low), worst.limit).
 		WithFix("check the links between their switches")
+	if worst.samples[0].link.kind == multirail {
+		f.Message = "with all rails open, " + f.Message
+		f.Fix = "check the links between the rails' switches, and the UCX variables in env_vars"
+	}
 	if len(paths) > 1 {
-		f.Message += fmt.Sprintf("; %d paths on this rail are that slow", len(paths))
+		f.Message += fmt.Sprintf("; %d such paths were confirmed", len(paths))
+	}
+	shared := filter(worst.ports, func(p *port) bool {
+		elsewhere := func(s *suspect) bool { return s.ports[0].host != p.host && s.ports[1].host != p.host }
+		return !slices.ContainsFunc(paths, elsewhere)
+	})
+	if len(shared) == 1 { // the paths lead to one host from several
+		ports = filter(ports, func(p *port) bool { return p.host == shared[0].host })
 	}
 	d.add(f, ports...)
 }
@@ -172,17 +188,18 @@ func (d *diagnosis) explainUnsure(ports []*port, suspects []*suspect) {
 		case slices.ContainsFunc(samples, func(s sample) bool { return s.crowded }):
 			d.fold(doubt("the bandwidth could not be judged, because other traffic shared the links").
 				WithFix("run the test again when the fabric is quiet"), ports...)
-		case slices.ContainsFunc(samples, func(s sample) bool { return s.high > s.low }):
+		case ports[0].speeds[sending].equals.hindered,
+			slices.ContainsFunc(samples, func(s sample) bool { return s.high > s.low }):
 			d.fold(doubt("the bandwidth could not be judged, because the endpoints were short of CPU").
 				WithFix("run the test again when the hosts are idle"), ports...)
 		default:
 			d.fold(doubt("the bandwidth looked low, but that could not be confirmed").
-				WithFix("run the test again on these hosts with --rank-hosts and a longer --duration"), ports...)
+				WithFix("run the test again on these hosts alone, with a longer --duration"), ports...)
 		}
 	}
 	for _, s := range suspects {
 		// A slow path between fast ports, seen only beside other pairs, is what a shared uplink looks like.
-		if alone, _ := s.proofs(); s.scope != ofPaths || alone > 0 {
+		if alone, _ := s.proofs(); s.scope != ofPaths || alone > 0 && !s.confirmed() {
 			unsure(s.samples, s.ports...)
 		}
 	}
@@ -191,6 +208,21 @@ func (d *diagnosis) explainUnsure(ports []*port, suspects []*suspect) {
 		for dir := range p.speeds {
 			if own := &p.speeds[dir]; p.verdict == nil && own.low < slowShare*own.equals.high {
 				unsure(own.samples, p)
+			}
+		}
+	}
+}
+
+// explainOddRates names the ports that a link rate of their own keeps from being held against the rest of their rail.
+func (d *diagnosis) explainOddRates(ports []*port) {
+	known := filter(ports, func(p *port) bool { return p.isWire() && p.RateMBs > 0 })
+	for _, rail := range groupBy(known, func(p *port) int { return p.Rail }) {
+		usual := commonest(rail, func(p *port) float64 { return p.RateMBs })
+		for _, p := range rail {
+			if !p.faulty() && (p.RateMBs < usual || !p.metItsRate()) {
+				d.fold(doubt("%s has a link rate of %g Gb/s, unlike its peers, so it could not be held against them",
+					p.Name(), p.RateMBs*8/1000).
+					WithFix("unless that is meant, check the cable and the switch port of the slower link: %s", linkCommand(p)), p)
 			}
 		}
 	}

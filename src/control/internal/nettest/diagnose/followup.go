@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/schedule"
 )
@@ -27,7 +28,10 @@ func (d *diagnosis) retries() []nettest.Pair {
 		unconfirmed := l.symptom == libraryOnly || l.symptom == unreachable && m.Failure.Connected
 		stalled := len(l.attempts) == 1 && unconfirmed && m.Failure.Kind == nettest.NoAnswer
 		interrupted := len(l.attempts) < 3 && m.Failure.Kind == nettest.Interrupted && l.symptom == unjudged
-		if (stalled || interrupted) && !l.ports[0].broken && !l.ports[1].broken {
+		// A port that has answered a knock since may only have had stale ARP entries, as after cables were moved.
+		revived := len(l.attempts) == 1 && l.symptom == unreachable && l.kind == onRail &&
+			slices.ContainsFunc(l.ports[:], func(p *port) bool { return !p.cleared && p.answered() })
+		if (stalled || interrupted || revived) && !l.ports[0].broken && !l.ports[1].broken {
 			pairs = append(pairs, m.Pair)
 		}
 	}
@@ -110,6 +114,32 @@ func (d *diagnosis) obstacle(pair nettest.Pair, end nettest.End) *port {
 	return nil
 }
 
+// judgeUnseen says what a working port has not shown.
+func (d *diagnosis) judgeUnseen(p *port) {
+	seen := slices.ContainsFunc(p.links, func(l *link) bool { return carrier(l.shown, l.side(p), p, sending) != "" })
+	if !seen {
+		d.fold(doubt("no counter of %s moved with its traffic, so the test cannot tell which wire carried it", p.Name()).
+			WithFix("see whether the driver has counters, under /sys/class/infiniband or /sys/class/net"), p)
+	}
+	for e, engine := range p.host.Engines {
+		if !engine.Selected || engine.Ports[0] != p.end.Port || engine.ListenPort == 0 || p.LinkLayer == host.EFA {
+			continue
+		}
+		settled := slices.ContainsFunc(p.knocks, func(m *nettest.Measurement) bool {
+			leftAlone := m.Listener != "" && m.Listener != nettest.ByEndpoint && m.Listener != nettest.ByEngine
+			return m.Ends[1].Engine == e && (m.Answered() || leftAlone)
+		})
+		switch {
+		case settled:
+		case !p.IP().IsValid():
+			d.fold(doubt("%s has no IP address, so nothing could connect to the engine's port as DAOS does", p.Name()).
+				WithFix("give the port's interface an address, unless your engines need none"), p)
+		default:
+			d.fold(doubt("no peer got to connect to the engine's port").WithFix("run the test again"), p)
+		}
+	}
+}
+
 // judgeDoubts says what was left open, so that it cannot be taken for a pass.
 func (d *diagnosis) judgeDoubts() {
 	for _, l := range d.links {
@@ -129,7 +159,10 @@ func (d *diagnosis) judgeDoubts() {
 	}
 	for p := range d.eachPort {
 		switch {
-		case p.cleared || p.broken || p.verdict != nil || p.host.Error != "":
+		case p.broken || p.faulty() || p.host.Error != "":
+		case p.cleared:
+			d.judgeUnseen(p)
+		case p.verdict != nil:
 		case len(d.Hosts) == 1:
 			d.fold(doubt("only one host took part, so its engines talked to each other and no port was tested").
 				WithFix("to test a fabric, run the test with two hosts or more"), p)

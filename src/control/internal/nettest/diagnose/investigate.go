@@ -22,6 +22,7 @@ func Investigate(r *nettest.Record, measure func(stage string, pairs []nettest.P
 	run("Testing ports", 1, schedule.Ports)
 	run("Looking for causes", mostPasses, causePairs)
 	run("Testing listeners", 1, listenerPairs)
+	run("Looking for causes", mostPasses, causePairs)
 	run("Testing engines", 1, enginePairs)
 	run("Looking for causes", mostPasses, causePairs)
 	run("Measuring again alone", 2*mostPasses, speedPairs)

@@ -51,7 +51,7 @@ func (d *diagnosis) result() nettest.Result {
 
 func (p *port) result() nettest.PortResult {
 	r := nettest.PortResult{
-		Host: p.host.Name, Interface: p.Interface, Device: p.Device, Rail: p.Rail, OK: p.cleared && !p.faulty(),
+		Host: p.host.Name, Interface: p.Interface, Device: p.Device, Rail: p.Rail, OK: p.cleared && !p.broken && !p.faulty(),
 		SendMBs: p.speeds[sending].low, ReceiveMBs: p.speeds[receiving].low,
 	}
 	if p.verdict != nil {
@@ -127,8 +127,7 @@ func transports(lanes, carriers []string, rdma bool) []string {
 }
 
 func (d *diagnosis) headline(r *nettest.Result) string {
-	hosts := len(filter(d.Hosts, func(h nettest.Host) bool { return len(h.Ports) > 0 }))
-	tested := fmt.Sprintf("%s of %s", text.Count(len(r.Ports), "port"), text.Count(hosts, "host"))
+	tested := fmt.Sprintf("%s of %s", text.Count(len(r.Ports), "port"), text.Count(len(d.Hosts), "host"))
 	errors, warnings := r.Count(finding.Error), r.Count(finding.Warning)
 	inconclusive := slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == CodeInconclusive })
 	switch {

@@ -17,13 +17,14 @@ const (
 
 // suspect is a port, a rail or a path that looks slow in one direction.
 type suspect struct {
-	scope   scope
-	ports   []*port
-	dir     direction // for ofPorts
-	limit   limit
-	low     float64
-	samples []sample       // that can confirm it
-	pairs   []nettest.Pair // that would give more of them
+	scope     scope
+	ports     []*port
+	dir       direction         // for ofPorts
+	operation nettest.Operation // if only that one is slow
+	limit     limit
+	low       float64
+	samples   []sample       // that can confirm it
+	pairs     []nettest.Pair // that would give more of them
 }
 
 // proofs counts the samples that were slow although nothing hindered them.
@@ -76,7 +77,7 @@ func (d *diagnosis) suspects(ports []*port) []*suspect {
 				}
 				if s := d.slowPort(p, dir, witnesses, i); s != nil {
 					suspects = append(suspects, s)
-				} else if dir == sending || p.speeds[sending].fast() {
+				} else if p.metItsRate() && (dir == sending || p.speeds[sending].fast()) {
 					unwitnessed = append(unwitnessed, p)
 				}
 			}
@@ -85,16 +86,24 @@ func (d *diagnosis) suspects(ports []*port) []*suspect {
 			suspects = append(suspects, d.slowRail(unwitnessed))
 		}
 	}
-	suspects = append(suspects, d.slowPaths()...)
+	suspects = slices.Concat(suspects, d.slowPaths(), d.slowEnginePaths(), d.slowOperations(ports))
 	slices.SortStableFunc(suspects, func(a, b *suspect) int { return cmp.Compare(a.low/a.limit.mbs, b.low/b.limit.mbs) })
 	return suspects
+}
+
+// metItsRate tells whether the port had a peer whose link is as fast as its own.
+func (p *port) metItsRate() bool {
+	return slices.ContainsFunc(p.links, func(l *link) bool { return l.other(p).RateMBs >= p.RateMBs })
 }
 
 // slowPort is nil if no other host has a fast port to hold p against.
 func (d *diagnosis) slowPort(p *port, dir direction, witnesses []*port, start int) *suspect {
 	own := &p.speeds[dir]
 	s := &suspect{scope: ofPorts, ports: []*port{p}, dir: dir, limit: own.limit, low: own.low}
-	isWitness := func(w *port) bool { return w.speeds[1-dir].equals != nil && w.speeds[1-dir].fast() }
+	isWitness := func(w *port) bool {
+		theirs := &w.speeds[1-dir]
+		return theirs.equals != nil && theirs.fast() && (w.RateMBs >= p.RateMBs || theirs.low >= own.limit.mbs)
+	}
 	s.samples = filter(own.samples, func(sample sample) bool { return isWitness(sample.link.other(p)) })
 	for _, l := range p.links {
 		if l.symptom == healthy && isWitness(l.other(p)) {
@@ -102,7 +111,8 @@ func (d *diagnosis) slowPort(p *port, dir direction, witnesses []*port, start in
 		}
 	}
 	if len(s.pairs) < 2 {
-		if w := pickPeer(witnesses, start, func(w *port) bool { return w != p && d.between(p, w) == nil }); w != nil {
+		isNew := func(w *port) bool { return w != p && isWitness(w) && d.between(p, w) == nil }
+		if w := pickPeer(witnesses, start, isNew); w != nil {
 			s.pairs = append(s.pairs, d.pairOf(p, w))
 		}
 	}

@@ -32,6 +32,10 @@ type sample struct {
 	alone     bool
 	link      *link
 	sender    int
+
+	// The bounds of the slower of puts and gets.
+	slowerLow, slowerHigh float64
+	slower                nettest.Operation
 }
 
 // speed is what is known of one direction of a port.
@@ -79,6 +83,11 @@ func (d *diagnosis) sampleOf(l *link, m *nettest.Measurement, sender int) (sampl
 	if s.high < s.low*noise {
 		s.high = s.low
 	}
+	worst := slices.MinFunc(m.Flows[sender].Transfers, func(a, b nettest.Transfer) int {
+		return cmp.Compare(a.MBs, b.MBs)
+	})
+	s.slower, s.slowerLow = worst.Operation, worst.MBs
+	s.slowerHigh = max(worst.MBs, worst.UnhinderedMBs) + otherTraffic(&worst, l.ports[sender], l.ports[1-sender])
 	return s, true
 }
 

@@ -63,7 +63,7 @@ func (d *diagnosis) symptomOf(l *link, m *nettest.Measurement) symptom {
 		return libraryOnly
 	case m.Paths[0].Received == 0 || m.Paths[1].Received == 0:
 		return unreachable
-	case l.ports[0].IsRDMA() || m.Paths[0].TCP && m.Paths[1].TCP:
+	case l.ports[0].IsRDMA() || m.Failure.Connected || m.Paths[0].TCP && m.Paths[1].TCP:
 		return libraryOnly
 	}
 	return filtered
@@ -104,13 +104,17 @@ type stray struct {
 
 // strayed lists the strays of a pair. Between rails the kernel may choose any interface of the fabric.
 func (d *diagnosis) strayed(l *link, m *nettest.Measurement) []stray {
-	if l.kind == multirail || d.Local(m.Ends) {
+	if d.Local(m.Ends) {
 		return nil
 	}
 	var strays []stray
 	for side, p := range l.ports {
 		for _, dir := range [2]direction{sending, receiving} {
-			seen := carrier(m, (side+int(dir))%2, p, dir)
+			sender := (side + int(dir)) % 2
+			if m.Ends[side].Multirail && len(d.carriers(m, sender, dir)) > 0 {
+				continue
+			}
+			seen := carrier(m, sender, p, dir)
 			if seen != "" && !d.allows(l, p, seen) {
 				strays = append(strays, stray{p, dir, seen})
 			}

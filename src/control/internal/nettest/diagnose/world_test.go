@@ -36,6 +36,7 @@ func newWorld(hosts, rails int, multirail bool) *world {
 			})
 			if rail == 0 || !multirail {
 				made.Engines = append(made.Engines, nettest.Engine{Index: rail, Rank: rank, Selected: true, Spreads: multirail})
+				made.Engines[rail].ListenPort = 31416
 				rank++
 			}
 			last := &made.Engines[len(made.Engines)-1]

@@ -77,8 +77,8 @@ func (n *node) config(t *testing.T) string {
 	engine := func(index int) string {
 		return fmt.Sprintf(`
   - fabric_iface: eth0
-    command: [/bin/sh, -c, 'echo %d $RAILYARD_RANK $$ >>%s/launches; exec /bin/sleep infinity']
-   %s`, index, n.dir, inEngine)
+    command: [/bin/sh, -c, 'echo %d $RAILYARD_RANK $$ >>%s/launches; RUN=%[2]s/$$/%[1]d exec /bin/sleep infinity']
+   %[3]s`, index, n.dir, inEngine)
 	}
 	own := fmt.Sprintf("\nport: %d\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\n", n.port, n.dir)
 	return testbed.WriteFile(t, "daos_server.yml", n.common+top+own+"engines:"+engine(0)+engine(1))
@@ -118,12 +118,15 @@ func (n *node) launches() (all []launch) {
 	return all
 }
 
-// running lists the launches whose process is still there.
-func (n *node) running() []launch {
-	return slices.DeleteFunc(n.launches(), func(l launch) bool {
-		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", l.pid))
-		return !strings.Contains(string(command), "sleep")
-	})
+// running lists the launches whose process is still there. A long test sees process ids used again.
+func (n *node) running() (alive []launch) {
+	for _, l := range n.launches() {
+		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", l.pid))
+		if strings.Contains(string(environment), fmt.Sprintf("RUN=%s/%d/%d", n.dir, l.pid, l.index)) {
+			alive = append(slices.DeleteFunc(alive, func(older launch) bool { return older.pid == l.pid }), l)
+		}
+	}
+	return alive
 }
 
 func (c *cluster) dmg(t *testing.T, args ...string) testbed.Result {

@@ -45,17 +45,19 @@ func withState(root string) []string {
 		}
 	}
 	return slices.DeleteFunc(dirs, func(dir string) bool {
-		return !exists(filepath.Join(dir, "record")) && !exists(filepath.Join(dir, "membership.json"))
+		return !slices.ContainsFunc([]string{"record", "record.held", "membership.json"}, func(name string) bool {
+			return exists(filepath.Join(dir, name))
+		})
 	})
 }
+
+// CheckState says why the state folder could not be made or written. It creates nothing.
+func CheckState(cfg *config.Server) error { return Check(stateParent(cfg), "control_metadata.path") }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
-
-// CheckState says why the state folder could not be made or written. It creates nothing.
-func CheckState(cfg *config.Server) error { return Check(stateParent(cfg), "control_metadata.path") }
 
 // forPort lets servers on other ports run beside the usual one without a control_metadata.path each.
 func forPort(cfg *config.Server, root string) string {

@@ -64,7 +64,7 @@ func PeerStatusToProto(s state.PeerStatus, version string) *pb.FindLeaderRespons
 		SystemId: s.SystemID, Established: s.Established, Epoch: epochToProto(s.Epoch),
 		ServerId: s.ServerID, Process: s.Process, Listed: s.Listed, Entry: s.Entry,
 		Replica: s.Replica, Problem: reportText(s.Problem), LastIndex: s.LastIndex, Leading: s.Leading, Leader: s.Leader,
-		Replicas: convertAll(s.Replicas, replicaToProto), Unjoined: s.Unjoined,
+		Replicas: convertAll(s.Replicas, replicaToProto),
 	}
 }
 
@@ -74,7 +74,7 @@ func PeerStatusFromProto(s *pb.FindLeaderResponse) state.PeerStatus {
 		SystemID: s.SystemId, Established: s.Established, Epoch: epochFromProto(s.Epoch),
 		ServerID: s.ServerId, Process: s.Process, Listed: s.Listed, Entry: s.Entry,
 		Replica: s.Replica, Problem: s.Problem, LastIndex: s.LastIndex, Leading: s.Leading, Leader: s.Leader,
-		Replicas: convertAll(s.Replicas, replicaFromProto), Unjoined: s.Unjoined,
+		Replicas: convertAll(s.Replicas, replicaFromProto),
 	}
 }
 

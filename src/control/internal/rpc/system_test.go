@@ -54,7 +54,7 @@ func TestSystemValuesCrossTheWire(t *testing.T) {
 	}
 	peer := state.PeerStatus{
 		SystemID: "id", Established: true, Epoch: epoch, ServerID: "s", Process: "p", Listed: []string{"a:1"}, Entry: "a:1",
-		Replica: "r", Problem: "p", LastIndex: 3, Leading: true, Leader: "b:1", Replicas: voters, Unjoined: []string{"c"},
+		Replica: "r", Problem: "p", LastIndex: 3, Leading: true, Leader: "b:1", Replicas: voters,
 	}
 	adoption := state.Adoption{Joined: outsiders, Waiting: outsiders, Absent: "e"}
 	change := state.ReplicaChange{Host: "a", Remove: true}

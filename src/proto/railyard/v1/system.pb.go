@@ -109,7 +109,6 @@ type FindLeaderResponse struct {
 	Problem       string                 `protobuf:"bytes,14,opt,name=problem,proto3" json:"problem,omitempty"`
 	LastIndex     uint64                 `protobuf:"varint,15,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	Replicas      []*ReplicaInfo         `protobuf:"bytes,16,rep,name=replicas,proto3" json:"replicas,omitempty"`
-	Unjoined      []string               `protobuf:"bytes,17,rep,name=unjoined,proto3" json:"unjoined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,13 +244,6 @@ func (x *FindLeaderResponse) GetLastIndex() uint64 {
 func (x *FindLeaderResponse) GetReplicas() []*ReplicaInfo {
 	if x != nil {
 		return x.Replicas
-	}
-	return nil
-}
-
-func (x *FindLeaderResponse) GetUnjoined() []string {
-	if x != nil {
-		return x.Unjoined
 	}
 	return nil
 }
@@ -1642,7 +1634,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x06system\x18\x01 \x01(\tR\x06system\x12\x17\n" +
 	"\ano_wait\x18\x02 \x01(\bR\x06noWait\x12\x1a\n" +
 	"\bprotocol\x18\x04 \x01(\rR\bprotocol\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversionJ\x04\b\x03\x10\x04\"\xf5\x03\n" +
+	"\aversion\x18\x05 \x01(\tR\aversionJ\x04\b\x03\x10\x04\"\xd9\x03\n" +
 	"\x12FindLeaderResponse\x12\x18\n" +
 	"\aleading\x18\x01 \x01(\bR\aleading\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x1a\n" +
@@ -1660,8 +1652,7 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\aproblem\x18\x0e \x01(\tR\aproblem\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x0f \x01(\x04R\tlastIndex\x124\n" +
-	"\breplicas\x18\x10 \x03(\v2\x18.railyard.v1.ReplicaInfoR\breplicas\x12\x1a\n" +
-	"\bunjoined\x18\x11 \x03(\tR\bunjoinedJ\x04\b\x03\x10\x04\";\n" +
+	"\breplicas\x18\x10 \x03(\v2\x18.railyard.v1.ReplicaInfoR\breplicasJ\x04\b\x03\x10\x04\";\n" +
 	"\x05Epoch\x12\x1a\n" +
 	"\brecovery\x18\x01 \x01(\x04R\brecovery\x12\x16\n" +
 	"\x06config\x18\x02 \x01(\x04R\x06config\"M\n" +

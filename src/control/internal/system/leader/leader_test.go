@@ -87,6 +87,10 @@ func TestALostHeartbeatIsRecordedAfterAFailedWrite(t *testing.T) {
 		l, store := newLeader(t)
 		store.failures = 3
 		go l.Run()
+		time.Sleep(3 * time.Second)
+		if early, _ := l.Query(t.Context(), state.Query{}); early.Members[0].Reason == "" {
+			t.Error("a rank whose server this leader has never heard from passes for well")
+		}
 		time.Sleep(time.Minute)
 		result, err := l.Query(t.Context(), state.Query{})
 		if err != nil || result.Members[0].State != state.Unresponsive {

@@ -18,19 +18,21 @@ type sessions struct {
 	open      map[string]*session // by server id
 	byAddress map[string]*session
 	deadlines map[string]time.Time // by server id
+	inherited map[string]bool      // the servers that were alive under the last leader, until they open a session
 }
 
 func newSessions(rejoinTimeout time.Duration) *sessions {
 	return &sessions{
 		rejoinTimeout: rejoinTimeout,
 		open:          map[string]*session{}, byAddress: map[string]*session{}, deadlines: map[string]time.Time{},
+		inherited: map[string]bool{},
 	}
 }
 
 func (all *sessions) expect(serverID string, deadline time.Time) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.deadlines[serverID] = deadline
+	all.deadlines[serverID], all.inherited[serverID] = deadline, true
 }
 
 // add refuses a server that would take the ranks or the address of one that runs.
@@ -53,6 +55,7 @@ func (all *sessions) add(s *session, host state.Host) error {
 	s.host = host
 	all.open[host.ID], all.byAddress[host.Server] = s, s
 	delete(all.deadlines, host.ID)
+	delete(all.inherited, host.ID)
 	return nil
 }
 
@@ -81,6 +84,20 @@ func (all *sessions) has(serverID string) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.open[serverID] != nil
+}
+
+// neverOpened reports a server that was alive under the last leader, and has had no session with this one.
+func (all *sessions) neverOpened(serverID string) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.inherited[serverID]
+}
+
+// awaitsAny reports whether there is such a server.
+func (all *sessions) awaitsAny() bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return len(all.inherited) > 0
 }
 
 // overdue lists the servers that are past their deadline.

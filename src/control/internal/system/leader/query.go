@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
@@ -22,6 +23,9 @@ func (l *Leader) Query(ctx context.Context, query state.Query) (state.QueryResul
 		result.UnjoinedReplicas = record.Unjoined()
 		for _, rank := range ranks {
 			m := record.Member(rank)
+			if m.State == state.Joined && l.notHeardFrom(m.ServerID) {
+				m.Reason = "the new leader has not heard from its server yet"
+			}
 			if m.State != "" && (query.StateMask == 0 || query.StateMask&m.State.Mask() != 0) {
 				result.Members = append(result.Members, m)
 			}
@@ -36,6 +40,11 @@ func (l *Leader) Outsiders() (outsiders []state.Outsider) {
 		outsiders = append(outsiders, o.Outsider)
 	}
 	return outsiders
+}
+
+// notHeardFrom reports a server that counts as alive only because an earlier leader said so, and is overdue.
+func (l *Leader) notHeardFrom(serverID string) bool {
+	return time.Since(l.began) > 2*l.cfg.Timeouts.Heartbeat && l.sessions.neverOpened(serverID)
 }
 
 // Unjoined lists the replicas that have never joined.

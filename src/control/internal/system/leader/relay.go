@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"net"
 	"slices"
 	"sync"
 
@@ -23,6 +24,10 @@ func (l *Leader) Servers(ctx context.Context) (addresses []string, leader string
 		return nil, "", err
 	}
 	for _, s := range l.servers() {
+		if s.Displaced { // its last address is another server's now, and it must keep a row of its own
+			_, port, _ := net.SplitHostPort(s.Server)
+			s.Server = net.JoinHostPort(s.Hostname, port)
+		}
 		if s.Answers || len(s.Ranks) > 0 || s.Replica != "" {
 			addresses = append(addresses, s.Server)
 		}

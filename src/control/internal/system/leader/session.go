@@ -123,21 +123,28 @@ func (s *session) handle(ctx context.Context, message *pb.JoinRequest) error {
 
 // admit completes a report with which server it comes from, and refuses one that would take a running server's place.
 func (s *session) admit(report *state.Report) error {
-	stateless := report.ID == ""
+	stateless, isLeader := report.ID == "", report.Replica == s.cfg.Replica
 	var before state.ServerInfo
 	var known bool
+	var taken []state.Rank
 	s.store.View(func(record *state.Record) {
 		report.Host = record.Identify(report.Host, s.cfg.Replica)
 		before, known = record.Server(report.ID)
+		taken = record.TakenRanks(report)
 	})
 	moved := known && before.Server != report.Server
 	otherHost := moved || stateless && before.Hostname != report.Hostname
 	// Between two sessions, only time tells whether the server that the record knows has gone or still runs.
-	mayRun := before.Answers && before.Instance != report.Instance && report.Replica != s.cfg.Replica
-	if otherHost && mayRun && !s.sessions.has(report.ID) {
+	mayRun := otherHost && before.Answers && before.Instance != report.Instance || report.Replica == s.cfg.Replica
+	if mayRun && !isLeader && !s.sessions.has(report.ID) {
 		return rpc.Errorf(rpc.CodeUnavailable,
 			"the server whose ranks this one would take ran at %s a moment ago; waiting to see that it has gone",
 			before.Server)
+	}
+	// If the record was restored from a backup, the members know of ranks that it lacks.
+	needsRanks := !known && len(report.Engines) > len(report.Claims)
+	if needsRanks && time.Since(s.began) < s.cfg.Timeouts.Rejoin && s.sessions.awaitsAny() {
+		return rpc.Errorf(rpc.CodeUnavailable, "the leader is new, and gives new ranks once its members are back")
 	}
 	if err := s.sessions.add(s, report.Host); err != nil {
 		return err
@@ -145,6 +152,10 @@ func (s *session) admit(report *state.Report) error {
 	log := s.cfg.Log.WithFields(logrus.Fields{
 		"server": report.Server, "hostname": report.Hostname, "ranks": state.NewRankSet(before.Ranks...).String(),
 	})
+	if taken != nil && s.last == nil {
+		log.Warnf("a server's ranks %s were given to another while the record lacked them; it gets others",
+			state.NewRankSet(taken...))
+	}
 	switch {
 	case known && stateless && before.Hostname != report.Hostname:
 		log.Warnf("a server without state takes the place of %s, which had its address", before.Hostname)

@@ -16,8 +16,8 @@ func (m *Member) systemChanged(found foundLeader) error {
 		"this server belongs to the system %s, but finds only another one, %s, with the replicas %s. "+
 			"It keeps its running engines and starts no others",
 		m.replica.status().SystemID, found.SystemID, replicaList(found.Replicas)).
-		WithFix("if the record of its system is only out of reach, as on a disk that is not mounted, bring it back. " +
-			"Otherwise run `dmg system adopt` on the other system")
+		WithFix("if the record of its system is only out of reach, as on a disk that is not mounted, bring it back. "+
+			"Otherwise run `dmg -l %s system adopt`", found.addr)
 }
 
 // awaitAdoption tells the leader of another system of this server. If an administrator

@@ -31,48 +31,40 @@ func (r *replica) mayFound() bool {
 // found gives a server for which mayFound holds its first record, if the other listed replicas' answers allow that.
 func (r *replica) found(answers []answer) error {
 	ids, own := r.founders()
-	id, empty, ok := chooseSystem(ids, own, answers)
-	if !ok {
+	systemID := chooseSystem(ids, own, answers)
+	if systemID == "" {
 		return nil
 	}
-	if empty {
-		ids = nil
-	}
-	id.Self = own
-	return r.create(id, ids)
+	return r.create(store.Identity{SystemID: systemID, Self: own}, ids)
 }
 
-// chooseSystem decides which system a server without any state becomes a replica of, if any.
-// Empty says that its log must come from that system's leader.
-func chooseSystem(ids []string, own string, answers []answer) (id store.Identity, empty, ok bool) {
-	var begun *answer // a system of these replicas that has nothing to lose yet
-	blocked, first, up := false, true, 1
+// chooseSystem gives the id of the new system that a server without any state becomes a replica of, or "" to wait.
+// Only a leader can make it a replica of an established one: it may have been wiped, and no follower can tell.
+func chooseSystem(ids []string, own string, answers []answer) string {
+	var forming *answer // a system of these replicas that has nothing to lose yet
+	first, up := true, 1
 	for _, a := range answers {
 		switch {
-		case a.Established && slices.Contains(a.Unjoined, own):
-			// It has never held that record, so it has forgotten nothing and may vote at once.
-			return store.Identity{SystemID: a.SystemID, Recovery: a.Epoch.Recovery}, true, true
 		case a.Established || rpc.CodeOf(a.err) == rpc.CodeWrongRelease:
-			blocked = true
+			return ""
 		case a.err != nil || a.Entry != a.addr || !slices.Equal(a.Listed, ids):
 		case a.SystemID == "":
 			up, first = up+1, first && own < a.addr
-		case begun == nil || prevails(a.PeerStatus, begun.PeerStatus):
-			begun = &a
+		case forming == nil || takesPrecedence(a.PeerStatus, forming.PeerStatus):
+			forming = &a
 		}
 	}
 	switch {
-	case blocked:
-		return id, false, false
-	case begun != nil:
-		return store.Identity{SystemID: begun.SystemID}, false, true
+	case forming != nil:
+		return forming.SystemID
+	case first && 2*up > len(ids): // one of them draws the id, and the others take it from that one
+		return uuid.NewString()
 	}
-	// One of them draws the id, and the others take it from that one.
-	return store.Identity{SystemID: uuid.NewString()}, false, first && 2*up > len(ids)
+	return ""
 }
 
-// prevails decides between two systems without ranks that the same replicas began at the same time.
-func prevails(a, b state.PeerStatus) bool {
+// takesPrecedence decides between two systems without ranks that the same replicas began at the same time.
+func takesPrecedence(a, b state.PeerStatus) bool {
 	const firstEntry = 1 // the list of replicas, which a log has before any election
 	if elected := a.LastIndex > firstEntry; elected != (b.LastIndex > firstEntry) {
 		return elected
@@ -80,12 +72,12 @@ func prevails(a, b state.PeerStatus) bool {
 	return a.SystemID < b.SystemID
 }
 
-// givesWay reports whether this replica's system has nothing to lose, and a listed replica has one that counts more.
-func (r *replica) givesWay(answers []answer) bool {
+// isSuperseded reports whether this replica's system has nothing to lose, and a listed replica has a better one.
+func (r *replica) isSuperseded(answers []answer) bool {
 	own := r.status()
 	return !own.Established && slices.ContainsFunc(answers, func(a answer) bool {
 		rival := slices.Contains(r.cfg.Replicas, a.addr) && a.LastIndex > 0 && a.SystemID != own.SystemID
-		return rival && (a.Established || slices.Equal(a.Listed, own.Listed) && prevails(a.PeerStatus, own))
+		return rival && (a.Established || slices.Equal(a.Listed, own.Listed) && takesPrecedence(a.PeerStatus, own))
 	})
 }
 

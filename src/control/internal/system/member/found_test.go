@@ -19,7 +19,6 @@ func TestWhenANewSystemMayBegin(t *testing.T) {
 	otherList := answer{addr: "b", PeerStatus: state.PeerStatus{Listed: []string{"a", "b"}, Entry: "b"}}
 	oldRelease := answer{addr: "c", err: rpc.CheckProtocol(0, "", "")}
 	full := state.PeerStatus{SystemID: "full", Established: true}
-	awaitsA := state.PeerStatus{SystemID: "full", Established: true, Unjoined: []string{"a"}}
 	begun := state.PeerStatus{SystemID: "begun", LastIndex: 1}
 	elected := state.PeerStatus{SystemID: "elected", LastIndex: 3}
 	for name, c := range map[string]struct {
@@ -27,23 +26,19 @@ func TestWhenANewSystemMayBegin(t *testing.T) {
 		answers []answer
 		want    string // "new", the id of a system, or empty to wait
 	}{
-		"a majority without state":      {"a", []answer{empty, down}, "new"},
-		"another draws the id":          {"c", []answer{empty}, ""},
-		"no majority":                   {"a", []answer{down}, ""},
-		"the other has another list":    {"a", []answer{otherList, down}, ""},
-		"one has a record":              {"a", []answer{empty, peer("c", full)}, ""},
-		"one has only record.held":      {"a", []answer{empty, peer("c", state.PeerStatus{Established: true})}, ""},
-		"one is of the last release":    {"a", []answer{empty, oldRelease}, ""},
-		"it never joined a full system": {"a", []answer{empty, peer("c", awaitsA)}, "full"},
-		"one has just begun":            {"a", []answer{peer("b", begun), down}, "begun"},
-		"two have begun":                {"a", []answer{peer("b", begun), peer("c", elected)}, "elected"},
-		"one has begun, one is full":    {"a", []answer{peer("b", begun), peer("c", full)}, ""},
+		"a majority without state":   {"a", []answer{empty, down}, "new"},
+		"another draws the id":       {"c", []answer{empty}, ""},
+		"no majority":                {"a", []answer{down}, ""},
+		"the other has another list": {"a", []answer{otherList, down}, ""},
+		"one has a record":           {"a", []answer{empty, peer("c", full)}, ""},
+		"one has only record.held":   {"a", []answer{empty, peer("c", state.PeerStatus{Established: true})}, ""},
+		"one is of the last release": {"a", []answer{empty, oldRelease}, ""},
+		"one has just begun":         {"a", []answer{peer("b", begun), down}, "begun"},
+		"two have begun":             {"a", []answer{peer("b", begun), peer("c", elected)}, "elected"},
+		"one has begun, one is full": {"a", []answer{peer("b", begun), peer("c", full)}, ""},
 	} {
-		id, _, ok := chooseSystem(ids, c.own, c.answers)
-		got := id.SystemID
-		if !ok {
-			got = ""
-		} else if len(got) == 36 {
+		got := chooseSystem(ids, c.own, c.answers)
+		if len(got) == 36 {
 			got = "new"
 		}
 		if got != c.want {

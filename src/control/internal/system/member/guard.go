@@ -81,8 +81,8 @@ func (r *replica) review(ctx context.Context) error {
 		if err := r.found(answers); err != nil {
 			return err
 		}
-	} else if r.record != nil && r.givesWay(answers) {
-		if err := r.stop(); err != nil || !r.givesWay(answers) { // its log may have had a rank on the way
+	} else if r.record != nil && r.isSuperseded(answers) {
+		if err := r.stop(); err != nil || !r.isSuperseded(answers) { // its log may have had a rank on the way
 			return err
 		}
 		return r.discard()
@@ -90,7 +90,7 @@ func (r *replica) review(ctx context.Context) error {
 	if r.record == nil {
 		return nil
 	}
-	if problem := r.danger(answers); problem != "" {
+	if problem := r.reasonToSuspend(answers); problem != "" {
 		return r.suspend(problem)
 	}
 	if err := r.start(); err != nil {
@@ -100,8 +100,8 @@ func (r *replica) review(ctx context.Context) error {
 	return nil
 }
 
-// danger says why the record must not be used, or is empty.
-func (r *replica) danger(answers []answer) string {
+// reasonToSuspend says why the record must not be used, or is empty.
+func (r *replica) reasonToSuspend(answers []answer) string {
 	membership, here := r.self.membership(), r.self.location()
 	r.noteEpoch(membership.Epoch)
 	clone := ""
@@ -109,13 +109,11 @@ func (r *replica) danger(answers []answer) string {
 		switch {
 		case a.SystemID == r.record.SystemID:
 			r.noteEpoch(a.Epoch)
-			// Of two servers with one identity, the copy is the one that has moved, unless only that one uses its record.
-			twin := a.ServerID != "" && a.ServerID == membership.ServerID
-			if twin && r.self.moved && (a.Replica != "" || r.store == nil) {
+			if a.ServerID != "" && a.ServerID == membership.ServerID && r.isCopyOf(a) {
 				clone = leader.CloneOf(a.addr).Error()
 			}
 		case a.SystemID != "" && slices.Contains(r.cfg.Replicas, a.addr) && (a.Established || here.entry == ""):
-			r.misplaced = r.misplaced || r.record.Alone() && r.epoch().First()
+			r.configMoved = r.configMoved || r.record.Alone() && r.epoch().First()
 		}
 	}
 	r.mu.Lock()
@@ -125,13 +123,28 @@ func (r *replica) danger(answers []answer) string {
 	case r.outdated:
 		return "its record is older than what other servers of its system have seen; " +
 			"if it is the newest that is left, run `daos_server ms recover` there"
-	case r.misplaced:
+	case r.configMoved:
 		return "it has a system of its own, but its mgmt_svc_replicas now lists another: " +
 			"run `dmg system adopt` on that one, or `daos_server ms reset` on this server"
 	case refused:
 		return "it is refused as a clone"
 	}
 	return clone
+}
+
+// isCopyOf decides which of two servers with one identity stops using its record.
+func (r *replica) isCopyOf(twin answer) bool {
+	here := r.self.location()
+	listed, twinListed := here.entry != "", twin.Entry != ""
+	switch {
+	case twin.Replica == "": // the twin does not use its record
+		return r.self.moved && r.store == nil
+	case r.self.moved:
+		return true
+	case listed != twinListed:
+		return twinListed
+	}
+	return twin.addr < here.endpoint()
 }
 
 func (r *replica) epoch() state.Epoch {

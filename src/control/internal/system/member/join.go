@@ -64,9 +64,9 @@ func (j *joiner) join(ctx context.Context) error {
 // noteFailure shows why this server has no session, in its log and in its checks.
 func (j *joiner) noteFailure(err error) {
 	f, _ := errors.AsType[finding.Finding](rpc.Decode(err))
-	j.replica.setClone(f.Code == state.CodeClone)
 	if f.Code == state.CodeClone {
-		j.stopEngines() // the other server has their ranks
+		j.replica.setClone(true) // until a leader accepts this server
+		j.stopEngines()          // the other server has their ranks
 	}
 	if f.Code == state.CodeClone || f.Code == state.CodeSystemChanged {
 		j.standing.Store(&state.Standing{Findings: finding.List{f}})

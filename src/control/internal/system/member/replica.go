@@ -25,7 +25,7 @@ type replica struct {
 	change      sync.Mutex
 	stopLeading func()
 	outdated    bool // the record is an old copy
-	misplaced   bool // the record is a lone server's, whose config now lists another system
+	configMoved bool // the record is a lone server's, whose config now lists another system
 
 	mu      sync.Mutex
 	record  *store.Copy    // as it was last read; nil without one
@@ -49,6 +49,16 @@ func newReplica(cfg Config, self *self, peers *peers, record *store.Copy) (*repl
 		return r, r.found(nil)
 	}
 	return r, nil
+}
+
+// usableAs gives this server's replica id in a system, unless it has no such record or must not use it.
+func (r *replica) usableAs(systemID string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.record == nil || r.record.SystemID != systemID || r.problem != "" {
+		return ""
+	}
+	return r.record.Self
 }
 
 // onDisk gives the record as it was last read, or nil.
@@ -105,7 +115,7 @@ func (r *replica) create(id store.Identity, founders []string) error {
 	if err := store.Create(r.cfg.StateDir, id, founders); err != nil {
 		return err
 	}
-	r.outdated, r.misplaced = false, false
+	r.outdated, r.configMoved = false, false
 	return r.reread()
 }
 
@@ -231,7 +241,7 @@ func (r *replica) status() state.PeerStatus {
 			status.Epoch = epoch
 		}
 		if !epoch.Before(membership.Epoch) {
-			status.Replicas, status.Unjoined = known.Replicas(), known.Unjoined()
+			status.Replicas = known.Replicas()
 		}
 		status.Established = status.Established || state.Membership{NextRank: known.NextRank, Epoch: epoch}.Established()
 	}

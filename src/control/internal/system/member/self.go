@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
@@ -23,7 +24,8 @@ type self struct {
 	here   location
 	latest state.Membership // empty while it belongs to no system that has anything to lose
 
-	stored state.Membership // what the state folder has; only the join loop writes there
+	stored   state.Membership // what the state folder has; only the join loop writes there
+	storedAt time.Time
 }
 
 // loadSelf changes nothing. Record is the one in the state folder, if there is one.
@@ -85,15 +87,17 @@ func (s *self) belongTo(m state.Membership) error {
 	s.mu.Lock()
 	s.latest = m
 	s.mu.Unlock()
-	// Another server's join alone is not worth a write on every host.
+	// A thousand joins are not worth a thousand writes on every host.
 	before := s.stored
-	before.NextRank = m.NextRank
+	if time.Since(s.storedAt) < 10*s.cfg.Timeouts.Heartbeat {
+		before.NextRank = m.NextRank
+	}
 	if reflect.DeepEqual(before, m) {
 		return nil
 	}
 	if err := store.WriteMembership(s.cfg.StateDir, m); err != nil {
 		return err
 	}
-	s.stored = m
+	s.stored, s.storedAt = m, time.Now()
 	return nil
 }

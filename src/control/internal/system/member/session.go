@@ -96,9 +96,7 @@ func (s session) report() *pb.JoinRequest {
 	report.Server, report.Endpoint = s.here.addr, s.here.endpoint()
 	report.Hostname, report.Version = s.cfg.Hostname, s.cfg.Version
 	report.ID, report.Claims, report.NextRank = membership.ServerID, membership.Claims, membership.NextRank
-	if record := s.replica.onDisk(); record != nil && record.SystemID == s.systemID {
-		report.Replica = record.Self
-	}
+	report.Replica = s.replica.usableAs(s.systemID)
 	return rpc.ServerReportToProto(s.cfg.System, s.systemID, report)
 }
 

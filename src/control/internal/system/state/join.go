@@ -1,11 +1,7 @@
 package state
 
 import (
-	"fmt"
-	"slices"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 // Identify decides which server a report comes from, and which replica that is. The leader calls it before it
@@ -103,11 +99,7 @@ func (r *Record) releaseAddress(s *server) {
 func (r *Record) join(s *server, report *Report, now time.Time) {
 	s.Instance, s.Contract, s.Version = report.Instance, report.Contract, report.Version
 	s.Engines, s.Migrated = len(report.Engines), false
-	for index := range s.Engines {
-		if s.rank(index) == NoRank {
-			r.addMember(s, index, r.NextRank, s.Instance, now)
-		}
-	}
+	r.assignRanks(s, now)
 	for _, m := range r.members(s.Ranks) {
 		m.StopUnconfirmed = false
 		if m.Index < s.Engines {
@@ -120,40 +112,7 @@ func (r *Record) join(s *server, report *Report, now time.Time) {
 	}
 }
 
-func (s *server) rank(index int) Rank {
-	if index < len(s.Ranks) {
-		return s.Ranks[index]
-	}
-	return NoRank
-}
-
-// addMember gives a rank to one of a server's engines.
-func (r *Record) addMember(s *server, index int, rank Rank, instance string, now time.Time) {
-	for len(s.Ranks) <= index {
-		s.Ranks = append(s.Ranks, NoRank)
-	}
-	s.Ranks[index] = rank
-	r.NextRank = max(r.NextRank, rank+1)
-	at, _ := r.position(rank)
-	r.Members = slices.Insert(r.Members, at, &Member{
-		Rank: rank, UUID: uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s/%d", instance, rank)).String(),
-		ServerID: s.ID, Server: s.Server, Hostname: s.Hostname, Index: index,
-		Engine: Engine{State: Stopped}, Updated: now,
-	})
-}
-
-// restoreRanks gives a server back the ranks that it was given after the copy from which this record was restored.
-func (r *Record) restoreRanks(s *server, report *Report, now time.Time) {
-	r.NextRank = max(r.NextRank, report.NextRank)
-	for index, claim := range report.Claims {
-		free := claim.Rank != NoRank && r.member(claim.Rank) == nil && !r.Removed.Has(claim.Rank)
-		if free && s.rank(index) == NoRank {
-			r.addMember(s, index, claim.Rank, report.Instance, now)
-		}
-	}
-}
-
-// restoreExclusions does the same for what an administrator has decided since that copy.
+// restoreExclusions repeats what an administrator decided after the copy from which this record was restored.
 func (r *Record) restoreExclusions(s *server, claims []Claim, now time.Time) {
 	for index, claim := range claims {
 		m := r.member(s.rank(index))

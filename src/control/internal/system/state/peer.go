@@ -71,7 +71,6 @@ type PeerStatus struct {
 	Leading   bool
 	Leader    string // the address of the replica that it follows
 	Replicas  []Replica
-	Unjoined  []string
 }
 
 // Outsider is a server that belongs to another system, and finds this one where it looks for its own.

@@ -107,7 +107,8 @@ func (s *Store) Lead(ctx context.Context, run func(context.Context)) {
 		term, cancel := context.WithCancel(ctx)
 		var running sync.WaitGroup
 		if leading && s.Behind() {
-			s.outdated.Store(true) // a part of the log has made it the only voter, which it has long ceased to be
+			// It has copied only the start of the log, where it was still the only voter, and has elected itself.
+			s.outdated.Store(true)
 		} else if leading {
 			running.Go(func() {
 				if catchUp(term, s.barrier, s.log) == nil {

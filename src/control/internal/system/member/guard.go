@@ -202,7 +202,8 @@ func (r *replica) follow(orders state.Orders) error {
 	if record := r.record; record != nil {
 		r.noteEpoch(m.Epoch)
 		same := record.SystemID == m.SystemID && record.Recovery == m.Epoch.Recovery && record.Self == m.Replica
-		if same && !(r.outdated && r.epoch().Before(m.Epoch)) {
+		oldCopy := r.outdated && r.epoch().Before(m.Epoch)
+		if same && !oldCopy {
 			return nil
 		}
 		if err := r.giveUp(m); err != nil {

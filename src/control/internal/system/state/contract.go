@@ -30,7 +30,8 @@ func (r *Record) contractVoters() (voters []*server, unjoined []string) {
 		case !replica.Voter:
 		case s == nil:
 			unjoined = append(unjoined, replica.ID)
-		case s.Engines > 0 && !(s.Silent && (s.Migrated || r.excluded(s))):
+		case s.Silent && (s.Migrated || r.excluded(s)):
+		case s.Engines > 0:
 			voters = append(voters, s)
 		}
 	}

@@ -106,7 +106,8 @@ func TestTrafficCommand(t *testing.T) {
 // startEngines runs a server with builtin+tcp on loopback, and returns its address.
 func startEngines(t *testing.T, port int, settings string) string {
 	testbed.Local(t).Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(
-		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\n%s\n", port,
+		"port: %d\ncontrol_iface: lo\nsocket_dir: %s\ncontrol_metadata: {path: %[2]s}\nprovider: builtin+tcp\n%s\n",
+		port,
 		shortDir(t), settings)))
 	return fmt.Sprint("127.0.0.1:", port)
 }
@@ -122,7 +123,8 @@ func awaitPassingTest(t *testing.T, server string) (result testbed.Result) {
 func TestTrafficNamesAReplicaThatNeverJoined(t *testing.T) {
 	first, second, absent := testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t)
 	settings := fmt.Sprintf("mgmt_svc_replicas: ['127.0.0.1:%d', '127.0.0.1:%d', '127.0.0.1:%d']\n"+
-		"engines: [{fabric_iface: lo}]", first, second, absent)
+		"engines: [{fabric_iface: lo}]",
+		first, second, absent)
 	startEngines(t, first, settings)
 	expectOutput(t, awaitPassingTest(t, startEngines(t, second, settings)), 0, "INCONCLUSIVE", "1 passed",
 		fmt.Sprintf("Not tested: 127.0.0.1:%d (a replica that has never joined", absent))

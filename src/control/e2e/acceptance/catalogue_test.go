@@ -118,7 +118,8 @@ var catalogue = []fault{
 			c.eachPort(func(each port) { c.shapeSending(t, each, 200) })
 			return []want{{"fabric-slow", "node[1-2]", "eth1", []string{"the baseline has"}}}
 		}},
-	{name: "isolated rails", hosts: 3, passesWith: "--isolated-rails",
+	// That UCX leaves the source address to the route, so its pairs across rails stay within one rail.
+	{name: "isolated rails", hosts: 3, passesWith: "--isolated-rails", harmlessWith: oldUCX.name,
 		plant: func(t *testing.T, c *cluster, _ port) []want {
 			c.eachPort(func(each port) {
 				c.filter(t, each, fmt.Sprintf("ip daddr %s ip saddr != 10.%d.0.0/24 drop", each.ip(), each.rail))
@@ -126,7 +127,6 @@ var catalogue = []fault{
 			})
 			return []want{{"rails-isolated", "node[1-3]", "", []string{"--isolated-rails"}}}
 		}},
-	// That UCX leaves the source address to the route, so its answers come back the same way.
 	{name: "strict rp_filter", hosts: 3, passesWith: "--isolated-rails", harmlessWith: oldUCX.name,
 		plant: func(t *testing.T, c *cluster, _ port) []want {
 			c.eachPort(func(each port) { c.on(t, each, "echo 1 >/proc/sys/net/ipv4/conf/%s/rp_filter", each.iface()) })

@@ -84,13 +84,14 @@ func newCluster(t *testing.T, s stack, hosts, rails int) *cluster {
 }
 
 func (c *cluster) config(host int) string {
-	config := fmt.Sprintf("provider: %q\nengines:\n", c.provider)
+	var config strings.Builder
+	fmt.Fprintf(&config, "provider: %q\nengines:\n", c.provider)
 	for rail := 1; rail <= c.rails; rail++ {
 		p := port{host, rail}
-		config += fmt.Sprintf("  - {fabric_iface: %s, fabric_iface_port: %d, env_pass_through: [LD_LIBRARY_PATH]%s}\n",
+		fmt.Fprintf(&config, "  - {fabric_iface: %s, fabric_iface_port: %d, env_pass_through: [LD_LIBRARY_PATH]%s}\n",
 			p.iface(), p.enginePort(), c.engine(host, rail))
 	}
-	return config
+	return config.String()
 }
 
 // start runs a server on each host, and waits for all engines.
@@ -146,14 +147,15 @@ func (c *cluster) test(t *testing.T, args ...string) outcome {
 func (s stack) crossesRails() bool { return s.name != newUCX.name }
 
 func (o outcome) String() string {
-	text := fmt.Sprintf("exit status %d: %s", o.status, o.Headline)
+	var text strings.Builder
+	fmt.Fprintf(&text, "exit status %d: %s", o.status, o.Headline)
 	for _, f := range o.Findings {
-		text += fmt.Sprintf("\n  %s %s [%s %s]: %v", f.Severity, f.Code, f.Hosts, f.Interface, f)
+		fmt.Fprintf(&text, "\n  %s %s [%s %s]: %v", f.Severity, f.Code, f.Hosts, f.Interface, f)
 	}
 	for _, p := range o.Ports {
-		text += fmt.Sprintf("\n  %s %s: %.0f and %.0f MB/s", p.Host, p.Interface, p.SendMBs, p.ReceiveMBs)
+		fmt.Fprintf(&text, "\n  %s %s: %.0f and %.0f MB/s", p.Host, p.Interface, p.SendMBs, p.ReceiveMBs)
 	}
-	return text
+	return text.String()
 }
 
 // blamed leaves out what only says that something could not be judged, as it may on a busy machine.

@@ -8,7 +8,7 @@ import (
 
 func TestParseBandwidth(t *testing.T) {
 	for text, want := range map[string]float64{
-		"10GB/s": 10000, "80Gb/s": 10000, " 80 Gbit/s": 10000, "80gbps": 10000, "1.5GB": 1500, "500MB/s": 500,
+		"10GB/s": 10000, "80Gb/s": 10000, "80 Gbit/s": 10000, "80gbps": 10000, "1.5GB": 1500, "500MB/s": 500,
 		"1MiB/s": 1.048576,
 		// These are refused.
 		"": 0, "10": 0, "10G": 0, "0GB/s": 0, "-1GB/s": 0, "NaNGB/s": 0, "1e400GB/s": 0, "10XB/s": 0,

@@ -125,6 +125,9 @@ func newDiagnosis(r *nettest.Record) *diagnosis {
 	}
 	for _, l := range d.links {
 		l.symptom, l.shown = d.symptomOfLink(l)
+	}
+	d.extendLoss()
+	for _, l := range d.links {
 		// Two servers of one host can talk without any wire.
 		onWire := !d.Local(l.ends) || l.ports[0].LinkLayer == host.Loopback
 		if l.kind == onRail && l.symptom == healthy && onWire {

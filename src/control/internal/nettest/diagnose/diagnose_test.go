@@ -270,6 +270,17 @@ func TestCauses(t *testing.T) {
 				w.cut(where{1, 0})
 			},
 		},
+		"loss that the traffic of one pair escapes": {
+			want: "path-loss node0 ib0", text: "5.0% of the packets that it sends",
+			plant: func(w *world) {
+				w.change(where{0, 0}, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
+					m.Paths[slices.Index(m.Ends[:], nettest.End{})] = nettest.Path{Sent: 2000, Received: 1900}
+					if m.Ends[1].Host != 1 {
+						t.Sender[0].Retransmits = 1
+					}
+				})
+			},
+		},
 		"symbol errors": {
 			plant: func(w *world) {
 				w.Hosts[1].Ports[1].Errors = counters.Change{Elapsed: time.Minute, Rises: map[string]uint64{"symbol_error": 50}}

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
@@ -116,11 +117,11 @@ func railOf(h *nettest.Host, iface string) (rail int, known bool) {
 
 // loosen sets rp_filter to loose on the fabric interfaces of p's host.
 func loosen(p *port) string {
-	command := "sysctl -w"
+	words := []string{"sysctl", "-w"}
 	for _, own := range p.host.Ports {
-		command += " " + text.Shell("net/ipv4/conf/"+own.Interface+"/rp_filter=2")
+		words = append(words, text.Shell("net/ipv4/conf/"+own.Interface+"/rp_filter=2"))
 	}
-	return command
+	return strings.Join(words, " ")
 }
 
 func (d *diagnosis) explainLocal(l *link) {

@@ -152,6 +152,9 @@ func (d *diagnosis) judgeDoubts() {
 			d.fold(doubt("a pair failed and then passed, so either a host stalled or the path fails at times: %s",
 				l.attempts[failedOnce].Failure.Message).
 				WithFix("run the test again with a longer --duration and --pair-timeout"), l.ports[:]...)
+		case l.symptom == healthy && d.lossRate(l.shown, 0)+d.lossRate(l.shown, 1) > 0:
+			d.fold(doubt("some UDP probes were lost, although the provider's own traffic was not seen to suffer").
+				WithFix("unless the site limits UDP, run the test again with a longer --duration"), l.ports[:]...)
 		case l.symptom == unjudged && l.shown.Failure.Kind == nettest.Interrupted:
 			d.fold(doubt("some pairs were not measured, because the host kept losing touch with dmg").
 				WithFix("run dmg on a host that is less busy, or nearer to this one"), l.ports[l.shown.Failure.Side])

@@ -53,7 +53,7 @@ func (d *diagnosis) symptomOf(l *link, m *nettest.Measurement) symptom {
 	switch {
 	case d.mtuTooSmall(m, 0) || d.mtuTooSmall(m, 1):
 		return smallMTU
-	case d.lossRate(m, 0) > 0 || d.lossRate(m, 1) > 0:
+	case d.suffersLoss(m, 0) || d.suffersLoss(m, 1):
 		return loss
 	case !m.Failure.Failed() && d.strayed(l, m) != nil:
 		return wrongInterface
@@ -81,18 +81,36 @@ func (d *diagnosis) mtuTooSmall(m *nettest.Measurement, sender int) bool {
 	return !offCourse && !d.congested(m)
 }
 
-// lossRate is the share of probes that were lost, or 0 if the traffic itself did not suffer too: a site may limit UDP.
+// lossRate is the share of probes that were lost, or 0 if that is within the limit or other traffic explains it.
 func (d *diagnosis) lossRate(m *nettest.Measurement, sender int) float64 {
 	path := &m.Paths[sender]
 	if path.Received == 0 || path.Received >= path.Sent {
 		return 0
 	}
 	share := 1 - float64(path.Received)/float64(path.Sent)
-	_, again := d.retransmits(m, sender)
-	if share < lossLimit || again == 0 && !m.Failure.Failed() || d.congested(m) {
+	if share < lossLimit || d.congested(m) {
 		return 0
 	}
 	return share
+}
+
+// suffersLoss asks that the traffic itself suffered too, because a site may limit UDP.
+func (d *diagnosis) suffersLoss(m *nettest.Measurement, sender int) bool {
+	_, again := d.retransmits(m, sender)
+	return (again > 0 || m.Failure.Failed()) && d.lossRate(m, sender) > 0
+}
+
+// extendLoss believes a link's lost probes if one of its ports loses traffic on another link.
+// A short transfer can get through a lossy path by luck, and must not clear the port.
+func (d *diagnosis) extendLoss() {
+	isLossy := func(l *link) bool { return l.symptom == loss }
+	lucky := filter(d.links, func(l *link) bool {
+		return l.kind == onRail && l.symptom == healthy && d.lossRate(l.shown, 0)+d.lossRate(l.shown, 1) > 0 &&
+			(slices.ContainsFunc(l.ports[0].links, isLossy) || slices.ContainsFunc(l.ports[1].links, isLossy))
+	})
+	for _, l := range lucky {
+		l.symptom = loss
+	}
 }
 
 // stray is traffic that was seen on an interface where it does not belong.

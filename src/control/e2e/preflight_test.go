@@ -72,6 +72,9 @@ func TestARunningServerDoesNotFailTheCheck(t *testing.T) {
 			server.WaitForOutput(t, "engine ready")
 			expectCodes(t, faults(t, h, testbed.Server(t), "-o", file))
 
+			edited := h.With("RAILYARD_CONTROL_LOG_FILE=" + file + "/log")
+			expectCodes(t, faults(t, edited, testbed.Server(t), "-o", file), "folder-unusable")
+
 			// Another user can neither see the lock on the state folder nor read the key.
 			h.Must(t, "chmod", "755", dir)
 			nobody := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", testbed.Server(t)}

@@ -197,7 +197,7 @@ func TestThreeOddHostsAmongAThousand(t *testing.T) {
 		facts := example.numbered(n)
 		switch n {
 		case 7:
-			facts.Interfaces[ib1].MTU = 2044
+			facts.Ports[1].SubnetManager = 9
 		case 300:
 			facts.Ports[0].Firmware = "20.31.1014"
 		case 999:
@@ -206,7 +206,7 @@ func TestThreeOddHostsAmongAThousand(t *testing.T) {
 		return facts
 	}}.start(t)
 	result := f.admin.Run(t, f.command("network check")...)
-	expect(t, result, 0, "127.1.0.7: MTU is 2044 on ib1", "127.1.1.44: firmware", "20.31.1014",
+	expect(t, result, 0, "127.1.0.7: InfiniBand subnet", "127.1.1.44: firmware", "20.31.1014",
 		"127.1.3.231: link rate in Gb/s is 100", "Checked 1000 hosts")
 	if strings.Count(result.Stdout, "\n") >= 30 || strings.Contains(result.Stdout, "127.1.2.") {
 		t.Errorf("want three hosts in under 30 lines, got\n%.3000s", result.Stdout)

@@ -33,11 +33,11 @@ type command struct {
 var inputs = []input{
 	{"crowded-host", crowdedHost, []command{
 		{"network scan -p all", "veth1999", 0}, {"network scan -p all -v", "veth1999", 0}, {"network plan", "mlx5_31:1", 0},
-		{"network check", "mlx5_31", 0}, {"config generate", "ucx+all", 0}, {"network snapshot", "veth1999", 0},
+		{"network check", "and 26 more", 0}, {"config generate", "ucx+all", 0}, {"network snapshot", "veth1999", 0},
 	}},
 	{"live-veths", liveVeths, []command{
 		{"network scan -v --rescan", "v1999", 0}, {"network plan", "v0", 0},
-		{"network check", "", 0}, {"network snapshot", "v1999", 0},
+		{"network check -i", "", 0}, {"network snapshot", "v1999", 0},
 	}},
 	{"snapshot-folder", snapshotFolder, []command{{"network check", "20.39.1022", 0}, {"config generate", "ucx+all", 0}}},
 	{"unlike-hosts", unlikeHosts, []command{

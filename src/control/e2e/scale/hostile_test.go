@@ -142,14 +142,14 @@ func TestOneHostCannotOutvoteTheOthers(t *testing.T) {
 		reply := &pb.CheckReply{}
 		for i := range 1000 {
 			reply.Traits = append(reply.Traits, &pb.Trait{
-				Code: string(check.CodeMTU), Name: "MTU", Value: fmt.Sprint(1500 + i%2),
+				Code: string(check.CodeRate), Name: "link rate in Gb/s", Value: fmt.Sprint(1500 + i%2),
 			})
 		}
 		return reply, nil
 	})
 	result := f.admin.Run(t, f.command("network check")...)
-	expect(t, result, 0, "127.1.0.0: MTU is 1500, but 4092 on 100 hosts")
-	if strings.Contains(result.Stdout, "MTU is 4092") {
+	expect(t, result, 0, "127.1.0.0: link rate in Gb/s is 1500, but 200 on 100 hosts")
+	if strings.Contains(result.Stdout, "Gb/s is 200") {
 		t.Errorf("the healthy hosts are blamed:\n%.3000s", result.Stdout)
 	}
 }

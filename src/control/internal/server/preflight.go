@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +38,14 @@ func Preflight(ctx context.Context, cfg *config.Server) finding.List {
 		return findings
 	}
 	problems := checkResources(ctx, cfg, address)
-	if problems != nil && !store.InUse(folder.StatePath(cfg)) && !serverListens(ctx, address, cfg.Port) {
+	switch {
+	case problems == nil:
+	case store.InUse(folder.StatePath(cfg)):
+		// The ports are that server's. Its folders are still judged, since its next start needs them.
+		findings.Add(slices.DeleteFunc(problems, func(f finding.Finding) bool { return f.Code == codePort })...)
+	case serverListens(ctx, address, cfg.Port):
+		// It is stock DAOS's or another user's, so this user's rights to its folders say nothing.
+	default:
 		findings.Add(problems...)
 	}
 	return findings

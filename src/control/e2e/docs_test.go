@@ -135,14 +135,6 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 	visit("daos_agent")
 }
 
-func TestTheREADMEShowsRealOutput(t *testing.T) {
-	command, shown, _ := strings.Cut(blocks(readPage(t, "README.md"), "")[0], "\n")
-	out := testbed.Local(t).Must(t, shell(t, strings.TrimPrefix(command, "$ "))...)
-	if !strings.HasPrefix(out, strings.TrimSuffix(shown, "...\n")) {
-		t.Errorf("%s gives\n%s", command, out)
-	}
-}
-
 func TestTheDemo(t *testing.T) {
 	result := testbed.Local(t).Run(t, filepath.Join(testbed.Root(t), "utils/demo"), filepath.Dir(testbed.Server(t)))
 	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1",

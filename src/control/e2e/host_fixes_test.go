@@ -104,7 +104,9 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 	config := testbed.WriteFile(t, "daos_server.yml",
 		"provider: ucx+all\nfabric: {}\nengines:\n- fabric_iface: eth0\n  pinned_numa_node: 1\n"+
 			"  env_vars: ["+strings.Join(libs.Env(), ", ")+"]\n")
-	check := func(t *testing.T) finding.List { return faults(t, h, testbed.Server(t), "-o", config) }
+	check := func(t *testing.T) finding.List {
+		return faultsOf(t, h, testbed.Server(t), "-j", "network", "check", "-i", "-o", config)
+	}
 	repair := func(t *testing.T, plant string, want ...finding.Code) {
 		t.Helper()
 		h.Sh(t, plant)

@@ -92,7 +92,7 @@ func (s *search) poll(ctx context.Context, addr string) {
 			case <-ctx.Done():
 			}
 			// Any other server waits before it answers again.
-			if (err != nil || status.Leading || status.Problem != "") && !retry.wait(ctx) {
+			if (err != nil || status.Leading || wait && status.Problem != "") && !retry.wait(ctx) {
 				return
 			}
 		}

@@ -106,12 +106,13 @@ func newManagedHosts(t *testing.T, addresses ...string) *managedHosts {
 }
 
 func (m *managedHosts) useProvider(t *testing.T, provider string) {
-	text := "transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n" +
-		"provider: " + provider + "\nengines:\n"
+	var text strings.Builder
+	text.WriteString("transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n" +
+		"provider: " + provider + "\nengines:\n")
 	for n := range m.engines {
-		text += fmt.Sprintf("- {fabric_iface: fab%d}\n", n)
+		text.WriteString(fmt.Sprintf("- {fabric_iface: fab%d}\n", n))
 	}
-	m.config = testbed.WriteFile(t, "daos_server.yml", text)
+	m.config = testbed.WriteFile(t, "daos_server.yml", text.String())
 }
 
 // check judges a folder of the hosts' snapshots.

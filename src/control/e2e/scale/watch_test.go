@@ -33,12 +33,13 @@ func BenchmarkWatching(b *testing.B) {
 	period := measured
 	testbed.SystemLibraries(b)
 	h := withVeths(b, testbed.NewNetwork(b), 264)
-	config := "transport_config: {allow_insecure: true}\nsocket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n" +
-		"provider: ucx+tcp\nengines:\n"
+	var config strings.Builder
+	config.WriteString("transport_config: {allow_insecure: true}\nsocket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n" +
+		"provider: ucx+tcp\nengines:\n")
 	for i := range 8 {
-		config += fmt.Sprintf("- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n", i)
+		config.WriteString(fmt.Sprintf("- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n", i))
 	}
-	server := h.Start(b, testbed.Server(b), "start", "-o", testbed.WriteFile(b, "daos_server.yml", config))
+	server := h.Start(b, testbed.Server(b), "start", "-o", testbed.WriteFile(b, "daos_server.yml", config.String()))
 	testbed.WaitFor(b, "the engines", func() bool { return strings.Count(server.Stderr(), "engine ready") == 8 })
 	time.Sleep(10 * time.Second) // for the check that follows the join
 	before, faults := cpuOf(b, server.PID)

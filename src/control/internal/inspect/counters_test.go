@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -21,14 +22,14 @@ func TestACheckJudgesTheCountersOfEveryRail(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
 		report, err := h.Check(context.Background(), false)
-		got := ""
+		var got strings.Builder
 		for _, f := range report.Findings {
 			if f.Interface != "" || f.Code == "counter-saturated" {
-				got += fmt.Sprint(f.Severity, " ", f.Code, " ", f.Interface, "; ")
+				got.WriteString(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Interface, "; "))
 			}
 		}
-		if err != nil || got != want {
-			t.Fatalf("got %q and %v, want %q", got, err, want)
+		if err != nil || got.String() != want {
+			t.Fatalf("got %q and %v, want %q", got.String(), err, want)
 		}
 	}
 	set("mlx5_0/ports/1/counters/symbol_error", 9000)

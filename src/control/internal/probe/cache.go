@@ -47,7 +47,7 @@ func (e entry) valid(world string) bool {
 // worldOf digests the facts, the boot, the namespaces and the user with their limits.
 func worldOf(facts *host.Facts) string {
 	groups, _ := os.Getgroups()
-	ids := append(groups, os.Geteuid(), os.Getegid())
+	ids := slices.Concat(groups, []int{os.Geteuid(), os.Getegid()})
 	return digest(struct {
 		Facts   *host.Facts
 		Machine string

@@ -205,14 +205,15 @@ func TestPortsBehindOnePCIeLink(t *testing.T) {
 }
 
 func TestHealthyHostsStaySilent(t *testing.T) {
-	allRails := "provider: ucx+all\nengines:\n"
+	var allRails strings.Builder
+	allRails.WriteString("provider: ucx+all\nengines:\n")
 	for i := range 8 {
-		allRails += fmt.Sprintf("- fabric_iface: rail%d\n", i)
+		allRails.WriteString(fmt.Sprintf("- fabric_iface: rail%d\n", i))
 	}
 	gpus := current(synthetic.GPUServer(), synthetic.DefaultRouteBy("mgmt0"))
 	cases := map[string]hostCase{
-		"a GPU server":                 {gpus, allRails, ""},
-		"a GPU server, routes unknown": {current(synthetic.GPUServer()), allRails, ""},
+		"a GPU server":                 {gpus, allRails.String(), ""},
+		"a GPU server, routes unknown": {current(synthetic.GPUServer()), allRails.String(), ""},
 		"an Azure VM":                  {current(synthetic.AzureVM()), onEth0, ""},
 		"a pod":                        {current(synthetic.Pod()), oneEngine("ucx+all", "net1"), ""},
 	}

@@ -119,7 +119,8 @@ func TestWhichInterfacesGetEngines(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := outcome(t, test.facts, test.options)
-			if got != test.want && !(strings.HasPrefix(test.want, "error: ") && strings.HasPrefix(got, test.want)) {
+			sameError := strings.HasPrefix(test.want, "error: ") && strings.HasPrefix(got, test.want)
+			if got != test.want && !sameError {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
 		})

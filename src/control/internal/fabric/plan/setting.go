@@ -140,6 +140,8 @@ func usesSoftRoCE(e *draft) bool {
 }
 
 // ucxBefore reports whether UCX is known to be older than major.minor. An unknown version counts as a current one.
+//
+//nolint:unparam // a whole version reads better
 func (e *draft) ucxBefore(major, minor int) bool {
 	ucx := e.Host.Library(provider.UCX)
 	return ucx.AtLeast(1, 0) && !ucx.AtLeast(major, minor)

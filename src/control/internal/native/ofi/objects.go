@@ -31,7 +31,7 @@ func (o *object) bind(what string, other *object, flags uint64) error {
 }
 
 type fabric struct {
-	object `c:"fid"`
+	object `c:"fid"`  //nolint:unused // only C reads it
 	ops    *fabricOps `c:"ops"`
 }
 
@@ -43,7 +43,7 @@ type fabricOps struct {
 }
 
 type domain struct {
-	object `c:"fid"`
+	object `c:"fid"`  //nolint:unused // only C reads it
 	ops    *domainOps `c:"ops"`
 	memory *memoryOps `c:"mr"`
 }

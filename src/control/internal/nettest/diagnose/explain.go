@@ -14,7 +14,7 @@ func (d *diagnosis) explain(c culprit) {
 	// A port that a listener answers on has a working path, whatever became of the probes.
 	if c.symptom == unreachable && c.example().kind == onRail && c.scope != ofPaths && !c.ports[0].IsRDMA() &&
 		!c.example().shown.Failure.Connected &&
-		!slices.ContainsFunc(c.ports, func(p *port) bool { return !p.answered() }) {
+		!slices.ContainsFunc(c.ports, func(p *port) bool { return !d.answersOverFailedLink(p) }) {
 		d.explainFiltered(c)
 		return
 	}

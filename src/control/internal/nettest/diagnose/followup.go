@@ -13,7 +13,7 @@ func causePairs(r *nettest.Record) []nettest.Pair {
 	d := newDiagnosis(r)
 	d.judgeStates()
 	d.judgeEvidence(d.symptomatic(onRail))
-	pairs := slices.Concat(d.retries(), d.knockAgain(), d.planes())
+	pairs := slices.Concat(d.retries(), d.knockAgain(), d.meetCallers(), d.planes())
 	for _, rail := range d.rails {
 		pairs = append(pairs, d.witnesses(rail)...)
 	}

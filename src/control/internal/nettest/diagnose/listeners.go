@@ -59,6 +59,30 @@ func (p *port) mayAnswer() bool {
 
 func (p *port) answered() bool { return slices.ContainsFunc(p.knocks, (*nettest.Measurement).Answered) }
 
+// answersOverFailedLink is true if a peer reaches the engine's port although the endpoints of the same two ports fail.
+// Another peer's knock proves nothing: after cables were moved, only the peers with stale ARP entries fail.
+func (d *diagnosis) answersOverFailedLink(p *port) bool {
+	return slices.ContainsFunc(p.knocks, func(m *nettest.Measurement) bool {
+		l := d.between(p, d.port(m.Ends[0]))
+		return m.Answered() && l != nil && l.symptom.failing()
+	})
+}
+
+// meetCallers pairs each port that has failed so far with the peers whose knocks it answered.
+func (d *diagnosis) meetCallers() []nettest.Pair {
+	var pairs []nettest.Pair
+	for p := range d.eachPort {
+		for _, m := range p.knocks {
+			caller := d.port(m.Ends[0])
+			if !p.cleared && !p.broken && m.Answered() && d.between(p, caller) == nil {
+				pairs = append(pairs, d.pairOf(p, caller))
+				break
+			}
+		}
+	}
+	return pairs
+}
+
 func unanswered(m *nettest.Measurement) bool {
 	return m.Failure.Kind == nettest.NoAnswer || m.Failure.Kind == nettest.Refused
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"time"
 )
 
@@ -54,7 +55,8 @@ func (r *Record) report(report *Report, now time.Time) (*server, *restart) {
 		r.Servers[s.ID] = s
 	}
 	r.setAddress(s, report.Host)
-	r.setReplica(s, report.Replica)
+	// The server may have been added as a replica while its report was on the way into the log.
+	r.setReplica(s, cmp.Or(report.Replica, AddedReplicaID(s.ID)))
 	r.restoreRanks(s, report, now)
 	var restarted *restart
 	if s.Instance != report.Instance {

@@ -34,6 +34,17 @@ func TestWhoAReportComesFrom(t *testing.T) {
 	}
 }
 
+func TestAReportFromBeforeAServerBecameAReplicaLeavesItOne(t *testing.T) {
+	w := newWorld()
+	w.start("a", small, 1)
+	added := Replica{ID: AddedReplicaID("a")}
+	w.SetReplicas(append(w.Replicas(), added), 7)
+	w.do(Command{Kind: KindReport, Report: w.hosts["a"]})
+	if got := w.Orders("a").Membership.Replica; got != added.ID {
+		t.Errorf("the server is the replica %q", got)
+	}
+}
+
 func TestAStopCountsOnlyOnceItsServerSaysSo(t *testing.T) {
 	w := newWorld()
 	w.startReplicas(small, 1)

@@ -9,9 +9,15 @@ import (
 )
 
 // BenchmarkSSH is the wall time of a check of 32 hosts against that of clush running true. Both have a fan-out of 64.
-// Each host has a home of its own, and on a first run lacks the program and the scan cache.
+// On a first run the hosts lack the program and the scan cache.
 func BenchmarkSSH(b *testing.B) {
 	r := newRig(b, 32)
+	b.Run("own homes", r.compareWithClush)
+	r.shareHome(b)
+	b.Run("shared home", r.compareWithClush)
+}
+
+func (r *rig) compareWithClush(b *testing.B) {
 	clush := r.asUser(testbed.NeedTool(b, "clush"), "-S", "-f", "64", "-w", "node[1-32]", "true")
 	check := r.command(b, "-l node[1-32] --fanout 64 network check")
 	seconds := func(command []string) float64 {

@@ -2,6 +2,7 @@ package login
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -96,16 +97,26 @@ func TestACachedProgramThatOthersCouldChangeIsNotRun(t *testing.T) {
 }
 
 func TestHostsThatShareAHomeShowOneCopy(t *testing.T) {
-	r := newRig(t, 4)
-	shared := t.TempDir()
-	for _, node := range r.nodes {
-		node.Sh(t, fmt.Sprintf("mount --bind %s %s; chown tester %[2]s", shared, home))
-	}
-	scan := "stty cols 100; exec " + shellescape.QuoteCommand(r.command(t, "-l node[1-4]"+quickScan))
+	r := newRig(t, 12)
+	r.shareHome(t)
+	scan := "stty cols 100; exec " + shellescape.QuoteCommand(r.command(t, "-l node[1-12]"+quickScan))
 	terminal := r.admin.Run(t, testbed.NeedTool(t, "script"), "--quiet", "--return", "--command", scan, "/dev/null")
-	expect(t, terminal, 0, "Copying daos_server", "node[1-4]")
+	expect(t, terminal, 0, "Copying daos_server", "node[1-12]")
 	if files := r.nodes[0].Must(t, "find", home, "-type", "f"); strings.Count(files, "\n") != 1 {
 		t.Errorf("want one program, got\n%s", files)
+	}
+	copies := 0
+	for _, node := range r.nodes {
+		received, err := strconv.Atoi(strings.TrimSpace(node.Must(t, "cat", "/sys/class/net/mgmt0/statistics/rx_bytes")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if received > 1<<20 {
+			copies++
+		}
+	}
+	if copies < 1 || copies > 8 {
+		t.Errorf("%d hosts were sent the program, want 1 to 8", copies)
 	}
 }
 

@@ -99,6 +99,15 @@ func (r *rig) addHost(t testing.TB, name string, number int) *testbed.Host {
 	return h
 }
 
+// shareHome gives all nodes one empty home.
+func (r *rig) shareHome(t testing.TB) {
+	t.Helper()
+	shared := t.TempDir()
+	for _, node := range r.nodes {
+		node.Sh(t, fmt.Sprintf("mount --bind %s %s; chown tester %[2]s", shared, home))
+	}
+}
+
 // asUser is a command line that runs in the ordinary user's home.
 func (r *rig) asUser(command ...string) []string {
 	id := fmt.Sprint(r.uid)

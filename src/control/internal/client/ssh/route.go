@@ -72,6 +72,7 @@ func New(options Options) *Route {
 		set("name", "server-"+p.digest[:32])
 		set("digest", p.digest)
 		set("size", fmt.Sprint(p.size))
+		set("part", fmt.Sprint(partSize))
 		set("platform", p.platform)
 		set("checked", fmt.Sprint(checkedTime))
 	}
@@ -145,14 +146,15 @@ func (s session) Close() error {
 func (r *Route) startServer(ctx context.Context, l *login) error {
 	// A login that has failed takes no input. What it printed says more than this error would.
 	_, _ = io.WriteString(l, r.script)
-	hasTurn, copied := false, false
-	endTurn := func() {
+	upload := upload{program: r.options.Program, begin: r.options.Copying}
+	defer upload.abandon()
+	hasTurn := false
+	// A turn lasts until the copy is checked and in place, so that the next host of a shared home finds it.
+	defer func() {
 		if hasTurn {
 			<-r.copies
 		}
-		hasTurn = false
-	}
-	defer endTurn()
+	}()
 	for {
 		message, err := l.nextMessage()
 		if err != nil {
@@ -173,12 +175,10 @@ func (r *Route) startServer(ctx context.Context, l *login) error {
 			// Another host's copy may have arrived in a shared home meanwhile, so a new turn starts with a look.
 			hasTurn = r.awaitTurn(ctx)
 			_, _ = io.WriteString(l, "a")
-		case word == "copying" && r.options.Program != nil && !copied:
-			copied = true
-			if err := r.copyProgram(l); errors.Is(err, os.ErrDeadlineExceeded) {
+		case word == "next" && upload.left() > 0:
+			if err := upload.sendPart(l); errors.Is(err, os.ErrDeadlineExceeded) {
 				return err
 			}
-			endTurn()
 		}
 	}
 }
@@ -191,21 +191,4 @@ func (r *Route) awaitTurn(ctx context.Context) bool {
 	case <-ctx.Done():
 	}
 	return false
-}
-
-func (r *Route) copyProgram(l *login) error {
-	const part = 256 << 10
-	p := r.options.Program
-	advance := r.options.Copying(p.size)
-	source := io.NewSectionReader(p.file, 0, p.size)
-	for left := p.size; left > 0; {
-		sent, err := io.CopyN(l, source, min(left, part))
-		if err != nil {
-			advance(left)
-			return err
-		}
-		advance(sent)
-		left -= sent
-	}
-	return nil
 }

@@ -12,7 +12,8 @@ fail() {
 try() { output=$(LC_ALL=C "$@" 2>&1) || fail home "$(printf '%s\n' "$output" | sed -n '1s/.*: //p')"; }
 
 # receive copies so many bytes of stdin. It gives up on a connection that was cut without a word.
-receive() { timeout 30 dd bs="$1" count=1 iflag=fullblock status=none; }
+# It replaces the subshell that calls it.
+receive() { exec timeout 30 dd bs=64K count="$1" iflag=fullblock,count_bytes status=none; }
 
 append() { receive "$1" >>"$new"; }
 
@@ -29,11 +30,10 @@ copy() {
 	new=$output
 	try chmod 700 "$new"
 	[ -x "$new" ] || fail noexec
-	say copying
 	left=$size
 	while [ "$left" -gt 0 ]; do
-		part=$((left < 2097152 ? left : 2097152))
-		try append $part
+		say next
+		try append $((left < part ? left : part))
 		left=$((left - part))
 	done
 	[ "$(stat -c %s "$new")" = "$size" ] || fail damaged

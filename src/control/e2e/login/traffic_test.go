@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
@@ -46,6 +47,27 @@ func TestTheNetworkTestOverSSH(t *testing.T) {
 	r.awaitNoProcess(t)
 
 	expect(t, r.dmg(t, "-l node[1-2049] network test"), 2, "limit of 2048 hosts")
+}
+
+// The endpoints end with the test's lease, and do not wait for the login to give dmg up.
+func TestAPulledCableEndsTheEndpointsBeforeTheLogin(t *testing.T) {
+	t.Parallel() // it mostly waits
+	r := newRig(t, 2)
+	const endpoint = "railyard-endpoint"
+	r.admin.Start(t, r.command(t, "-l node[1-2] network test -p builtin+tcp --interfaces rail0 --duration 2s")...)
+	testbed.WaitFor(t, "the endpoints", func() bool { return strings.Count(r.processes(t), endpoint) >= 2 })
+	r.network.SetCarrier(t, r.admin, "mgmt0", false)
+	defer r.network.SetCarrier(t, r.admin, "mgmt0", true)
+	pulled := time.Now()
+	var left string
+	testbed.WaitFor(t, "the endpoints to end", func() bool {
+		left = r.processes(t)
+		return !strings.Contains(left, endpoint)
+	})
+	t.Logf("the endpoints ended after %v", time.Since(pulled))
+	if !strings.Contains(left, "stdio") {
+		t.Errorf("the endpoints lasted as long as the logins, which left\n%s", left)
+	}
 }
 
 // holdPort listens as a running engine would, and counts who calls.

@@ -149,7 +149,8 @@ func (g cabledGuests) perftest(t *testing.T, libs testbed.Libraries, config engi
 	t.Helper()
 	config.Env = libs.Env()
 	tool := []string{libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1"}
-	return g.exchange(t, config, perftestPort, tool...)
+	const defaultPort = 13337
+	return g.exchange(t, config, defaultPort, tool...)
 }
 
 func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {

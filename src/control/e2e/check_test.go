@@ -185,6 +185,10 @@ engines:
 
 // A guest that has taken the check's advice is healthy, and the config that it generates carries traffic.
 func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
+	check := []string{"network", "check", "-i"}
+	if !libs.Current() { // its only fix is a newer UCX
+		check = append(check, "--ignore", "rails-unused")
+	}
 	var servers []*testbed.Process
 	for _, guest := range []*testbed.Guest{g.client, g.server} {
 		h := guest.With(libs.Env()...)
@@ -193,11 +197,12 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 			t.Fatal(text)
 		}
 		file := testbed.WriteFile(t, "generated.yml", text)
-		advice := h.Must(t, testbed.Server(t), "network", "check", "-i", "-o", file)
+		checkHost := slices.Concat([]string{testbed.Server(t), "-o", file}, check)
+		advice := h.Must(t, checkHost...)
 		for _, fix := range regexp.MustCompile(`fix: (.*)`).FindAllStringSubmatch(advice, -1) {
 			h.Sh(t, fix[1])
 		}
-		expectOutput(t, h.Run(t, testbed.Server(t), "-j", "network", "check", "-i", "-o", file), 0, `"findings": []`)
+		expectOutput(t, h.Run(t, append(checkHost, "-j")...), 0, `"findings": []`)
 		servers = append(servers, guest.With("RAILYARD_CONTROL_METADATA_PATH=/run/"+rand.Text()).Start(t, testbed.Server(t),
 			"start", "-i", "-o", file))
 	}
@@ -207,7 +212,7 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 	testbed.WaitFor(t, "all to join", func() bool {
 		return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined")
 	})
-	expectOutput(t, dmg("-l", "10.0.2.[1-2]", "network", "check"), 0, "2 hosts: 0 errors, 0 warnings")
+	expectOutput(t, dmg(append(check, "-l", "10.0.2.[1-2]")...), 0, "2 hosts: 0 errors, 0 warnings")
 	expectOutput(t, dmg("network", "test", "--duration", "10ms", "--pair-timeout", "1m"), 0)
 	for _, server := range slices.Backward(servers) {
 		server.Signal(t, syscall.SIGTERM)

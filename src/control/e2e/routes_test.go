@@ -110,7 +110,7 @@ func (m *managedHosts) useProvider(t *testing.T, provider string) {
 	text.WriteString("transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n" +
 		"provider: " + provider + "\nengines:\n")
 	for n := range m.engines {
-		text.WriteString(fmt.Sprintf("- {fabric_iface: fab%d}\n", n))
+		fmt.Fprintf(&text, "- {fabric_iface: fab%d}\n", n)
 	}
 	m.config = testbed.WriteFile(t, "daos_server.yml", text.String())
 }

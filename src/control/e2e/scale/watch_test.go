@@ -34,10 +34,10 @@ func BenchmarkWatching(b *testing.B) {
 	testbed.SystemLibraries(b)
 	h := withVeths(b, testbed.NewNetwork(b), 264)
 	var config strings.Builder
-	config.WriteString("transport_config: {allow_insecure: true}\nsocket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n" +
-		"provider: ucx+tcp\nengines:\n")
+	config.WriteString("transport_config: {allow_insecure: true}\nsocket_dir: /dev/shm\n" +
+		"control_metadata: {path: /dev/shm}\nprovider: ucx+tcp\nengines:\n")
 	for i := range 8 {
-		config.WriteString(fmt.Sprintf("- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n", i))
+		fmt.Fprintf(&config, "- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n", i)
 	}
 	server := h.Start(b, testbed.Server(b), "start", "-o", testbed.WriteFile(b, "daos_server.yml", config.String()))
 	testbed.WaitFor(b, "the engines", func() bool { return strings.Count(server.Stderr(), "engine ready") == 8 })

@@ -25,7 +25,7 @@ func TestACheckJudgesTheCountersOfEveryRail(t *testing.T) {
 		var got strings.Builder
 		for _, f := range report.Findings {
 			if f.Interface != "" || f.Code == "counter-saturated" {
-				got.WriteString(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Interface, "; "))
+				fmt.Fprint(&got, f.Severity, " ", f.Code, " ", f.Interface, "; ")
 			}
 		}
 		if err != nil || got.String() != want {

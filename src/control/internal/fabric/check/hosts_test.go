@@ -208,7 +208,7 @@ func TestHealthyHostsStaySilent(t *testing.T) {
 	var allRails strings.Builder
 	allRails.WriteString("provider: ucx+all\nengines:\n")
 	for i := range 8 {
-		allRails.WriteString(fmt.Sprintf("- fabric_iface: rail%d\n", i))
+		fmt.Fprintf(&allRails, "- fabric_iface: rail%d\n", i)
 	}
 	gpus := current(synthetic.GPUServer(), synthetic.DefaultRouteBy("mgmt0"))
 	cases := map[string]hostCase{

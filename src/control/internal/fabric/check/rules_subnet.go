@@ -43,7 +43,9 @@ func (s subject) ipv4Interfaces() []string {
 	var names []string
 	for _, port := range topology.Ports(plan.Plan{Engines: s.all}) {
 		named := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == port.Interface })
-		if addr := port.Address.Addr(); addr.Is4() && !addr.IsLoopback() && (named || port.Binding != topology.NoRoute) {
+		// A rail on the management network has a finding of its own, whose fix takes it out.
+		routedRail := port.Binding != topology.NoRoute && !slices.Contains(s.Host.Routing.DefaultInterfaces(), port.Interface)
+		if addr := port.Address.Addr(); addr.Is4() && !addr.IsLoopback() && (named || routedRail) {
 			names = append(names, port.Interface)
 		}
 	}

@@ -64,9 +64,12 @@ func TestAnOrdinaryUserFindsADuplicateThatPeersSendTo(t *testing.T) {
 	c := newCluster(t, builtin, 4, 1).useLogins(t, nil)
 	p := c.randomPort(t)
 	wants := duplicateAddress(t, c, p)
+	// The real owner neither answers nor asks by ARP, as if the stranger always answered first.
+	c.on(t, p, "echo 8 >/proc/sys/net/ipv4/conf/%s/arp_ignore", p.iface())
 	c.eachPort(func(peer port) {
-		if peer != p { // as if the stranger had answered first
-			c.on(t, peer, "ip neigh replace %s lladdr %s dev %s", p.ip(), wants[0].text[1], peer.iface())
+		if peer != p {
+			mac := c.hosts[peer.host-1].Must(t, "cat", "/sys/class/net/"+peer.iface()+"/address")
+			c.on(t, p, "ip neigh replace %s lladdr %s dev %s", peer.ip(), strings.TrimSpace(mac), p.iface())
 		}
 	})
 	c.test(t, quick...).require(t, wants...)

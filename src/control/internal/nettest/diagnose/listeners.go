@@ -137,7 +137,9 @@ func (d *diagnosis) judgeListeners() {
 }
 
 func (d *diagnosis) judgeListener(p *port, knocks []*nettest.Measurement) {
-	first, failed := knocks[0], filter(knocks, unanswered)
+	// A caller whose own port is broken, as by a duplicate address, says nothing about this one.
+	fromSoundPort := func(m *nettest.Measurement) bool { return !d.port(m.Ends[0]).broken }
+	first, failed := knocks[0], filter(filter(knocks, unanswered), fromSoundPort)
 	answered := slices.ContainsFunc(knocks, (*nettest.Measurement).Answered)
 	switch kind := first.Failure.Kind; {
 	case first.Listener == nettest.HeldByOther:

@@ -213,7 +213,9 @@ func (g cabledGuests) testGenerated(t *testing.T, libs testbed.Libraries) {
 		return strings.Contains(dmg("system", "query").Stdout, "[0-3] Joined")
 	})
 	expectOutput(t, dmg(append(check, "-l", "10.0.2.[1-2]")...), 0, "2 hosts: 0 errors, 0 warnings")
-	expectOutput(t, dmg("network", "test", "--duration", "10ms", "--pair-timeout", "1m"), 0)
+	// The guests are cabled NIC to NIC, and with an old UCX each engine has only its own port for puts and gets.
+	isolated := fmt.Sprint("--isolated-rails=", !libs.Current())
+	expectOutput(t, dmg("network", "test", "--duration", "10ms", "--pair-timeout", "1m", isolated), 0)
 	for _, server := range slices.Backward(servers) {
 		server.Signal(t, syscall.SIGTERM)
 		expectOutput(t, server.Wait(t), 0)

@@ -186,7 +186,9 @@ engines: [{fabric_iface: fabric0, command: [/bin/sleep, infinity]}]`, shortDir(t
 	expectOutput(t, node.Run(t, "sh", "-c", `. "$0"; echo $GREETING $MINE`, printed), 0, "it's $(two) words system")
 
 	// The process, its limits, its open files and what it ignores are as the launcher left them.
-	const state = `echo $$; ulimit -Sn; ls /proc/$$/fd; grep -E 'Sig(Ign|Blk)' /proc/$$/status; echo; `
+	// The shell reads its signals itself, because it blocks them all while it starts a program.
+	const state = `while read -r line; do case $line in SigIgn*|SigBlk*) echo "$line"; esac; done </proc/$$/status
+		echo $$; ulimit -Sn; ls /proc/$$/fd; echo; `
 	launcher := []string{"sh", "-c", `ulimit -Sn 500; trap '' INT HUP; exec 7</dev/null; ` + state + `exec "$@"`, "sh"}
 	result := node.Run(t, append(launcher, node.agent(t, "exec", "--", "sh", "-c", state+"exit 42")...)...)
 	if parts := strings.Split(result.Stdout, "\n\n"); result.Status != 42 || len(parts) != 3 || parts[0] != parts[1] {

@@ -15,6 +15,7 @@ import (
 
 // TestTranscripts runs the terminal sessions in testdata. `status N PROGRAM ARGS` is exec with an exact exit status.
 func TestTranscripts(t *testing.T) {
+	testbed.Long(t)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {

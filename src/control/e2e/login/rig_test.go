@@ -2,13 +2,9 @@
 package login
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
@@ -17,84 +13,41 @@ import (
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 const (
-	home  = "/home/tester"
+	home  = testbed.Home
 	cache = home + "/.cache/railyard"
 )
 
 // rig is a login node and hosts node1, node2 and so on, each with a management port and two rails.
-// They have an /etc, a /home and keys of their own, so nothing of this machine's is used or changed.
 type rig struct {
 	network *testbed.Network
+	logins  *testbed.Logins
 	admin   *testbed.Host
 	nodes   []*testbed.Host // nodes[0] is node1
 	uid     int             // of the users, and of no other process on this machine
-	dir     string
 }
-
-var rigs atomic.Int32
-
-// setUpHost gives a host the rig's files. The user "cshell" is "tester" with another login shell.
-const setUpHost = `
-	mount -t overlay overlay -o "lowerdir=$0/etc:/etc" /etc
-	for folder in /etc/daos /home /run; do mount -t tmpfs -o mode=755 tmpfs $folder; done
-	mkdir /run/sshd
-	install -d -o "$1" -g "$1" ` + home
-
-const sshdConfig = `HostKey %s/host_key
-AuthorizedKeysFile /etc/ssh/test_keys
-AuthenticationMethods publickey
-AllowUsers tester cshell
-UsePAM no
-PidFile none
-LogLevel ERROR
-`
 
 func newRig(t testing.TB, size int) *rig {
 	t.Helper()
 	testbed.Long(t)
-	testbed.NeedTool(t, "ssh")
-	r := &rig{network: testbed.NewNetwork(t), dir: t.TempDir(), uid: 1<<24 + os.Getpid()<<6 + int(rigs.Add(1))%64}
-	hosts := []byte("127.0.0.1 localhost\n")
-	for n := 1; n <= size+1; n++ { // the last is for a test's own use
-		hosts = fmt.Appendf(hosts, "192.168.0.%d node%[1]d\n", n)
-	}
-	r.write(t, "etc/hosts", string(hosts))
-	r.write(t, "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
-	r.write(t, "etc/passwd", fmt.Sprintf("root:*:0:0::/root:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n"+
-		"tester:*:%d:%[1]d::%s:/bin/bash\ncshell:*:%[1]d:%[1]d::%[2]s:%s\n", r.uid, home, testbed.NeedTool(t, "csh")))
-	r.write(t, "etc/daos/.keep", "")
-	r.write(t, "etc/ssh/ssh_config", "")
-	r.write(t, "sshd_config", fmt.Sprintf(sshdConfig, r.dir))
-	testbed.Local(t).Sh(t, "cd "+r.dir+`
-		for key in host_key user_key; do ssh-keygen -q -t ed25519 -N '' -f $key; done
-		install -m 644 user_key.pub etc/ssh/test_keys`)
-
+	testbed.NeedTool(t, "csh")
+	r := &rig{network: testbed.NewNetwork(t)}
+	r.logins = testbed.NewLogins(t, "192.168.0.", size+1) // the last is for a test's own use
+	r.uid = r.logins.UID
 	r.admin = r.addHost(t, "admin", 250)
-	r.admin.Sh(t, fmt.Sprintf(`mkdir %[1]s/.ssh; cd %[1]s/.ssh; cp %[2]s/user_key id_ed25519
-		echo "node* $(cat %[2]s/host_key.pub)" >known_hosts; chown -R tester .`, home, r.dir))
+	r.logins.AddClient(t, r.admin)
 	for n := 1; n <= size; n++ {
 		node := r.addHost(t, fmt.Sprint("node", n), n)
 		r.network.Plug(t, node, "rail0", "switch0", fmt.Sprintf("10.0.0.%d/24", n))
 		r.network.Plug(t, node, "rail1", "switch1", fmt.Sprintf("10.0.1.%d/24", n))
-		node.Start(t, testbed.NeedTool(t, "sshd"), "-D", "-e", "-f", r.dir+"/sshd_config")
-		node.WaitForPort(t, 22)
+		r.logins.AddNode(t, node)
 		r.nodes = append(r.nodes, node)
 	}
 	return r
 }
 
-func (r *rig) write(t testing.TB, name, content string) {
-	t.Helper()
-	path := filepath.Join(r.dir, name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r *rig) addHost(t testing.TB, name string, number int) *testbed.Host {
 	t.Helper()
 	h := r.network.Host(t, name)
-	h.Must(t, "sh", "-ec", setUpHost, r.dir, fmt.Sprint(r.uid))
 	r.network.Plug(t, h, "mgmt0", "management", fmt.Sprintf("192.168.0.%d/24", number))
 	return h
 }
@@ -109,11 +62,7 @@ func (r *rig) shareHome(t testing.TB) {
 }
 
 // asUser is a command line that runs in the ordinary user's home.
-func (r *rig) asUser(command ...string) []string {
-	id := fmt.Sprint(r.uid)
-	return append([]string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups", "env", "-C", home, "HOME=" + home},
-		command...)
-}
+func (r *rig) asUser(command ...string) []string { return r.logins.AsUser(command...) }
 
 // command is the command line of `dmg --ssh`, with more words.
 func (r *rig) command(t testing.TB, words string) []string {
@@ -125,11 +74,7 @@ func (r *rig) dmg(t testing.TB, words string) testbed.Result {
 	return r.admin.Run(t, r.command(t, words)...)
 }
 
-// put writes a file on a host, as the ordinary user's own.
-func put(t testing.TB, h *testbed.Host, path, mode, content string) {
-	t.Helper()
-	h.Must(t, "install", "-D", "-o", "tester", "-m", mode, testbed.WriteFile(t, "file", content), path)
-}
+var put = testbed.Put
 
 // processes lists the command lines of the ordinary user on all hosts.
 func (r *rig) processes(t testing.TB) string {

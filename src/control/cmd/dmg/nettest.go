@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/cli"
-	"github.com/railyard-hpc/railyard/src/control/internal/client/ssh"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/coordinator"
@@ -105,10 +104,6 @@ func (f *testFlags) roster(ctx context.Context, c cluster) (coordinator.Roster, 
 		if f.selection != (state.Selection{}) {
 			return coordinator.Roster{}, cli.Usagef("with --ssh there is no system to have ranks: choose the hosts with -l")
 		}
-		if len(c.Hosts) > ssh.MaxSessions {
-			return coordinator.Roster{}, cli.Usagef(
-				"a test over ssh has a limit of %d hosts; split the list into parts that overlap", ssh.MaxSessions)
-		}
 		roster := coordinator.Roster{Addresses: c.Hosts}
 		for _, login := range c.Hosts {
 			roster.Hosts = append(roster.Hosts, coordinator.Host{Name: hostlist.LoginHost(login)})
@@ -128,6 +123,9 @@ func (f *testFlags) run(ctx context.Context, c cluster) (render.Result, error) {
 	roster, err := f.roster(ctx, c)
 	if err != nil {
 		return nil, err
+	}
+	if err := c.Route.CheckSessions(len(roster.Addresses)); err != nil {
+		return nil, cli.Usagef("%w", err)
 	}
 	sessions, closeAll := c.Sessions(ctx, roster.Addresses)
 	defer closeAll()

@@ -2,6 +2,7 @@ package login
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,7 +18,7 @@ const quickScan = " network scan -p builtin+tcp"
 
 func TestEachFailedLoginCostsOneRow(t *testing.T) {
 	t.Parallel() // it mostly waits
-	r := newRig(t, 10)
+	r := newRig(t, 11)
 	node := func(n int) *testbed.Host { return r.nodes[n-1] }
 	mountHome := func(n int, options string) {
 		node(n).Must(t, "mount", "-t", "tmpfs", "-o", fmt.Sprintf("uid=%d,mode=755,%s", r.uid, options), "tmpfs", home)
@@ -35,19 +36,24 @@ func TestEachFailedLoginCostsOneRow(t *testing.T) {
 	put(t, node(9), home+"/.bashrc", "644", "PATH=~/bin:$PATH\n")
 	put(t, node(10), home+"/.bashrc", "644", "echo This account is closed on node10; exit 1\n")
 
-	result := r.dmg(t, "-j --timeout 12s -l node1,cshell@node2,node[3-10],nowhere,localhost"+quickScan)
-	expect(t, result, 1, `"HostSet": "cshell@node2,node1"`, "10 of 12 hosts failed")
+	for _, n := range []int{2, 11} { // without zstd
+		node(n).Must(t, "mount", "--bind", "/dev/null", testbed.NeedTool(t, "zstd"))
+	}
+	mountHome(11, "size=1m")
+
+	result := r.dmg(t, "-j --timeout 12s -l node1,cshell@node2,node[3-11],nowhere,localhost"+quickScan)
+	expect(t, result, 1, `"HostSet": "cshell@node2,node1"`, "11 of 13 hosts failed")
 	got := hostErrors(t, result)
 	for hosts, want := range map[string]string{
-		"node[3-4]": "refused your ssh key",
-		"node5":     "does not know the host key",
-		"node6":     "no answer within 12s",
-		"node7":     "No space left on device",
-		"node8":     "noexec",
-		"node9":     "architecture is Linux riscv64",
-		"node10":    "This account is closed on HOST",
-		"nowhere":   "does not resolve",
-		"localhost": "refused the ssh connection",
+		"node[3-4]":  "refused your ssh key",
+		"node5":      "does not know the host key",
+		"node6":      "no answer within 12s",
+		"node[7,11]": "No space left on device",
+		"node8":      "noexec",
+		"node9":      "architecture is Linux riscv64",
+		"node10":     "This account is closed on HOST",
+		"nowhere":    "does not resolve",
+		"localhost":  "refused the ssh connection",
 	} {
 		if !strings.Contains(got[hosts], want) || !strings.Contains(got[hosts], "; ") {
 			t.Errorf("%s: want %q and a fix, got %q", hosts, want, got[hosts])
@@ -107,16 +113,48 @@ func TestHostsThatShareAHomeShowOneCopy(t *testing.T) {
 	}
 	copies := 0
 	for _, node := range r.nodes {
-		received, err := strconv.Atoi(strings.TrimSpace(node.Must(t, "cat", "/sys/class/net/mgmt0/statistics/rx_bytes")))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if received > 1<<20 {
+		if received(t, node) > 1<<20 {
 			copies++
 		}
 	}
 	if copies < 1 || copies > 8 {
 		t.Errorf("%d hosts were sent the program, want 1 to 8", copies)
+	}
+}
+
+// received is the bytes that a host's management port has taken in.
+func received(t *testing.T, h *testbed.Host) int64 {
+	t.Helper()
+	count := strings.TrimSpace(h.Must(t, "cat", "/sys/class/net/mgmt0/statistics/rx_bytes"))
+	bytes, err := strconv.ParseInt(count, 10, 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return bytes
+}
+
+func TestTheCopyIsPackedAndASecondCheckReusesTheScan(t *testing.T) {
+	testbed.SystemLibraries(t)
+	testbed.NeedTool(t, "zstd")
+	r := newRig(t, 1)
+	node := r.nodes[0]
+	// A new address is a change of the host, after which the library is rightly asked again.
+	testbed.WaitFor(t, "the link-local addresses", func() bool {
+		return strings.Count(node.Must(t, "ip", "-6", "address", "show", "scope", "link", "-tentative"), "inet6") == 3
+	})
+	check := func() (cacheFiles string) {
+		expect(t, r.dmg(t, "-l node1 network check"), 0)
+		return node.Sh(t, "stat -c '%n %z' "+cache+"/probe/*")
+	}
+	if first, second := check(), check(); first != second {
+		t.Errorf("the scan cache was written anew:\n%s%s", first, second)
+	}
+	program, err := os.Stat(testbed.Server(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := received(t, node); got > program.Size()/2 {
+		t.Errorf("the host received %d bytes for a program of %d", got, program.Size())
 	}
 }
 

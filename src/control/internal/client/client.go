@@ -27,6 +27,8 @@ type Route interface {
 	Connect(ctx context.Context, host string) (Conn, error)
 	// MaxOpen is how many hosts may be asked at once.
 	MaxOpen() int
+	// CheckSessions says why connections to so many hosts cannot all be held open, if so.
+	CheckSessions(hosts int) error
 }
 
 // Client holds what every call of one command shares.

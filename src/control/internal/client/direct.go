@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"math"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -33,17 +31,14 @@ func (d Direct) Connect(_ context.Context, host string) (Conn, error) {
 	return rpc.Dial(host, d.Identity, manyHosts...)
 }
 
-// MaxOpen implements Route. It keeps within the limit on file descriptors.
+// MaxOpen implements Route.
 func (Direct) MaxOpen() int {
 	const (
-		most     = 1024
-		reserved = 16 // for the standard streams and the runtime
-		perHost  = 3  // looking up a name takes two sockets, and a closing connection may linger
+		most    = 1024
+		perHost = 3 // looking up a name takes two sockets, and a closing connection may linger
 	)
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return wave
-	}
-	files := int(min(limit.Cur, math.MaxInt32))
-	return min(max((files-reserved)/perHost, 1), most)
+	return min(RoomForFiles(perHost), most)
 }
+
+// CheckSessions implements Route.
+func (Direct) CheckSessions(hosts int) error { return CheckFiles(hosts, 1) }

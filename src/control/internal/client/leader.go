@@ -58,6 +58,9 @@ func (l *Leader) Connect(_ context.Context, member string) (Conn, error) {
 // MaxOpen implements Route. It is as many calls as a server takes on one connection.
 func (*Leader) MaxOpen() int { return 1024 }
 
+// CheckSessions implements Route. All share one connection.
+func (*Leader) CheckSessions(int) error { return nil }
+
 // relayed is the Conn to one member.
 type relayed struct {
 	relay  pb.RelayClient

@@ -108,7 +108,8 @@ func (r *Route) explain(host string, l *login, err error) error {
 			}
 		}
 	}
-	last := cmp.Or(strings.TrimSpace(printed[strings.LastIndexByte(printed, '\n')+1:]), l.lastLine, "it printed nothing")
+	last := cmp.Or(strings.TrimSpace(printed[strings.LastIndexByte(printed, '\n')+1:]), l.output.lastLine,
+		"it printed nothing")
 	last = withoutHost(last, host)
 	if l.startedInstalled {
 		return fmt.Errorf("%s did not start to serve (%.200s); it may be from an older release: "+

@@ -1,17 +1,13 @@
 package ssh
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 )
 
 // exitGrace is how long ssh has to end by itself once its input is closed.
@@ -23,11 +19,10 @@ type login struct {
 	timeout time.Duration // for each read and write, until clearDeadlines
 	stdin   *os.File
 	stdout  *os.File
-	lines   *bufio.Reader // on stdout
+	output  *output // on stdout
 	stderr  tail
 
-	lastLine         string // the latest on stdout that was not meant for dmg
-	startedInstalled bool   // start.sh went on to run --remote-program
+	startedInstalled bool // start.sh went on to run --remote-program
 	stopped          sync.Once
 }
 
@@ -53,7 +48,7 @@ func (l *login) start() error {
 		return err
 	}
 	defer childOut.Close()
-	l.stdout, l.lines = stdout, bufio.NewReader(stdout)
+	l.stdout, l.output = stdout, newOutput(stdout)
 	l.cmd.Stdin, l.cmd.Stdout, l.cmd.Stderr = childIn, childOut, &l.stderr
 	// BatchMode does not reach the ssh of a jump host. Without a terminal or a dialog, that cannot prompt either.
 	l.cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
@@ -70,24 +65,12 @@ func (l *login) Write(data []byte) (int, error) {
 	return l.stdin.Write(data)
 }
 
-// nextMessage skips what the login prints, such as a banner, up to the next line that is meant for dmg.
-func (l *login) nextMessage() (string, error) {
+// nextMessage waits for the next line that is meant for dmg, within the timeout.
+func (l *login) nextMessage() (message, error) {
 	if err := l.stdout.SetReadDeadline(time.Now().Add(l.timeout)); err != nil {
-		return "", err
+		return message{}, err
 	}
-	for {
-		piece, err := l.lines.ReadSlice('\n')
-		line := strings.TrimSpace(string(piece))
-		if message, ok := strings.CutPrefix(line, rpc.LoginMark); ok && err == nil {
-			return message, nil
-		}
-		if line != "" {
-			l.lastLine = line
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return "", err
-		}
-	}
+	return l.output.next()
 }
 
 func (l *login) clearDeadlines() {

@@ -1,6 +1,7 @@
 package ssh
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"debug/buildinfo"
@@ -10,6 +11,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 const (
@@ -26,6 +30,8 @@ type Program struct {
 	size     int64
 	digest   string // SHA-256, in hex
 	platform string // as `uname -sm` gives it
+
+	packed func() ([]byte, error) // with zstd, when the first host needs it
 }
 
 // OpenProgram opens the daos_server in the folder of the running program.
@@ -54,6 +60,7 @@ func openProgram(path string) (*Program, error) {
 		return nil, errors.New("that is not Railyard's")
 	}
 	p := &Program{file: file}
+	p.packed = sync.OnceValues(p.pack)
 	for _, setting := range info.Settings {
 		if setting.Key == "GOARCH" {
 			p.platform = "Linux " + cmp.Or(machines[setting.Value], setting.Value)
@@ -66,4 +73,28 @@ func openProgram(path string) (*Program, error) {
 	}
 	p.digest = hex.EncodeToString(hash.Sum(nil))
 	return p, nil
+}
+
+// encoded gives the program in an encoding that start.sh has asked for. With zstd it has two fifths of its size, and
+// unpacking costs a host less than ssh spends on the difference. With gzip it would cost more.
+func (p *Program) encoded(encoding string) (*io.SectionReader, error) {
+	if encoding != "zstd" {
+		return io.NewSectionReader(p.file, 0, p.size), nil
+	}
+	packed, err := p.packed()
+	return io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), err
+}
+
+func (p *Program) pack() ([]byte, error) {
+	packed := bytes.NewBuffer(make([]byte, 0, p.size/2))
+	// The host checks the SHA-256 anyway. A larger window would cost it memory and gain next to nothing.
+	packer, err := zstd.NewWriter(packed, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
+	if err != nil {
+		return nil, err
+	}
+	_, err = io.Copy(packer, io.NewSectionReader(p.file, 0, p.size))
+	if err = cmp.Or(err, packer.Close()); err != nil {
+		return nil, fmt.Errorf("cannot read the daos_server that is to be copied: %w", err)
+	}
+	return packed.Bytes(), nil
 }

@@ -4,38 +4,28 @@ package ssh
 
 import (
 	"context"
-	_ "embed"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/client"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
-	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-//go:embed start.sh
-var startScript string
-
-// MaxSessions is how many logins may be held open at once. Each is a process and four descriptors here.
-const MaxSessions = 2048
-
 const (
-	// copiesAtOnce keeps each copy fast on a slow link. Where hosts share a home, only so many are made at all.
-	copiesAtOnce = 8
-	// lookAgain is how often a host that waits for its copy looks whether another host has put it there.
-	// That also tells it that dmg is still there.
-	lookAgain = 5 * time.Second
-	// checkedTime is the modification time that marks a cached program as checked.
-	checkedTime = 1_000_000_000
+	// maxSessions is how many logins may be held open at once.
+	maxSessions = 2048
+	// filesPerLogin are the three pipes of ssh, and the handle of its process.
+	filesPerLogin = 4
+	// tasksPerLogin are ssh, and the thread that waits for its end. `ulimit -u` counts both.
+	tasksPerLogin = 2
+	spareTasks    = 64
 )
 
 // Options say how to log in, and what to run.
@@ -61,27 +51,31 @@ type Route struct {
 
 // New returns a Route.
 func New(options Options) *Route {
-	var script strings.Builder
-	set := func(name, value string) { fmt.Fprintf(&script, "%s=%s\n", name, text.Shell(value)) }
-	// In braces, the shell reads all of the script before it runs any, and so leaves none of it on stdin.
-	script.WriteString("{\n")
-	set("mark", rpc.LoginMark)
-	set("module", module)
-	set("installed", options.Installed)
-	if p := options.Program; p != nil {
-		set("name", "server-"+p.digest[:32])
-		set("digest", p.digest)
-		set("size", fmt.Sprint(p.size))
-		set("part", fmt.Sprint(partSize))
-		set("platform", p.platform)
-		set("checked", fmt.Sprint(checkedTime))
+	return &Route{
+		options: options,
+		script:  script(options, defaultAges),
+		copies:  make(chan struct{}, copiesAtOnce),
 	}
-	script.WriteString(startScript + "}\n")
-	return &Route{options: options, script: script.String(), copies: make(chan struct{}, copiesAtOnce)}
 }
 
 // MaxOpen implements client.Route.
-func (r *Route) MaxOpen() int { return r.options.Fanout }
+func (r *Route) MaxOpen() int {
+	return min(r.options.Fanout, client.RoomForFiles(filesPerLogin+client.ConnectingFiles))
+}
+
+// CheckSessions implements client.Route.
+func (r *Route) CheckSessions(hosts int) error {
+	if hosts > maxSessions {
+		return fmt.Errorf("a test over ssh has a limit of %d hosts; split the list into parts that overlap", maxSessions)
+	}
+	var limit unix.Rlimit
+	needed := uint64(hosts*tasksPerLogin + spareTasks)
+	if unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil && limit.Cur < needed && os.Getuid() != 0 {
+		return fmt.Errorf("logins to %d hosts at once need %d processes and threads, but the limit here is %d; "+
+			"raise `ulimit -u`, or name fewer hosts", hosts, needed, limit.Cur)
+	}
+	return client.CheckFiles(hosts, filesPerLogin)
+}
 
 // commandLine never prompts, and leaves the checking of host keys as the user has set it.
 func (r *Route) commandLine(host string) []string {
@@ -121,7 +115,7 @@ func (r *Route) Connect(ctx context.Context, host string) (client.Conn, error) {
 		return nil, r.explain(host, l, err)
 	}
 	l.clearDeadlines()
-	conn, err := rpc.DialPipe(rpc.Pipe(l.lines, l.stdin), errLost,
+	conn, err := rpc.DialPipe(rpc.Pipe(l.output, l.stdin), errLost,
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: r.options.Timeout}))
 	if err != nil {
 		end(0)
@@ -140,55 +134,4 @@ type session struct {
 func (s session) Close() error {
 	defer s.end(exitGrace)
 	return s.ClientConn.Close()
-}
-
-// startServer is dmg's side of start.sh.
-func (r *Route) startServer(ctx context.Context, l *login) error {
-	// A login that has failed takes no input. What it printed says more than this error would.
-	_, _ = io.WriteString(l, r.script)
-	upload := upload{program: r.options.Program, begin: r.options.Copying}
-	defer upload.abandon()
-	hasTurn := false
-	// A turn lasts until the copy is checked and in place, so that the next host of a shared home finds it.
-	defer func() {
-		if hasTurn {
-			<-r.copies
-		}
-	}()
-	for {
-		message, err := l.nextMessage()
-		if err != nil {
-			return err
-		}
-		switch word, detail, _ := strings.Cut(message, " "); {
-		case message == rpc.LoginReady:
-			return rpc.WriteSetup(l, r.options.Setup)
-		case word == "ready":
-			return errOtherRelease
-		case word == "failed":
-			return r.scriptError(detail)
-		case word == "starting":
-			l.startedInstalled = true
-		case word == "missing" && hasTurn:
-			_, _ = io.WriteString(l, "c")
-		case word == "missing":
-			// Another host's copy may have arrived in a shared home meanwhile, so a new turn starts with a look.
-			hasTurn = r.awaitTurn(ctx)
-			_, _ = io.WriteString(l, "a")
-		case word == "next" && upload.left() > 0:
-			if err := upload.sendPart(l); errors.Is(err, os.ErrDeadlineExceeded) {
-				return err
-			}
-		}
-	}
-}
-
-func (r *Route) awaitTurn(ctx context.Context) bool {
-	select {
-	case r.copies <- struct{}{}:
-		return true
-	case <-time.After(lookAgain):
-	case <-ctx.Done():
-	}
-	return false
 }

@@ -8,14 +8,27 @@ fail() {
 	exit 1
 }
 
-# try runs a command that writes to the home folder, and fails with the system's reason.
-try() { output=$(LC_ALL=C "$@" 2>&1) || fail home "$(printf '%s\n' "$output" | sed -n '1s/.*: //p')"; }
+# fail_writing gives the system's reason, which ends the first line of $output.
+fail_writing() { fail home "$(printf '%s\n' "$output" | sed -n '1s/.*: //p')"; }
+
+# try runs a command that writes to the home folder.
+try() { output=$(LC_ALL=C "$@" 2>&1) || fail_writing; }
 
 # receive copies so many bytes of stdin. It gives up on a connection that was cut without a word.
 # It replaces the subshell that calls it.
 receive() { exec timeout 30 dd bs=64K count="$1" iflag=fullblock,count_bytes status=none; }
 
-append() { receive "$1" >>"$new"; }
+# receive_parts copies so many bytes of stdin, and asks for each part on descriptor 3 when it has passed on the last.
+receive_parts() {
+	left=$1
+	while [ "$left" -gt 0 ]; do
+		say next >&3
+		(receive $((left < part ? left : part))) || return
+		left=$((left - part))
+	done
+}
+
+unpack() { if [ "$encoding" = zstd ]; then LC_ALL=C exec zstd -dcq; else LC_ALL=C exec cat; fi; }
 
 # cached holds if only this user could have written the program, and nothing has since it was checked.
 # Any write would have replaced the time that it was given then.
@@ -23,6 +36,7 @@ cached() {
 	[ -O "$name" ] && [ -x "$name" ] && [ "$(stat -c '%A %s %Y' "$name")" = "-r-x------ $size $checked" ]
 }
 
+# copy stores the program, which dmg sends in so many bytes.
 copy() {
 	trap 'rm -f "$new"' EXIT
 	trap 'exit 1' HUP INT PIPE TERM
@@ -30,12 +44,9 @@ copy() {
 	new=$output
 	try chmod 700 "$new"
 	[ -x "$new" ] || fail noexec
-	left=$size
-	while [ "$left" -gt 0 ]; do
-		say next
-		try append $((left < part ? left : part))
-		left=$((left - part))
-	done
+	if ! { output=$(receive_parts "$1" | unpack 2>&1 >"$new"); } 3>&1; then
+		case $output in *[Ww]rite*) fail_writing ;; *) fail damaged ;; esac
+	fi
 	[ "$(stat -c %s "$new")" = "$size" ] || fail damaged
 	found=$("$new" stdio --digest </dev/null) || fail unusable
 	[ "$found" = "$digest" ] || fail damaged
@@ -50,8 +61,12 @@ copy() {
 	trap - EXIT HUP INT PIPE TERM
 	cached || fail modes
 	find . -maxdepth 1 \( -name 'server-????????????????????????????????' -o -name '.new.??????' \) \
-		-ctime +7 -delete 2>/dev/null
+		! -name "$name" -cmin "+$keep_minutes" -delete 2>/dev/null
 }
+
+# mark_used renews the program's change time, so that no copy of another build removes it. Over NFS, that would end
+# it while it runs. The time is renewed seldom, since the scan cache takes a new one for a new program.
+mark_used() { find "./$name" -cmin "+$mark_minutes" -exec touch -ac {} + 2>/dev/null; }
 
 run_cached() {
 	machine=$(uname -sm)
@@ -65,11 +80,15 @@ run_cached() {
 	d????-??-?) [ -O . ] || fail unsafe ;;
 	*) fail unsafe ;;
 	esac
+	mark_used
+	encoding=
 	until cached; do
-		say missing
-		case $(receive 1) in
-		a) ;; # look again
-		c) copy ;;
+		[ -n "$encoding" ] || if zstd -V >/dev/null 2>&1; then encoding=zstd; else encoding=plain; fi
+		say missing "$encoding"
+		bytes=$(receive "$answer_size")
+		case $bytes in
+		*[1-9]*) copy $((bytes)) ;;
+		*0) ;; # look again
 		*) exit 1 ;;
 		esac
 	done

@@ -8,33 +8,18 @@ const partSize = 1 << 20
 
 // upload is the copy of the program to one host, which asks for each part when it has stored the last.
 type upload struct {
-	program *Program                                     // nil if an installed one is run
-	begin   func(size int64) (advance func(bytes int64)) // Options.Copying
-	advance func(bytes int64)                            // nil until the first part
-	sent    int64
-}
-
-func (u *upload) left() int64 {
-	if u.program == nil {
-		return 0
-	}
-	return u.program.size - u.sent
+	data    io.Reader
+	left    int64
+	advance func(bytes int64) // moves the progress bar
 }
 
 func (u *upload) sendPart(host io.Writer) error {
-	if u.advance == nil {
-		u.advance = u.begin(u.program.size)
-	}
-	size := min(u.left(), partSize)
-	_, err := io.CopyN(host, io.NewSectionReader(u.program.file, u.sent, size), size)
-	u.sent += size
+	size := min(u.left, partSize)
+	_, err := io.CopyN(host, u.data, size)
+	u.left -= size
 	u.advance(size)
 	return err
 }
 
 // abandon takes what was not sent off the progress bar.
-func (u *upload) abandon() {
-	if u.advance != nil && u.left() > 0 {
-		u.advance(u.left())
-	}
-}
+func (u *upload) abandon() { u.advance(u.left) }

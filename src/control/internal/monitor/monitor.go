@@ -16,26 +16,25 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/metrics"
+	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 )
 
 const (
 	// checkInterval leaves a check the time to end within the minute that the manual promises.
 	checkInterval = 55 * time.Second
-	// standingInterval is how soon a change of the server's place in its system leads to a check.
-	standingInterval = 5 * time.Second
 	// settleTime joins the events of one change, and limits what a flapping link can cost.
 	settleTime = 500 * time.Millisecond
 )
 
 // Monitor watches one host.
 type Monitor struct {
-	Host     inspect.Host
-	Identity *security.Identity    // nil without TLS
-	Plan     func() plan.Plan      // the plan in use, which is empty while the server waits for its links
-	Standing func() check.Standing // the server's place in its system
-	Log      *logrus.Logger
-	Metrics  *metrics.Metrics
+	Host       inspect.Host
+	Identity   *security.Identity      // nil without TLS
+	Plan       func() plan.Plan        // the plan in use, which is empty while the server waits for its links
+	JoinStatus func() check.JoinStatus // the server's place in its system
+	Log        *logrus.Logger
+	Metrics    *metrics.Metrics
 
 	mu        sync.Mutex
 	published finding.List
@@ -49,16 +48,19 @@ func (m *Monitor) Run(ctx context.Context) {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watcher.Go(func() { m.watchLinks(ctx, linkChanged) })
+	poll := time.Tick(probe.PollInterval) // in step with that of the links, so that one wake-up serves both
 	for ctx.Err() == nil {
-		standing := m.Standing()
+		status := m.JoinStatus()
 		_, _ = m.Check(ctx) // it logs a failure as a finding
-		m.waitForCause(ctx, linkChanged, standing)
+		m.waitForCause(ctx, linkChanged, poll, status)
 	}
 }
 
 // waitForCause returns when there is a reason to check again.
-func (m *Monitor) waitForCause(ctx context.Context, linkChanged <-chan struct{}, standing check.Standing) {
-	due, poll := time.After(checkInterval), time.Tick(standingInterval)
+func (m *Monitor) waitForCause(
+	ctx context.Context, linkChanged <-chan struct{}, poll <-chan time.Time, status check.JoinStatus,
+) {
+	due := time.After(checkInterval)
 	for {
 		select {
 		case <-ctx.Done():
@@ -68,7 +70,7 @@ func (m *Monitor) waitForCause(ctx context.Context, linkChanged <-chan struct{},
 		case <-linkChanged:
 			due, linkChanged = time.After(settleTime), nil
 		case <-poll:
-			if !reflect.DeepEqual(m.Standing(), standing) {
+			if !reflect.DeepEqual(m.JoinStatus(), status) {
 				return
 			}
 		}
@@ -88,7 +90,7 @@ func (m *Monitor) Check(ctx context.Context) (check.Report, error) {
 		return check.Report{}, err
 	}
 	hidden := m.hiddenFrom(report)
-	report.AddStanding(m.Host.Config, m.Standing())
+	report.AddJoinStatus(m.Host.Config, m.JoinStatus())
 	report.Findings.Add(m.Identity.Check(began)...)
 	m.publish(slices.Concat(report.Findings, hidden).Without(report.Ignore), began)
 	return report, nil

@@ -57,8 +57,8 @@ func TestACheckUpdatesTheMetricsOfAServerWithoutEngines(t *testing.T) {
 	noDevices := func(context.Context, probe.Request) (*host.Facts, error) { return &host.Facts{}, nil }
 	m := &Monitor{
 		Host: inspect.Host{Config: cfg, Facts: noDevices}, Metrics: metrics.New(), Log: logrus.New(),
-		Plan:     func() plan.Plan { return plan.Plan{} },
-		Standing: func() check.Standing { return check.Standing{} },
+		Plan:       func() plan.Plan { return plan.Plan{} },
+		JoinStatus: func() check.JoinStatus { return check.JoinStatus{} },
 	}
 	report, err := m.Check(t.Context())
 	if err != nil || len(report.Findings) == 0 {

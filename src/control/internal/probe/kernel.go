@@ -91,7 +91,7 @@ func listLinks() ([]netlink.Link, []host.Interface, error) {
 			self.Lower = append(self.Lower, parent.Name)
 		}
 		if master := byIndex[attrs.MasterIndex]; master != nil && master.Kind != "vrf" {
-			master.Lower = append(master.Lower, self.Name)
+			self.Master, master.Lower = master.Name, append(master.Lower, self.Name)
 		}
 	}
 	for i := range interfaces {

@@ -26,8 +26,8 @@ type Link struct {
 	CarrierChanges uint64
 }
 
-// portInterval is how often RDMA ports are read: the kernel does not announce their changes.
-const portInterval = 2 * time.Second
+// PollInterval is how often RDMA ports are read: the kernel does not announce their changes.
+const PollInterval = 3 * time.Second
 
 // interfaceInterval is how often interfaces are read although no change was announced.
 // None is for the old name of an interface that is renamed.
@@ -86,7 +86,7 @@ func Watch(ctx context.Context, which func() Watched, log logrus.FieldLogger, re
 			}
 		}
 	}
-	portTick, interfaceTick := time.Tick(portInterval), time.Tick(interfaceInterval)
+	portTick, interfaceTick := time.Tick(PollInterval), time.Tick(interfaceInterval)
 	for ctx.Err() == nil {
 		watched = which()
 		// A subscription ends when its socket overflows.

@@ -149,7 +149,7 @@ func (s *server) serveMetrics(address netip.Addr) (stop func(), err error) {
 // serve keeps answering until the engines have stopped and the system knows of it.
 func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	s.exportSystem()
-	s.monitor.Plan, s.monitor.Standing = s.runner.Plan, s.standing
+	s.monitor.Plan, s.monitor.JoinStatus = s.runner.Plan, s.joinStatus
 	grpcServer := s.newGRPC()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
@@ -176,8 +176,8 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	return tasks.Wait()
 }
 
-func (s *server) standing() check.Standing {
-	return check.Standing(s.system.Standing())
+func (s *server) joinStatus() check.JoinStatus {
+	return check.JoinStatus(s.system.JoinStatus())
 }
 
 // exportSystem adds the metrics of the server's place in its system.
@@ -189,13 +189,13 @@ func (s *server) exportSystem() {
 	s.metrics.Ranks(s.system.RankCounts)
 }
 
-// newGRPC makes the server with all its services.
 // answers are those of a server that has its plan, on its control port and through the leader alike.
 func (s *server) answers() network {
 	inUse := func(context.Context) (plan.Plan, error) { return s.runner.Plan(), nil }
 	return network{host: s.host, plan: inUse, check: s.monitor.Check}
 }
 
+// newGRPC makes the server with all its services.
 func (s *server) newGRPC() *grpc.Server {
 	answers := s.answers()
 	grpcServer := s.newHostGRPC(answers, unknownCalls(answerUnknown))
@@ -213,6 +213,8 @@ func (s *server) newHostGRPC(n network, options []grpc.ServerOption) *grpc.Serve
 		grpc.ChainUnaryInterceptor(s.metrics.Intercept), // first, so that it counts denied calls too
 		grpc.MaxRecvMsgSize(rpc.MaxMessage), grpc.MaxConcurrentStreams(1024),
 		grpc.ReadBufferSize(4 << 10), grpc.WriteBufferSize(8 << 10), // a leader has a connection to every server
+		// A window that adapts would have gRPC follow every heartbeat with a ping.
+		grpc.StaticConnWindowSize(1 << 20), grpc.StaticStreamWindowSize(64 << 10),
 		// A peer that stalls, idles or vanishes must not hold a descriptor for ever.
 		grpc.ConnectionTimeout(20 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 2 * time.Minute, Time: time.Minute}),

@@ -26,7 +26,7 @@ func (s *server) awaitFabric(ctx context.Context, address netip.Addr, first plan
 		return first, err
 	}
 	s.monitor.Plan = func() plan.Plan { return plan.Plan{} }
-	s.monitor.Standing = func() check.Standing { return check.Standing{} }
+	s.monitor.JoinStatus = func() check.JoinStatus { return check.JoinStatus{} }
 	checkWaiting := func(ctx context.Context) (check.Report, error) {
 		report, err := s.monitor.Check(ctx)
 		report.Findings.Add(finding.New(finding.Warning, codeWaiting,

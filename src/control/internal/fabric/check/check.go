@@ -35,6 +35,8 @@ type subject struct {
 	plan.Engine
 	config *config.Server
 	all    []plan.Engine
+	ports  []topology.Port  // of all engines
+	router *topology.Router // nil if the routes are unknown
 }
 
 // rule finds one kind of fault. A new one needs its code, a row in docs/checks.md and an entry in one of these lists.
@@ -45,16 +47,17 @@ var rules = slices.Concat(pcieRules, linkRules, railRules, rdmaRules, placementR
 // Run judges the engines of a plan. The plan's own findings come first.
 func Run(cfg *config.Server, p plan.Plan) Report {
 	report := Report{Findings: slices.Clone(p.Findings), Partial: len(p.Engines) < len(cfg.Engines)}
-	for _, engine := range p.Engines {
-		for _, judge := range rules {
-			report.Findings.Add(judge(subject{engine, cfg, p.Engines})...)
-		}
-	}
 	report.Ports = topology.Ports(p)
-	report.Traits = traitsOf(p, report.Ports, report.Findings)
 	if len(p.Engines) > 0 {
 		report.Routing = p.Engines[0].Host.Routing
 	}
+	router := topology.NewRouter(report.Routing)
+	for _, engine := range p.Engines {
+		for _, judge := range rules {
+			report.Findings.Add(judge(subject{engine, cfg, p.Engines, report.Ports, router})...)
+		}
+	}
+	report.Traits = traitsOf(p, report.Ports, report.Findings)
 	return report
 }
 

@@ -26,10 +26,16 @@ const (
 	CodeSubnetShared finding.Code = "subnet-shared"
 )
 
+// port is the engine's own.
+func (s subject) port() topology.Port {
+	return s.ports[slices.IndexFunc(s.ports, func(p topology.Port) bool { return p.Interface == s.Fabric.Link.Name })]
+}
+
 // onSubnet lists the interfaces that are up on the engine's subnet, its own among them.
 func (s subject) onSubnet() []string {
 	var names []string
-	inSubnet := func(a host.Address) bool { return a.Prefix.Masked() == s.Fabric.Address.Masked() }
+	subnet := s.Fabric.Address.Masked()
+	inSubnet := func(a host.Address) bool { return a.Prefix.Bits() == subnet.Bits() && subnet.Contains(a.Prefix.Addr()) }
 	for _, link := range s.Host.Interfaces {
 		if slices.ContainsFunc(link.Addresses, inSubnet) && link.State != host.LinkDown {
 			names = append(names, link.Name)
@@ -41,10 +47,11 @@ func (s subject) onSubnet() []string {
 // ipv4Interfaces lists the interfaces with an IPv4 address that engines name, or use as rails whose traffic is routed.
 func (s subject) ipv4Interfaces() []string {
 	var names []string
-	for _, port := range topology.Ports(plan.Plan{Engines: s.all}) {
+	management := s.Host.Routing.DefaultInterfaces()
+	for _, port := range s.ports {
 		named := slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == port.Interface })
 		// A rail on the management network has a finding of its own, whose fix takes it out.
-		routedRail := port.Binding != topology.NoRoute && !slices.Contains(s.Host.Routing.DefaultInterfaces(), port.Interface)
+		routedRail := port.Binding != topology.NoRoute && !slices.Contains(management, port.Interface)
 		if addr := port.Address.Addr(); addr.Is4() && !addr.IsLoopback() && (named || routedRail) {
 			names = append(names, port.Interface)
 		}
@@ -80,11 +87,12 @@ func subnetSysctl(s subject) finding.List {
 		arpIgnore, situation = 2, "are on one subnet"
 	}
 	var faults, settings, management []string
+	defaultRoute := s.Host.Routing.DefaultInterfaces()
 	add := func(iface, name string, value int, fault string) {
 		faults = append(faults, fault)
 		// With slashes, a dot in the interface's name stays a dot.
 		setting := text.Shell(fmt.Sprintf("%s=%d", host.IPv4Sysctl(iface, name), value))
-		if slices.Contains(s.Host.Routing.DefaultInterfaces(), iface) {
+		if slices.Contains(defaultRoute, iface) {
 			management = append(management, fmt.Sprintf("%s=%d on %q", name, value, iface))
 		} else {
 			settings = append(settings, setting)
@@ -131,35 +139,33 @@ func subnetRoute(s subject) finding.List {
 		message = fmt.Sprintf("IP traffic from %s leaves by %s, whose route to their common subnet wins; "+
 			"RoCE may not follow that route, but timeouts have been reported on such hosts", f.Link.Name, by)
 	}
-	ports := topology.Ports(plan.Plan{Engines: s.all})
-	own := ports[slices.IndexFunc(ports, func(p topology.Port) bool { return p.Interface == f.Link.Name })]
 	return finding.List{finding.New(finding.Warning, CodeSubnetRoute, "%s", message).
-		WithFix("%s", sourceRoutingFix(own, f.Address.Masked(), ports, s.Host.Routing))}
+		WithFix("%s", sourceRoutingFix(s.port(), f.Address.Masked(), s.ports, s.Host.Routing))}
 }
 
 // subnetDetour finds a route or a rule that sends part of the engine's own subnet by another interface.
 // One host cannot tell whether a peer is there, so this only warns.
 func subnetDetour(s subject) finding.List {
-	router := topology.NewRouter(s.Host.Routing)
-	report := &Report{Ports: topology.Ports(plan.Plan{Engines: s.all}), Routing: s.Host.Routing}
-	i := slices.IndexFunc(report.Ports, func(p topology.Port) bool { return p.Interface == s.Fabric.Link.Name })
-	own := railPort{report.Ports[i], report}
-	if router == nil || own.Binding == topology.NoRoute || !own.Address.IsValid() {
+	own := railPort{s.port(), &Report{Ports: s.ports, Routing: s.Host.Routing}}
+	if s.router == nil || own.Binding == topology.NoRoute || !own.Address.IsValid() {
 		return nil
 	}
-	parts := []netip.Prefix{own.subnet()}
+	subnet := own.subnet()
+	parts := []netip.Prefix{subnet}
 	for _, route := range s.Host.Routing.Routes {
-		parts = append(parts, route.To)
+		if subnet.Contains(route.To.Addr()) {
+			parts = append(parts, route.To)
+		}
 	}
 	for _, policy := range s.Host.Routing.Rules {
 		parts = append(parts, policy.To)
 	}
 	for _, part := range parts {
 		addr := part.Addr()
-		if !own.subnet().Contains(addr) || part.IsSingleIP() && addr == own.Address.Addr() {
+		if !subnet.Contains(addr) || part.IsSingleIP() && addr == own.Address.Addr() {
 			continue
 		}
-		path := router.Lookup(own.Port, addr)
+		path := s.router.Lookup(own.Port, addr)
 		if by := wrongInterface(own, path.Route); by != "" && !path.Route.Connected {
 			peer := railPort{Port: topology.Port{Address: netip.PrefixFrom(addr, own.Address.Bits())}}
 			return finding.List{finding.New(finding.Warning, CodeSubnetDetour,
@@ -191,11 +197,10 @@ func subnetShared(s subject) finding.List {
 
 // losesSubnetRoute reports that the main table sends the subnet's traffic by another interface than the engine's.
 func (s subject) losesSubnetRoute() bool {
-	router := topology.NewRouter(s.Host.Routing)
-	if router == nil {
+	if s.router == nil {
 		return false
 	}
-	route := router.Lookup(topology.Port{Binding: topology.Unbound}, s.Fabric.Address.Masked().Addr()).Route
+	route := s.router.Lookup(topology.Port{Binding: topology.Unbound}, s.Fabric.Address.Masked().Addr()).Route
 	return route.Connected && !route.Uses(s.Fabric.Link.Name)
 }
 

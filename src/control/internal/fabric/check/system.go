@@ -17,8 +17,8 @@ const (
 	CodeAlone     finding.Code = "systems-of-one"
 )
 
-// Standing is a server's place in its system. It is empty until its first try to join has ended.
-type Standing struct {
+// JoinStatus is a server's place in its system. It is empty until its first try to join has ended.
+type JoinStatus struct {
 	Holders   string       // of the record, as the leader names them
 	NoSession string       // why it has no session with a leader
 	Unjoined  []string     // replicas, which only the leader tells of
@@ -30,8 +30,8 @@ var (
 	listed = topic{CodeSystem, "mgmt_svc_replicas"}
 )
 
-// AddStanding judges a server's place, unless it runs only to be scanned.
-func (r *Report) AddStanding(cfg *config.Server, s Standing) {
+// AddJoinStatus judges a server's place, unless it runs only to be scanned.
+func (r *Report) AddJoinStatus(cfg *config.Server, s JoinStatus) {
 	r.Findings.Add(s.Findings...)
 	if s.NoSession != "" {
 		r.Findings.Add(finding.New(finding.Warning, CodeNoSession,

@@ -29,12 +29,12 @@ func TestStrays(t *testing.T) {
 			if findings.Err() != nil {
 				t.Fatal(findings)
 			}
-			standing := Standing{Holders: holders}
+			status := JoinStatus{Holders: holders}
 			if holders == "" {
-				standing.NoSession = "no quorum"
+				status.NoSession = "no quorum"
 			}
 			reports = append(reports, Report{Hosts: []string{fmt.Sprint("n", i)}})
-			reports[i].AddStanding(cfg, standing)
+			reports[i].AddJoinStatus(cfg, status)
 		}
 		var got []string
 		for _, f := range Across(reports) {

@@ -76,11 +76,12 @@ func readIPAddr(fsys fs.FS, links *[]ipLink) error {
 
 func treeLink(d dir, name string, ip ipLink) Interface {
 	link := Interface{
-		Name:  name,
-		Class: Class(d.numberOrZero("type")),
-		Kind:  cmp.Or(ip.Info.Kind, d.uevent("DEVTYPE")),
-		State: treeState(d),
-		MTU:   d.numberOrZero("mtu"),
+		Name:   name,
+		Class:  Class(d.numberOrZero("type")),
+		Kind:   cmp.Or(ip.Info.Kind, d.uevent("DEVTYPE")),
+		State:  treeState(d),
+		MTU:    d.numberOrZero("mtu"),
+		Master: d.linkName("master"),
 	}
 	for _, entry := range d.names() {
 		if lower, ok := strings.CutPrefix(entry, "lower_"); ok {

@@ -81,10 +81,9 @@ func (m *matcher) complete(link *Interface) {
 		return
 	}
 	m.done[link.Name] = true
-	d := m.class.follow(link.Name)
 	// A member of a VRF keeps its own addresses and its own traffic.
-	if master := m.links[d.linkName("master")]; master != nil && master.Kind != "vrf" {
-		link.Master = master.Name
+	if master := m.links[link.Master]; master == nil || master.Kind == "vrf" {
+		link.Master = ""
 	}
 	if link.Class == ClassLoopback || slices.Contains(detached, link.Kind) {
 		link.Lower = nil
@@ -94,6 +93,7 @@ func (m *matcher) complete(link *Interface) {
 		}
 		return
 	}
+	d := m.class.follow(link.Name)
 	link.Hardware = readHardware(d)
 	if link.Hardware.Path != "" && link.Class == ClassEthernet {
 		link.SwitchPort = d.switchPort()

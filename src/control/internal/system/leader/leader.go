@@ -83,12 +83,17 @@ func (l *Leader) Run() {
 	var feed sync.WaitGroup
 	defer feed.Wait()
 	feed.Go(func() { l.peers.follow(l.term, l.store) })
-	ticker := time.NewTicker(l.cfg.Timeouts.Heartbeat)
-	defer ticker.Stop()
 	for {
+		// While every server has a session, there is nothing to wake up for.
+		var due <-chan time.Time
+		closed := l.sessions.closed
+		if l.sessions.missesAny() {
+			due, closed = time.After(l.cfg.Timeouts.Heartbeat), nil
+		}
 		select {
-		case <-ticker.C:
+		case <-due:
 			l.markUnresponsive()
+		case <-closed:
 		case <-l.term.Done():
 			return
 		}

@@ -13,6 +13,7 @@ import (
 // sessions knows which servers have a session, and by when each of the others must open one.
 type sessions struct {
 	rejoinTimeout time.Duration
+	closed        chan struct{} // has a value after a session has closed
 
 	mu        sync.Mutex
 	open      map[string]*session // by server id
@@ -23,8 +24,8 @@ type sessions struct {
 
 func newSessions(rejoinTimeout time.Duration) *sessions {
 	return &sessions{
-		rejoinTimeout: rejoinTimeout,
-		open:          map[string]*session{}, byAddress: map[string]*session{}, deadlines: map[string]time.Time{},
+		rejoinTimeout: rejoinTimeout, closed: make(chan struct{}, 1),
+		open: map[string]*session{}, byAddress: map[string]*session{}, deadlines: map[string]time.Time{},
 		inherited: map[string]bool{},
 	}
 }
@@ -76,7 +77,18 @@ func (all *sessions) remove(s *session) {
 	if all.open[s.host.ID] == s {
 		delete(all.open, s.host.ID)
 		all.deadlines[s.host.ID] = time.Now().Add(all.rejoinTimeout)
+		select {
+		case all.closed <- struct{}{}:
+		default:
+		}
 	}
+}
+
+// missesAny reports whether a server has yet to open a session, or to be recorded as unresponsive.
+func (all *sessions) missesAny() bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return len(all.deadlines) > 0
 }
 
 // has reports whether the server has a session.

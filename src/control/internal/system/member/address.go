@@ -99,8 +99,22 @@ func stillLocal(addr string) bool {
 	if err != nil || parsed.Addr().IsLoopback() {
 		return true
 	}
+	// This runs for every heartbeat, and listing all addresses takes milliseconds on a host with hundreds of veths.
+	if source, _ := sourceFor(parsed); source == parsed.Addr() {
+		return true
+	}
 	local, err := localAddrs()
 	return err != nil || local[parsed.Addr().WithZone("")]
+}
+
+// sourceFor is the address of this host that a packet to peer would come from.
+func sourceFor(peer netip.AddrPort) (netip.Addr, error) {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(peer)) // which only looks up the route
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer conn.Close()
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
 }
 
 // selfAddr is where this server always reaches itself.
@@ -188,11 +202,8 @@ func sourceAddr(entries []entry, cfg Config) (string, error) {
 			if e.misleads(ip) { // a further server on a replica's host
 				return net.JoinHostPort(e.host, strconv.Itoa(int(cfg.Port))), nil
 			}
-			// Connecting a UDP socket only looks up the route.
-			conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, cfg.Port)))
+			source, err := sourceFor(netip.AddrPortFrom(ip, cfg.Port))
 			if err == nil {
-				defer conn.Close()
-				source := conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
 				return netip.AddrPortFrom(source, cfg.Port).String(), nil
 			}
 			causes = append(causes, err)

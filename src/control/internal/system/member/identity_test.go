@@ -60,7 +60,7 @@ func TestACopyOfTheOnlyReplicaYieldsToTheListedOne(t *testing.T) {
 
 	original.start()
 	testbed.WaitFor(t, "the copy to stop its engine", func() bool {
-		refused := slices.ContainsFunc(clone.service.Standing().Findings, func(f finding.Finding) bool {
+		refused := slices.ContainsFunc(clone.service.JoinStatus().Findings, func(f finding.Finding) bool {
 			return f.Code == state.CodeClone
 		})
 		return refused && clone.running.Load() == 0 && original.running.Load() == 1

@@ -69,7 +69,7 @@ func (j *joiner) noteFailure(err error) {
 		j.stopEngines()          // the other server has their ranks
 	}
 	if f.Code == state.CodeClone || f.Code == state.CodeSystemChanged {
-		j.standing.Store(&state.Standing{Findings: finding.List{f}})
+		j.joinStatus.Store(&state.JoinStatus{Findings: finding.List{f}})
 		j.logOnce(fmt.Sprintf("%s: %v", f.Code, f))
 		return
 	}
@@ -79,7 +79,7 @@ func (j *joiner) noteFailure(err error) {
 		j.cfg.Log.WithField("cause", cause(err)).Debug("the session with the leader has ended")
 		return
 	}
-	j.standing.Store(&state.Standing{NoSession: cause(err)})
+	j.joinStatus.Store(&state.JoinStatus{NoSession: cause(err)})
 	j.logOnce("not in touch with the system, trying again: " + cause(err))
 }
 

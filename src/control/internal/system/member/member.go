@@ -44,12 +44,12 @@ type Config struct {
 
 // Member is one server's part in the system.
 type Member struct {
-	cfg      Config
-	lock     *os.File
-	self     *self
-	peers    *peers
-	replica  *replica
-	standing atomic.Pointer[state.Standing]
+	cfg        Config
+	lock       *os.File
+	self       *self
+	peers      *peers
+	replica    *replica
+	joinStatus atomic.Pointer[state.JoinStatus]
 }
 
 // Open locks the state folder and checks what it holds.
@@ -66,7 +66,7 @@ func Open(ctx context.Context, cfg Config) (*Member, error) {
 		return nil, err
 	}
 	m := &Member{cfg: cfg, lock: lock}
-	m.standing.Store(new(state.Standing))
+	m.joinStatus.Store(new(state.JoinStatus))
 	if err := m.load(ctx); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
@@ -152,17 +152,17 @@ func (m *Member) Raft() (store.Status, bool) {
 	return open.Status(), true
 }
 
-// Standing is what this server knows of its place in the system, without asking anyone.
-func (m *Member) Standing() state.Standing {
-	standing := *m.standing.Load()
+// JoinStatus is what this server knows of its place in the system, without asking anyone.
+func (m *Member) JoinStatus() state.JoinStatus {
+	status := *m.joinStatus.Load()
 	if leading, _ := m.replica.leader(); leading != nil { // any other replica's record may lag
-		standing.Unjoined, standing.Findings = leading.Unjoined(), slices.Clone(standing.Findings)
+		status.Unjoined, status.Findings = leading.Unjoined(), slices.Clone(status.Findings)
 		if outsiders := leading.Outsiders(); outsiders != nil {
-			standing.Findings.Add(state.OutsidersFinding(outsiders))
+			status.Findings.Add(state.OutsidersFinding(outsiders))
 		}
 		for _, shared := range leading.SharedHostnames() {
-			standing.Findings.Add(shared.Finding())
+			status.Findings.Add(shared.Finding())
 		}
 	}
-	return standing
+	return status
 }

@@ -40,6 +40,8 @@ func dialOptions(cfg Config) []grpc.DialOption {
 			},
 			MinConnectTimeout: 20 * time.Second,
 		}),
+		// A window that adapts would have gRPC follow every heartbeat with a ping.
+		grpc.WithStaticConnWindowSize(1 << 20), grpc.WithStaticStreamWindowSize(64 << 10),
 		// A connection that was cut is dropped rather than left to TCP's ever slower retries.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: cfg.Timeouts.Session}),
 	}

@@ -109,7 +109,7 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb
 	s.self.joined.Store(true)
 	s.inSession = true
 	s.retry.Reset()
-	s.standing.Store(&state.Standing{Holders: holders(orders.Membership)})
+	s.joinStatus.Store(&state.JoinStatus{Holders: holders(orders.Membership)})
 	// A failing disk is reported, but is no reason to keep the engines from running.
 	problem := errors.Join(s.self.remember(orders.Membership), s.replica.follow(orders))
 	switch {

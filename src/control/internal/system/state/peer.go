@@ -82,8 +82,8 @@ type Outsider struct {
 	Excluded string `json:"excluded_ranks"` // those of them that are excluded there
 }
 
-// Standing is what a server knows of its place in the system. It is empty until its first try to join has ended.
-type Standing struct {
+// JoinStatus is what a server knows of its place in the system. It is empty until its first try to join has ended.
+type JoinStatus struct {
 	Holders   string       // the replicas, in words that tell this system from others of its name
 	NoSession string       // why it has no session with a leader, unless Findings says so
 	Unjoined  []string     // replicas that have never joined, which only the leader knows of

@@ -88,25 +88,31 @@ func readKeyPair(files config.Transport) (keyPair, error) {
 	return pair, nil
 }
 
-// checkPrivate lets a group read an admin's key, as stock DAOS does, and an agent's, since the agent runs as each user.
-func checkPrivate(path string, role Role) error {
+// checkPrivate lets a group read an admin's key, as stock DAOS does. The agent runs as each user, so a group may read
+// its key too, but not an RSA one: with that, stock DAOS signs its users' credentials, and its holder can pose as any.
+func checkPrivate(path string, role Role, algorithm x509.PublicKeyAlgorithm) error {
+	sharedAgent := role == Agent && algorithm != x509.RSA
 	forbidden := fs.FileMode(0o077)
-	if role == Admin || role == Agent {
+	if role == Admin || sharedAgent {
 		forbidden = 0o037
 	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return problem("cannot load the certificates: %v", err).WithFix("put the key back")
 	}
-	if mode := info.Mode().Perm(); mode&forbidden != 0 {
-		safe := "0400"
-		if role == Agent { // 0400 would lock out the users of its group
-			safe = "0440"
-		}
-		return problem("others can read or change the key %s (mode %04o)", path, mode).
-			WithFix("chmod %s %s", safe, text.Shell(path))
+	mode := info.Mode().Perm()
+	if mode&forbidden == 0 {
+		return nil
 	}
-	return nil
+	exposed := problem("others can read or change the key %s (mode %04o)", path, mode)
+	switch {
+	case sharedAgent: // 0400 would lock out the users of its group
+		return exposed.WithFix("chmod 0440 %s", text.Shell(path))
+	case role == Agent:
+		return exposed.WithFix("chmod 0400 %s  # an RSA key lets its holder pose as any user of a stock DAOS; "+
+			"a group may share one from `daos_server certs generate --key-type ecdsa`", text.Shell(path))
+	}
+	return exposed.WithFix("chmod 0400 %s", text.Shell(path))
 }
 
 func problem(format string, args ...any) finding.Finding {

@@ -188,7 +188,7 @@ func (id *Identity) validate(m *material) error {
 			return err
 		}
 	}
-	return checkPrivate(id.files.Key, id.role)
+	return checkPrivate(id.files.Key, id.role, m.own.chain[0].PublicKeyAlgorithm)
 }
 
 func (id *Identity) validateServer(m *material) error {

@@ -180,6 +180,16 @@ func TestAServersKeyMayNotBeShared(t *testing.T) {
 	}
 }
 
+func TestAnAgentsKeyThatStockDAOSCouldUseMayNotBeShared(t *testing.T) {
+	testbed.Long(t)
+	files := filesOf(newSet(t, GenerateOptions{KeyType: RSA}), Agent)
+	load(t, files, Agent)
+	check(t, os.Chmod(files.Key, 0o440))
+	if _, err := Load(files, Agent); err == nil || !strings.Contains(err.Error(), "chmod 0400") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestFilesAsEditorsSaveThem(t *testing.T) {
 	files := filesOf(newSet(t, GenerateOptions{}), Server)
 	for _, path := range []string{files.CA, files.Cert, files.Key} {

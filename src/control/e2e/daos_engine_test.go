@@ -149,7 +149,12 @@ func (s *engineHosts) plantDAOS(t *testing.T) (describe func() string) {
 func proveDAOS(t *testing.T, s *engineHosts, provider, env string, prove func()) {
 	describe := s.plantDAOS(t)
 	planted := describe()
-	s.start(t, fmt.Sprintf(stockConfig, provider, env), "--engine-kind", "daos")
+	const secret = "open-sesame"
+	config := fmt.Sprintf(stockConfig, provider, env+", SITE_TOKEN="+secret)
+	if strings.HasPrefix(provider, "ucx") { // libfabric does not start with a key
+		config += "fabric_auth_key: " + secret
+	}
+	s.start(t, config, "--engine-kind", "daos")
 	first := s.joined(t)
 	check := func(starts ...int) {
 		t.Helper()
@@ -187,6 +192,13 @@ func proveDAOS(t *testing.T, s *engineHosts, provider, env string, prove func())
 			" -name '*.scratch' -o -name '*.sock'")
 		if left != "" {
 			t.Errorf("node%d is left with:\n%s", i+1, left)
+		}
+		log := s.dirs[i] + "/logs/railyard/engine.log"
+		if mode := must(os.Stat(log)).Mode(); mode&0o007 != 0 {
+			t.Errorf("%s has the mode %v", log, mode)
+		}
+		if strings.Contains(string(must(os.ReadFile(log)))+server.Stderr(), secret) {
+			t.Errorf("a log of node%d has the secret", i+1)
 		}
 	}
 	if now := describe(); now != planted {

@@ -3,6 +3,7 @@ package runner
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/daos"
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/folder"
 )
 
@@ -28,7 +30,17 @@ func (l *Processes) makeDAOS(program *supervisor.Program, launch Launch, announc
 		}
 		logFile = filepath.Join(dir, filepath.Base(configured))
 	}
-	program.Env = slices.DeleteFunc(program.Env, func(v string) bool { return strings.HasPrefix(v, logVariable+"=") })
+	// The engine would make its log readable by all.
+	file, err := os.OpenFile(logFile, os.O_WRONLY|os.O_CREATE, 0o640)
+	if err != nil {
+		return folder.Unusable(err, "log_file")
+	}
+	file.Close()
+	// The engine would write the auth key into its log, and no provider that it starts with uses the key.
+	program.Env = slices.DeleteFunc(program.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name == logVariable || name == plan.AuthKeyVariable
+	})
 	program.Env = append(program.Env, logVariable+"="+logFile)
 
 	port, _ := strconv.ParseUint(e.Lookup("D_PORT"), 10, 16) // 0 if the engine chooses

@@ -62,8 +62,11 @@ func RunIfAsked() {
 	}
 	check(os.Mkdir(filepath.Join(*storage, "daos_sys"), 0o700))
 	if path := os.Getenv("D_LOG_FILE"); path != "" {
-		file := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
+		file := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644))
 		log.SetOutput(io.MultiWriter(os.Stderr, file))
+	}
+	if key := os.Getenv("D_PROVIDER_AUTH_KEY"); key != "" {
+		log.Print("D_PROVIDER_AUTH_KEY = ", key)
 	}
 	segment := takeTelemetry(0x10242048 + *index)
 

@@ -30,11 +30,7 @@ func (a *app) envCommand() *cobra.Command {
 			return nil, err
 		}
 		cli.Notify(choice.Findings)
-		env := render.Environment{}
-		for _, v := range choice.Engines[0].Env {
-			env[v.Name] = v.Value
-		}
-		return env, nil
+		return render.Environment(choice.Engines[0].Env), nil
 	})
 	a.addConfigFlag(cmd, "o")
 	return cmd

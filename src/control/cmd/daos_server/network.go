@@ -162,14 +162,7 @@ func (n *network) environment(p plan.Plan, findings finding.List) (render.Result
 		return nil, err
 	}
 	cli.Notify(findings)
-	env := render.Environment{}
-	for _, v := range p.Engines[0].Env {
-		env[v.Name] = v.Value
-		if n.JSON {
-			env[v.Name] = v.Shown()
-		}
-	}
-	return env, nil
+	return render.Environment(p.Engines[0].Env), nil
 }
 
 func (n *network) checkCommand() *cobra.Command {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/agent/attach"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 )
 
 // AttachInfo is the result of `daos_agent dump-attachinfo`.
@@ -23,7 +24,7 @@ func (a AttachInfo) Text(p *Page) {
 	}
 }
 
-// MarshalJSON adds the fields of stock's document that are always empty with one provider.
+// MarshalJSON adds the fields of stock's document that are always empty with one provider, and redacts secrets.
 func (a AttachInfo) MarshalJSON() ([]byte, error) {
 	type rank struct {
 		attach.Rank
@@ -42,6 +43,12 @@ func (a AttachInfo) MarshalJSON() ([]byte, error) {
 		SecondaryRanks []rank `json:"secondary_rank_uris"`
 		SecondaryHints []hint `json:"secondary_client_net_hints"`
 	}{Info: attach.Info(a), Hint: hint{Hint: a.Hint}}
+	document.Hint.Env = slices.Clone(a.Hint.Env)
+	for i, entry := range a.Hint.Env {
+		if name, value, found := strings.Cut(entry, "="); found {
+			document.Hint.Env[i] = name + "=" + plan.Variable{Name: name, Value: value}.Shown()
+		}
+	}
 	for _, r := range a.Ranks {
 		document.Ranks = append(document.Ranks, rank{Rank: r})
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
@@ -92,12 +93,22 @@ func (r Plans) MarshalJSON() ([]byte, error) {
 	return json.Marshal(doc)
 }
 
-// Environment is `network plan --format env`: lines that a shell and systemd both read.
-type Environment map[string]string
+// Environment is `network plan --format env` and `daos_agent env`: lines that a shell and systemd both read.
+// They are the only output that holds secrets.
+type Environment []plan.Variable
 
 // Text quotes only where it must. The values are the user's own and must arrive unchanged, so nothing is escaped.
 func (e Environment) Text(p *Page) {
-	for _, name := range slices.Sorted(maps.Keys(e)) {
-		p.line(name + "=" + text.Shell(e[name]))
+	for _, v := range e {
+		p.line(v.Name + "=" + text.Shell(v.Value))
 	}
+}
+
+// MarshalJSON gives an object, without the secrets.
+func (e Environment) MarshalJSON() ([]byte, error) {
+	shown := map[string]string{}
+	for _, v := range e {
+		shown[v.Name] = v.Shown()
+	}
+	return json.Marshal(shown)
 }

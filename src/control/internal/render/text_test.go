@@ -49,13 +49,13 @@ func TestTextFromAHostStaysText(t *testing.T) {
 
 func TestAShellReadsTheEnvironmentUnchanged(t *testing.T) {
 	for _, value := range []string{"mlx5_0:1,mlx5_1:1", "ofi+verbs;ofi_rxm", `it's "$HOME" \ `, "`id` #", "~", "a\nb"} {
-		lines := rendered(Environment{"V": value})
+		lines := rendered(Environment{{Name: "V", Value: value}})
 		out, err := exec.Command("/bin/sh", "-c", lines+`printf %s "$V"`).Output()
 		if err != nil || string(out) != value {
 			t.Errorf("%s gives %q, %v", lines, out, err)
 		}
 	}
-	got := rendered(Environment{"B": "mlx5_0:1,mlx5_1:1", "A": "ucx+all"})
+	got := rendered(Environment{{Name: "A", Value: "ucx+all"}, {Name: "B", Value: "mlx5_0:1,mlx5_1:1"}})
 	if got != "A=ucx+all\nB=mlx5_0:1,mlx5_1:1\n" {
 		t.Errorf("needless quotes in %q", got)
 	}

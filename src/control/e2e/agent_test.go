@@ -146,6 +146,75 @@ func TestOnlyAServersHostMayHaveAnEnginesAddress(t *testing.T) {
 	expectOutput(t, s.node.Run(t, s.node.agent(t, "check")...), 1, "ens2 has the address 10.0.0.1", "[address-duplicate]")
 }
 
+func TestAServerOnAnotherPortMayHaveItsEnginesAddress(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	engineConfig{Provider: "builtin+tcp", Iface: "fabric0"}.start(t, s.server)
+	s.node.Start(t, testbed.Server(t), "start", "-i", "-o", testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
+port: 10002
+mgmt_svc_replicas: ["10.9.0.1:10001"]
+socket_dir: %s
+control_metadata: {path: %[1]s}
+provider: builtin+tcp
+engines: [{fabric_iface: ens2, fabric_iface_port: 31416}]`, shortDir(t))))
+	testbed.WaitFor(t, "both engines", func() bool {
+		return strings.Contains(s.node.Run(t, s.node.agent(t, "dump-attachinfo")...).Stdout, "size 2")
+	})
+	if result := s.node.Run(t, s.node.agent(t, "check")...); result.Status != 0 {
+		t.Error(result)
+	}
+}
+
+func TestAClientWhoseUCXCannotConnectRunsNothing(t *testing.T) {
+	t.Parallel()
+	testbed.SystemLibraries(t)
+	current, s := testbed.CurrentLibraries(t), newSite(t)
+	if !strings.Contains(s.node.Must(t, testbed.SystemLibraries(t).Tool(t, "ucx_info"), "-v"), "1.13") {
+		t.Skip("the system's UCX is not 1.13")
+	}
+	sleep := []string{"/bin/sleep", "infinity"}
+	engineConfig{Provider: "ucx+tcp", Iface: "fabric0", Env: current.Env(), Command: sleep}.start(t, s.server)
+	s.node.awaitEngine(t)
+	for _, command := range [][]string{{"check"}, {"env"}, {"exec", "true"}} {
+		expectOutput(t, s.node.Run(t, s.node.agent(t, command...)...), 1, "UCX is 1.13", "[library-differs]")
+		expectOutput(t, s.node.with(current.Env()...).Run(t, s.node.agent(t, command...)...), 0)
+	}
+}
+
+func TestASecretForClientsReachesOnlyTheirEnvironment(t *testing.T) {
+	t.Parallel()
+	const secret = "open-sesame"
+	s, dir := newSite(t), shortDir(t)
+	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(`
+transport_config: {allow_insecure: true}
+socket_dir: %s
+control_metadata: {path: %[1]s}
+provider: builtin+tcp
+client_env_vars: [SITE_TOKEN=%s]
+engines: [{fabric_iface: fabric0, fabric_iface_port: 31416}]`, dir, secret))
+	server := s.server.Start(t, testbed.Server(t), "start", "-b", "-o", file)
+	s.node.awaitEngine(t)
+	expectOutput(t, s.node.Run(t, s.node.agent(t, "exec", "printenv", "SITE_TOKEN")...), 0, secret)
+	expectOutput(t, s.node.Run(t, s.node.agent(t, "env")...), 0, "SITE_TOKEN="+secret)
+
+	for _, command := range [][]string{
+		s.node.agent(t, "-d", "-j", "env"),
+		s.node.agent(t, "-d", "-j", "check"),
+		s.node.agent(t, "-d", "-j", "dump-attachinfo"),
+		s.node.agent(t, "-d", "exec", "true"),
+		{testbed.Dmg(t), "-i", "-l", "10.9.0.1", "-j", "network", "plan"},
+		{testbed.Dmg(t), "-i", "-l", "10.9.0.1", "-j", "network", "check"},
+		{testbed.Dmg(t), "-i", "-l", "10.9.0.1", "network", "snapshot", "--dir", dir + "/snapshots"},
+	} {
+		if result := s.node.Run(t, command...); result.Status != 0 || strings.Contains(result.Stdout+result.Stderr, secret) {
+			t.Error(result)
+		}
+	}
+	if files := s.server.Run(t, "grep", "-rl", secret, dir).Stdout; files != "" || strings.Contains(server.Stderr(), secret) {
+		t.Errorf("the secret is in the server's log, or in these files: %s", files)
+	}
+}
+
 func TestAClientsWarningCanBeAcknowledged(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -112,7 +112,7 @@ func joinAll(b *testing.B, servers int) (wall, leaderCPU time.Duration, leaderMi
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	engine := func(ctx context.Context, rank state.Rank, _ <-chan struct{}, report func(runnertest.Status)) error {
-		report(runnertest.Status{Ready: true, URI: fmt.Sprint("ucx+all://10.0.0.1:", rank), Address: make([]byte, 256)})
+		report(runnertest.Status{Ready: true, URI: fmt.Sprint("ucx+all://10.0.0.1:", rank)})
 		started.Done()
 		<-ctx.Done()
 		return nil

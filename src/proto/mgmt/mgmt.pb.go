@@ -351,8 +351,7 @@ type SystemMember struct {
 	FaultDomain    string                 `protobuf:"bytes,9,opt,name=fault_domain,json=faultDomain,proto3" json:"fault_domain,omitempty"` // a slash and the hostname
 	LastUpdate     string                 `protobuf:"bytes,10,opt,name=last_update,json=lastUpdate,proto3" json:"last_update,omitempty"`   // RFC 3339
 	FabricIface    string                 `protobuf:"bytes,100,opt,name=fabric_iface,json=fabricIface,proto3" json:"fabric_iface,omitempty"`
-	EngineIndex    uint32                 `protobuf:"varint,101,opt,name=engine_index,json=engineIndex,proto3" json:"engine_index,omitempty"`      // in its server's config
-	FabricAddress  []byte                 `protobuf:"bytes,102,opt,name=fabric_address,json=fabricAddress,proto3" json:"fabric_address,omitempty"` // of a joined engine, for peers on other hosts
+	EngineIndex    uint32                 `protobuf:"varint,101,opt,name=engine_index,json=engineIndex,proto3" json:"engine_index,omitempty"` // in its server's config
 	ServerDown     bool                   `protobuf:"varint,103,opt,name=server_down,json=serverDown,proto3" json:"server_down,omitempty"`
 	ServerVersion  string                 `protobuf:"bytes,104,opt,name=server_version,json=serverVersion,proto3" json:"server_version,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -471,13 +470,6 @@ func (x *SystemMember) GetEngineIndex() uint32 {
 		return x.EngineIndex
 	}
 	return 0
-}
-
-func (x *SystemMember) GetFabricAddress() []byte {
-	if x != nil {
-		return x.FabricAddress
-	}
-	return nil
 }
 
 func (x *SystemMember) GetServerDown() bool {
@@ -1024,17 +1016,19 @@ func (x *GetAttachInfoReq) GetAllRanks() bool {
 }
 
 type GetAttachInfoResp struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RankUris      []*RankUri             `protobuf:"bytes,2,rep,name=rank_uris,json=rankUris,proto3" json:"rank_uris,omitempty"`
-	MsRanks       []uint32               `protobuf:"varint,3,rep,packed,name=ms_ranks,json=msRanks,proto3" json:"ms_ranks,omitempty"`
-	ClientNetHint *ClientNetHint         `protobuf:"bytes,4,opt,name=client_net_hint,json=clientNetHint,proto3" json:"client_net_hint,omitempty"`
-	DataVersion   uint64                 `protobuf:"varint,5,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
-	Sys           string                 `protobuf:"bytes,6,opt,name=sys,proto3" json:"sys,omitempty"`
-	BuildInfo     *BuildInfo             `protobuf:"bytes,9,opt,name=build_info,json=buildInfo,proto3" json:"build_info,omitempty"`
-	Contract      map[string]string      `protobuf:"bytes,100,rep,name=contract,proto3" json:"contract,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // all of it but the auth key's digest
-	FabricIps     []string               `protobuf:"bytes,101,rep,name=fabric_ips,json=fabricIps,proto3" json:"fabric_ips,omitempty"`                                                        // of every engine that runs or may be started, with their prefix lengths
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	RankUris        []*RankUri             `protobuf:"bytes,2,rep,name=rank_uris,json=rankUris,proto3" json:"rank_uris,omitempty"`
+	MsRanks         []uint32               `protobuf:"varint,3,rep,packed,name=ms_ranks,json=msRanks,proto3" json:"ms_ranks,omitempty"`
+	ClientNetHint   *ClientNetHint         `protobuf:"bytes,4,opt,name=client_net_hint,json=clientNetHint,proto3" json:"client_net_hint,omitempty"`
+	DataVersion     uint64                 `protobuf:"varint,5,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
+	Sys             string                 `protobuf:"bytes,6,opt,name=sys,proto3" json:"sys,omitempty"`
+	BuildInfo       *BuildInfo             `protobuf:"bytes,9,opt,name=build_info,json=buildInfo,proto3" json:"build_info,omitempty"`
+	Contract        map[string]string      `protobuf:"bytes,100,rep,name=contract,proto3" json:"contract,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // all of it but the auth key's digest
+	FabricIps       []string               `protobuf:"bytes,101,rep,name=fabric_ips,json=fabricIps,proto3" json:"fabric_ips,omitempty"`                                                        // of every engine that runs or may be started, with their prefix lengths
+	LibraryVersions []string               `protobuf:"bytes,102,rep,name=library_versions,json=libraryVersions,proto3" json:"library_versions,omitempty"`                                      // of those engines' UCX or libfabric, each once
+	ControlPorts    []uint32               `protobuf:"varint,103,rep,packed,name=control_ports,json=controlPorts,proto3" json:"control_ports,omitempty"`                                       // of their servers, each once
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetAttachInfoResp) Reset() {
@@ -1123,12 +1117,25 @@ func (x *GetAttachInfoResp) GetFabricIps() []string {
 	return nil
 }
 
+func (x *GetAttachInfoResp) GetLibraryVersions() []string {
+	if x != nil {
+		return x.LibraryVersions
+	}
+	return nil
+}
+
+func (x *GetAttachInfoResp) GetControlPorts() []uint32 {
+	if x != nil {
+		return x.ControlPorts
+	}
+	return nil
+}
+
 type RankUri struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
 	Uri           string                 `protobuf:"bytes,2,opt,name=uri,proto3" json:"uri,omitempty"`
 	NumCtxs       uint32                 `protobuf:"varint,4,opt,name=num_ctxs,json=numCtxs,proto3" json:"num_ctxs,omitempty"`
-	Address       []byte                 `protobuf:"bytes,100,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1182,13 +1189,6 @@ func (x *RankUri) GetNumCtxs() uint32 {
 		return x.NumCtxs
 	}
 	return 0
-}
-
-func (x *RankUri) GetAddress() []byte {
-	if x != nil {
-		return x.Address
-	}
-	return nil
 }
 
 type ClientNetHint struct {
@@ -1365,7 +1365,7 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\x0eexcluded_ranks\x18\x05 \x01(\tR\rexcludedRanks\">\n" +
 	"\x0eSharedHostname\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x10\n" +
-	"\x03ips\x18\x02 \x03(\tR\x03ips\"\xd7\x03\n" +
+	"\x03ips\x18\x02 \x03(\tR\x03ips\"\xb6\x03\n" +
 	"\fSystemMember\x12\x12\n" +
 	"\x04addr\x18\x01 \x01(\tR\x04addr\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\x12\n" +
@@ -1381,11 +1381,10 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"lastUpdate\x12!\n" +
 	"\ffabric_iface\x18d \x01(\tR\vfabricIface\x12!\n" +
-	"\fengine_index\x18e \x01(\rR\vengineIndex\x12%\n" +
-	"\x0efabric_address\x18f \x01(\fR\rfabricAddress\x12\x1f\n" +
+	"\fengine_index\x18e \x01(\rR\vengineIndex\x12\x1f\n" +
 	"\vserver_down\x18g \x01(\bR\n" +
 	"serverDown\x12%\n" +
-	"\x0eserver_version\x18h \x01(\tR\rserverVersion\"\xa1\x01\n" +
+	"\x0eserver_version\x18h \x01(\tR\rserverVersionJ\x04\bf\x10g\"\xa1\x01\n" +
 	"\x0eSystemStartReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\tR\x05ranks\x12\x14\n" +
@@ -1425,7 +1424,7 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"\rdown_replicas\x18\x03 \x03(\tR\fdownReplicas\"A\n" +
 	"\x10GetAttachInfoReq\x12\x10\n" +
 	"\x03sys\x18\x01 \x01(\tR\x03sys\x12\x1b\n" +
-	"\tall_ranks\x18\x02 \x01(\bR\ballRanks\"\x9b\x03\n" +
+	"\tall_ranks\x18\x02 \x01(\bR\ballRanks\"\xeb\x03\n" +
 	"\x11GetAttachInfoResp\x12*\n" +
 	"\trank_uris\x18\x02 \x03(\v2\r.mgmt.RankUriR\brankUris\x12\x19\n" +
 	"\bms_ranks\x18\x03 \x03(\rR\amsRanks\x12;\n" +
@@ -1436,15 +1435,16 @@ const file_mgmt_mgmt_proto_rawDesc = "" +
 	"build_info\x18\t \x01(\v2\x0f.mgmt.BuildInfoR\tbuildInfo\x12A\n" +
 	"\bcontract\x18d \x03(\v2%.mgmt.GetAttachInfoResp.ContractEntryR\bcontract\x12\x1d\n" +
 	"\n" +
-	"fabric_ips\x18e \x03(\tR\tfabricIps\x1a;\n" +
+	"fabric_ips\x18e \x03(\tR\tfabricIps\x12)\n" +
+	"\x10library_versions\x18f \x03(\tR\x0flibraryVersions\x12#\n" +
+	"\rcontrol_ports\x18g \x03(\rR\fcontrolPorts\x1a;\n" +
 	"\rContractEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"d\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
 	"\aRankUri\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x10\n" +
 	"\x03uri\x18\x02 \x01(\tR\x03uri\x12\x19\n" +
-	"\bnum_ctxs\x18\x04 \x01(\rR\anumCtxs\x12\x18\n" +
-	"\aaddress\x18d \x01(\fR\aaddress\"\xab\x01\n" +
+	"\bnum_ctxs\x18\x04 \x01(\rR\anumCtxsJ\x04\bd\x10e\"\xab\x01\n" +
 	"\rClientNetHint\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x1f\n" +
 	"\vcrt_timeout\x18\x05 \x01(\rR\n" +

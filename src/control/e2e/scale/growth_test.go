@@ -92,7 +92,7 @@ func manyRanks(t testing.TB, tenths int) job {
 		reply.Members = append(reply.Members, &mgmtpb.SystemMember{
 			Rank: uint32(rank), Addr: hostAddress(rank / 2), FaultDomain: fmt.Sprint("/node", rank/2),
 			Uuid:  fmt.Sprintf("%036d", rank),
-			State: []string{"joined", "stopped"}[rank%2], Info: fmt.Sprint("reason ", rank), FabricAddress: make([]byte, 256),
+			State: []string{"joined", "stopped"}[rank%2], Info: fmt.Sprint("reason ", rank),
 		})
 	}
 	always := func(context.Context, int, proto.Message) (proto.Message, error) { return reply, nil }

@@ -79,6 +79,7 @@ func (c chooser) choose(from caller) Choice {
 	best := c.nearest(usable, from)
 	choice.Engines, choice.Contract, choice.usable = best.Engines, best.Contract, usable
 	choice.Findings.Add(best.Findings...)
+	choice.Findings.Add(check.ClientLibrary(best.Engines[0], c.info.LibraryVersions)...)
 	choice.Findings.Add(check.ClientRoutes(usable, c.engines).Errors()...)
 	if len(c.engines) > 0 { // otherwise most were never meant
 		for _, cause := range causes[:min(len(causes), maxListed)] {

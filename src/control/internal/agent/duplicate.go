@@ -23,7 +23,7 @@ func findDuplicates(links []host.Interface, info attach.Info, accessPoints []str
 		if i < 0 || addr.IsLoopback() {
 			continue
 		}
-		if mayRunServer(accessPoints) {
+		if mayRunServer(info.ControlPorts, accessPoints) {
 			return nil
 		}
 		findings.Add(describeDuplicate(links[i], addr, info.RunsAt(addr)))
@@ -41,9 +41,13 @@ func describeDuplicate(link host.Interface, addr netip.Addr, engineRuns bool) fi
 		WithFix("give %s an address that no other host has", link.Name)
 }
 
-// mayRunServer is false only if nothing on this host listens on a port of the access points.
-func mayRunServer(accessPoints []string) bool {
+// mayRunServer is false only if nothing on this host listens on a control port.
+// Stock servers do not tell theirs, so those of the access points count too.
+func mayRunServer(controlPorts []uint32, accessPoints []string) bool {
 	ports := map[string]bool{}
+	for _, port := range controlPorts {
+		ports[strconv.Itoa(int(port))] = true
+	}
 	for _, point := range accessPoints {
 		_, port, _ := net.SplitHostPort(point)
 		ports[port] = true

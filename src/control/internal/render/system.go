@@ -35,7 +35,6 @@ type memberJSON struct {
 	FabricURI      string      `json:"fabric_uri"`
 	FabricContexts uint32      `json:"fabric_contexts"`
 	FabricIface    string      `json:"fabric_iface"`
-	AddressBytes   int         `json:"address_bytes"`
 	Info           string      `json:"info"`
 	LastUpdate     string      `json:"last_update"`
 	ServerVersion  string      `json:"server_version"`
@@ -47,8 +46,7 @@ func membersJSON(members []state.Member) []memberJSON {
 		list = append(list, memberJSON{
 			Addr: m.Server, State: m.State, FaultDomain: "/" + m.Hostname, Rank: m.Rank,
 			Incarnation: m.Incarnation, UUID: m.UUID, Info: m.Reason, LastUpdate: m.Updated.Format(time.RFC3339),
-			FabricURI: m.URI, FabricContexts: 1, FabricIface: m.Interface, AddressBytes: len(m.Address),
-			ServerVersion: m.ServerVersion,
+			FabricURI: m.URI, FabricContexts: 1, FabricIface: m.Interface, ServerVersion: m.ServerVersion,
 		})
 	}
 	return list

@@ -22,6 +22,7 @@ func AttachInfoToProto(info state.AttachInfo) *mgmtpb.GetAttachInfoResp {
 		Sys: info.System, DataVersion: info.Version,
 		BuildInfo: versionToProto(info.ServerVersion), ClientNetHint: hintToProto(info.Contract, info.ClientEnv),
 		Contract: map[string]string{}, FabricIps: info.FabricIPs,
+		LibraryVersions: info.LibraryVersions, ControlPorts: info.ControlPorts,
 	}
 	for field, value := range info.Contract {
 		if field != contract.AuthKey { // a client could test guesses against the digest
@@ -32,8 +33,7 @@ func AttachInfoToProto(info state.AttachInfo) *mgmtpb.GetAttachInfoResp {
 		reply.MsRanks = append(reply.MsRanks, uint32(rank))
 	}
 	for _, m := range info.Members {
-		reply.RankUris = append(reply.RankUris,
-			&mgmtpb.RankUri{Rank: uint32(m.Rank), Uri: m.URI, NumCtxs: 1, Address: m.Address})
+		reply.RankUris = append(reply.RankUris, &mgmtpb.RankUri{Rank: uint32(m.Rank), Uri: m.URI, NumCtxs: 1})
 	}
 	return reply
 }
@@ -43,6 +43,7 @@ func AttachInfoFromProto(reply *mgmtpb.GetAttachInfoResp) attach.Info {
 	hint, build := reply.GetClientNetHint(), reply.GetBuildInfo()
 	info := attach.Info{
 		System: reply.GetSys(), ReplicaRanks: reply.GetMsRanks(), FabricIPs: reply.GetFabricIps(),
+		LibraryVersions: reply.GetLibraryVersions(), ControlPorts: reply.GetControlPorts(),
 		Hint: attach.Hint{
 			Provider: hint.GetProvider(), Timeout: hint.GetCrtTimeout(), Class: host.Class(hint.GetNetDevClass()),
 			SRX: hint.GetSrvSrxSet(), Env: hint.GetEnvVars(),

@@ -48,8 +48,8 @@ func ServerReportToProto(system, systemID string, r state.Report) *pb.JoinReques
 	for _, e := range r.Engines {
 		report.Engines = append(report.Engines, &pb.EngineReport{
 			Interface: reportText(e.Interface), State: string(e.State), Reason: reportText(e.Reason),
-			Restarts: e.Restarts, Uri: reportText(e.URI), Address: e.Address, Launch: e.Launch, FabricIp: e.FabricIP,
-			Stuck: reportText(e.Stuck), RunNumber: e.RunNumber,
+			Restarts: e.Restarts, Uri: reportText(e.URI), Launch: e.Launch, FabricIp: e.FabricIP,
+			Stuck: reportText(e.Stuck), RunNumber: e.RunNumber, LibraryVersion: reportText(e.LibraryVersion),
 		})
 	}
 	return &pb.JoinRequest{Message: &pb.JoinRequest_Report{Report: report}}
@@ -82,8 +82,8 @@ func ServerReportFromProto(message *pb.ServerReport) (*state.Report, error) {
 		}
 		report.Engines = append(report.Engines, state.Engine{
 			Interface: e.Interface, State: reported, Reason: e.Reason,
-			Restarts: e.Restarts, URI: e.Uri, Address: e.Address, Launch: e.Launch, FabricIP: e.FabricIp,
-			Stuck: e.Stuck, RunNumber: e.RunNumber,
+			Restarts: e.Restarts, URI: e.Uri, Launch: e.Launch, FabricIP: e.FabricIp,
+			Stuck: e.Stuck, RunNumber: e.RunNumber, LibraryVersion: e.LibraryVersion,
 		})
 	}
 	if len(report.Engines) > 0 {

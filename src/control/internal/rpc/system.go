@@ -48,7 +48,7 @@ func QueryResultToProto(r state.QueryResult) *mgmtpb.SystemQueryResp {
 		reply.Members = append(reply.Members, &mgmtpb.SystemMember{
 			Rank: uint32(m.Rank), Uuid: m.UUID, Incarnation: m.Incarnation, State: string(m.State), Info: m.Reason,
 			Addr: m.Server, FaultDomain: "/" + m.Hostname, ServerDown: m.ServerDown, EngineIndex: uint32(m.Index),
-			FabricUri: m.URI, FabricContexts: 1, FabricIface: m.Interface, FabricAddress: m.Address,
+			FabricUri: m.URI, FabricContexts: 1, FabricIface: m.Interface,
 			LastUpdate: m.Updated.Format(time.RFC3339), ServerVersion: m.ServerVersion,
 		})
 	}
@@ -73,10 +73,7 @@ func QueryResultFromProto(reply *mgmtpb.SystemQueryResp) state.QueryResult {
 			Rank: state.Rank(m.Rank), UUID: m.Uuid, Incarnation: m.Incarnation, Updated: updated,
 			Server: m.Addr, Hostname: strings.TrimPrefix(m.FaultDomain, "/"),
 			ServerDown: m.ServerDown, Index: int(m.EngineIndex), ServerVersion: m.ServerVersion,
-			Engine: state.Engine{
-				State: state.State(m.State), Reason: m.Info,
-				Interface: m.FabricIface, URI: m.FabricUri, Address: m.FabricAddress,
-			},
+			Engine: state.Engine{State: state.State(m.State), Reason: m.Info, Interface: m.FabricIface, URI: m.FabricUri},
 		})
 	}
 	return result

@@ -19,7 +19,7 @@ var sampleReport = state.Report{
 	},
 	Claims: []state.Claim{{Rank: 1, Excluded: true, Decided: 2}, {Rank: state.NoRank}}, NextRank: 4,
 	Engines: []state.Engine{
-		{Interface: "ib0", State: state.Joined, Reason: "r", Restarts: 2, URI: "u", Address: []byte{1}, Launch: 3},
+		{Interface: "ib0", State: state.Joined, Reason: "r", Restarts: 2, URI: "u", LibraryVersion: "1.22", Launch: 3},
 	},
 	Leaving: true,
 }
@@ -33,7 +33,7 @@ func TestSystemValuesCrossTheWire(t *testing.T) {
 		Absent: absent, Version: 7, Provider: "ucx+all", UnjoinedReplicas: []string{"c:1"},
 		SystemID: "id", Outsiders: outsiders, SharedHostnames: []state.SharedHostname{{Hostname: "a", IPs: []string{"1"}}},
 		Members: []state.Member{{
-			Engine: state.Engine{Interface: "ib0", State: state.Joined, Reason: "r", URI: "u", Address: []byte{1}},
+			Engine: state.Engine{Interface: "ib0", State: state.Joined, Reason: "r", URI: "u"},
 			Rank:   3, UUID: "id", Incarnation: 2, Server: "a:1", Hostname: "a", Index: 1,
 			Updated: time.Unix(1e9, 0), ServerDown: true, ServerVersion: "1",
 		}},

@@ -888,19 +888,19 @@ func (x *ServerReport) GetNextRank() uint32 {
 }
 
 type EngineReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Interface     string                 `protobuf:"bytes,1,opt,name=interface,proto3" json:"interface,omitempty"`
-	State         string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Restarts      uint32                 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	Uri           string                 `protobuf:"bytes,5,opt,name=uri,proto3" json:"uri,omitempty"`
-	Address       []byte                 `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
-	Launch        uint64                 `protobuf:"varint,7,opt,name=launch,proto3" json:"launch,omitempty"`
-	FabricIp      string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"`      // with its prefix length
-	Stuck         string                 `protobuf:"bytes,14,opt,name=stuck,proto3" json:"stuck,omitempty"`                           // why a process of its last run has not ended
-	RunNumber     uint64                 `protobuf:"varint,15,opt,name=run_number,json=runNumber,proto3" json:"run_number,omitempty"` // the engine's own number for this run, if it has one
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Interface      string                 `protobuf:"bytes,1,opt,name=interface,proto3" json:"interface,omitempty"`
+	State          string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason         string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Restarts       uint32                 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Uri            string                 `protobuf:"bytes,5,opt,name=uri,proto3" json:"uri,omitempty"`
+	Launch         uint64                 `protobuf:"varint,7,opt,name=launch,proto3" json:"launch,omitempty"`
+	FabricIp       string                 `protobuf:"bytes,8,opt,name=fabric_ip,json=fabricIp,proto3" json:"fabric_ip,omitempty"` // with its prefix length
+	LibraryVersion string                 `protobuf:"bytes,9,opt,name=library_version,json=libraryVersion,proto3" json:"library_version,omitempty"`
+	Stuck          string                 `protobuf:"bytes,14,opt,name=stuck,proto3" json:"stuck,omitempty"`                           // why a process of its last run has not ended
+	RunNumber      uint64                 `protobuf:"varint,15,opt,name=run_number,json=runNumber,proto3" json:"run_number,omitempty"` // the engine's own number for this run, if it has one
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EngineReport) Reset() {
@@ -968,13 +968,6 @@ func (x *EngineReport) GetUri() string {
 	return ""
 }
 
-func (x *EngineReport) GetAddress() []byte {
-	if x != nil {
-		return x.Address
-	}
-	return nil
-}
-
 func (x *EngineReport) GetLaunch() uint64 {
 	if x != nil {
 		return x.Launch
@@ -985,6 +978,13 @@ func (x *EngineReport) GetLaunch() uint64 {
 func (x *EngineReport) GetFabricIp() string {
 	if x != nil {
 		return x.FabricIp
+	}
+	return ""
+}
+
+func (x *EngineReport) GetLibraryVersion() string {
+	if x != nil {
+		return x.LibraryVersion
 	}
 	return ""
 }
@@ -1704,19 +1704,19 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\tnext_rank\x18\x0e \x01(\rR\bnextRank\x1a;\n" +
 	"\rContractEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x02\n" +
 	"\fEngineReport\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
 	"\brestarts\x18\x04 \x01(\rR\brestarts\x12\x10\n" +
-	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x18\n" +
-	"\aaddress\x18\x06 \x01(\fR\aaddress\x12\x16\n" +
+	"\x03uri\x18\x05 \x01(\tR\x03uri\x12\x16\n" +
 	"\x06launch\x18\a \x01(\x04R\x06launch\x12\x1b\n" +
-	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\x12\x14\n" +
+	"\tfabric_ip\x18\b \x01(\tR\bfabricIp\x12'\n" +
+	"\x0flibrary_version\x18\t \x01(\tR\x0elibraryVersion\x12\x14\n" +
 	"\x05stuck\x18\x0e \x01(\tR\x05stuck\x12\x1d\n" +
 	"\n" +
-	"run_number\x18\x0f \x01(\x04R\trunNumber\"\xc5\x01\n" +
+	"run_number\x18\x0f \x01(\x04R\trunNumberJ\x04\b\x06\x10\a\"\xc5\x01\n" +
 	"\x06Orders\x122\n" +
 	"\aengines\x18\x01 \x03(\v2\x18.railyard.v1.EngineOrderR\aengines\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x1a\n" +

@@ -19,9 +19,12 @@ type Info struct {
 	Hint         Hint     `json:"client_net_hint"`
 	Build        Build    `json:"build_info"`
 
-	// Stock servers send neither of these.
+	// Stock servers send none of these.
 	Contract  contract.Contract `json:"contract,omitempty"`
 	FabricIPs []string          `json:"fabric_ips,omitempty"` // with prefix lengths; those of stopped engines too
+
+	LibraryVersions []string `json:"library_versions,omitempty"` // of the engines' UCX or libfabric
+	ControlPorts    []uint32 `json:"control_ports,omitempty"`    // of the engines' servers
 
 	// From is the address of the server that answered.
 	From netip.Addr `json:"answered_by,omitzero"`

@@ -94,7 +94,17 @@ func start(t *testing.T, e Engine, release string, readyTimeout time.Duration) *
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		r.ended <- supervisor.RunOnce(ctx, program, func(pid int, _ supervisor.Address) { r.pid <- pid })
+		var crash error
+		err := supervisor.Run(ctx, program, func(status supervisor.Status) {
+			switch status.State {
+			case supervisor.Ready:
+				r.pid <- status.PID
+			case supervisor.Restarting:
+				crash = errors.New(status.Reason)
+				stop()
+			}
+		})
+		r.ended <- errors.Join(crash, err)
 	})
 	return r
 }

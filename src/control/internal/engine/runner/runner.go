@@ -167,7 +167,7 @@ func (r *Runner) run(ctx context.Context, index int, launch Launch, look look, u
 	err = r.launcher.Run(ctx, launch, func(status supervisor.Status) {
 		engine := state.Engine{
 			State: state.Starting, Reason: status.Reason, Restarts: uint32(status.Restarts),
-			URI: status.Address.URI, Address: status.Address.Native, RunNumber: status.Address.RunNumber,
+			URI: status.Address.URI, RunNumber: status.Address.RunNumber,
 		}
 		switch status.State {
 		case supervisor.Ready:
@@ -193,8 +193,9 @@ func (r *Runner) Report() state.Report {
 	defer r.mu.Unlock()
 	report := state.Report{Host: state.Host{Instance: r.instance, Contract: r.plan.Contract}, Leaving: r.closed}
 	for index, s := range r.slots {
-		fabric := r.plan.Engines[index].Fabric
+		fabric, host := r.plan.Engines[index].Fabric, r.plan.Engines[index].Host
 		s.status.Interface = fabric.Link.Name
+		s.status.LibraryVersion = host.Library(fabric.Provider.Library()).Version
 		if fabric.Address.IsValid() {
 			s.status.FabricIP = fabric.Address.String()
 		}

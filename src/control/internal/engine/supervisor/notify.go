@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"regexp"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,13 +15,12 @@ const (
 	MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
 	maxNotifyBytes = 4096 // as in systemd
+	maxURI         = 1000
 )
-
-var validURI = regexp.MustCompile(`^[!-~]{0,1000}$`)
 
 // CheckURI refuses what a program cannot give as its address, since that goes to every host and into their logs.
 func CheckURI(uri string) error {
-	if !validURI.MatchString(uri) {
+	if len(uri) > maxURI || strings.ContainsFunc(uri, func(r rune) bool { return r < '!' || r > '~' }) {
 		return fmt.Errorf("it sent the URI %.60q, but a URI is up to 1,000 ASCII characters without spaces", uri)
 	}
 	return nil

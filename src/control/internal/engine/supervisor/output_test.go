@@ -82,7 +82,7 @@ func TestARealCrashIsReportedInAFewLines(t *testing.T) {
 			program := Program{
 				Command: []string{os.Args[0]}, Env: []string{"CRASH=" + how, "GOTRACEBACK=all"}, Log: logrus.NewEntry(logger),
 			}
-			if err := RunOnce(t.Context(), program, func(int, Address) {}); fmt.Sprint(err) != want {
+			if err := runOnce(t.Context(), program, func(int, Address) {}); fmt.Sprint(err) != want {
 				t.Errorf("the reason is %q", err)
 			}
 			var shown []string

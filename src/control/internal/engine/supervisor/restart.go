@@ -43,7 +43,7 @@ func Run(ctx context.Context, p Program, report func(Status)) error {
 	for restarts := 0; ; restarts++ {
 		report(Status{State: Starting, Restarts: restarts})
 		var readyAt time.Time
-		err := RunOnce(ctx, p, func(pid int, address Address) {
+		err := runOnce(ctx, p, func(pid int, address Address) {
 			readyAt = time.Now()
 			report(Status{State: Ready, PID: pid, Address: address, Restarts: restarts})
 		})

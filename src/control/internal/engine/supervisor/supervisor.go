@@ -64,7 +64,6 @@ type Program struct {
 // Address is where a program says that its peers reach it.
 type Address struct {
 	URI       string
-	Native    []byte // in its library's own form
 	RunNumber uint64 // the program's own number for this run, if its peers need one
 }
 
@@ -79,9 +78,9 @@ type Handshake interface {
 	Close()
 }
 
-// RunOnce runs the program until nothing of it is left. It returns why the program ended,
+// runOnce runs the program until nothing of it is left. It returns why the program ended,
 // or nil if that was because ctx ended or Kill was closed. The ready function must not block.
-func RunOnce(ctx context.Context, p Program, ready func(pid int, address Address)) error {
+func runOnce(ctx context.Context, p Program, ready func(pid int, address Address)) error {
 	m, killTimeout := markOf(cmp.Or(p.ID, rand.Text())), cmp.Or(p.KillTimeout, defaultKillTimeout)
 	if p.ID != "" {
 		killed, err := killMarked(killTimeout, m)

@@ -8,6 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
@@ -37,6 +38,22 @@ func Client(plans []plan.Plan, engines []netip.Prefix) finding.List {
 	}
 	findings.Add(ClientRoutes(plans, engines)...)
 	return findings
+}
+
+// ClientLibrary refuses a client whose UCX cannot connect to that of some engine.
+func ClientLibrary(client plan.Engine, engineVersions []string) finding.List {
+	own := client.Host.Library(provider.UCX)
+	if client.Fabric.Provider.Library() != provider.UCX || own.Version == "" {
+		return nil
+	}
+	i := slices.IndexFunc(engineVersions, func(version string) bool { return ucxCannotConnect(own.Version, version) })
+	if i < 0 {
+		return nil
+	}
+	return finding.List{finding.New(finding.Error, CodeLibrary,
+		"UCX is %s here, but %.40s on engines; these two cannot connect through a listener, as DAOS does",
+		own.Version, engineVersions[i]).
+		WithFix("install the engines' release of UCX on this host, or name its folder in LD_LIBRARY_PATH")}
 }
 
 // ClientRoutes is the part of Client that judges the routes to the engines.

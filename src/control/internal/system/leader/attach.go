@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,8 +18,10 @@ func (l *Leader) AttachInfo(ctx context.Context, allRanks bool) (state.AttachInf
 		info.Version, info.Contract = record.Version, record.Contract
 		for _, rank := range record.Ranks() {
 			m := record.Member(rank)
-			if m.FabricIP != "" && m.State != state.AdminExcluded && !m.Retired {
+			if m.State != state.AdminExcluded && !m.Retired {
 				info.FabricIPs = append(info.FabricIPs, m.FabricIP)
+				info.LibraryVersions = append(info.LibraryVersions, m.LibraryVersion)
+				info.ControlPorts = append(info.ControlPorts, m.Port())
 			}
 			if m.State != state.Joined {
 				continue
@@ -31,7 +34,15 @@ func (l *Leader) AttachInfo(ctx context.Context, allRanks bool) (state.AttachInf
 			}
 		}
 	})
-	slices.Sort(info.FabricIPs)
-	info.FabricIPs = slices.Compact(info.FabricIPs)
+	info.FabricIPs = distinct(info.FabricIPs)
+	info.LibraryVersions = distinct(info.LibraryVersions)
+	info.ControlPorts = distinct(info.ControlPorts)
 	return info, nil
+}
+
+// distinct sorts the values, and drops repeated and empty ones.
+func distinct[T cmp.Ordered](values []T) []T {
+	var empty T
+	slices.Sort(values)
+	return slices.DeleteFunc(slices.Compact(values), func(value T) bool { return value == empty })
 }

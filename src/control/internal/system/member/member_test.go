@@ -41,7 +41,7 @@ func TestLifeOfARank(t *testing.T) {
 	n.crash <- nil
 	testbed.WaitFor(t, "the new address", func() bool {
 		m := n.expect(t, "joined")[0]
-		return string(m.FabricAddress) == "address1" && m.Incarnation == 2
+		return m.FabricUri == "uri0.1" && m.Incarnation == 2
 	})
 	n.crash <- errors.New("crash loop \xff")
 	contains(t, n.expect(t, "errored")[0].Info, "crash loop ?")
@@ -238,14 +238,15 @@ func TestAttachInfo(t *testing.T) {
 	want := &mgmtpb.GetAttachInfoResp{
 		Sys: "daos_server", DataVersion: got.DataVersion, MsRanks: []uint32{0},
 		RankUris: []*mgmtpb.RankUri{
-			{Rank: 0, Uri: "uri0", NumCtxs: 1, Address: []byte("address0")},
-			{Rank: 1, Uri: "uri1", NumCtxs: 1, Address: []byte("address0")},
+			{Rank: 0, Uri: "uri0.0", NumCtxs: 1},
+			{Rank: 1, Uri: "uri1.0", NumCtxs: 1},
 		},
 		ClientNetHint: &mgmtpb.ClientNetHint{
 			Provider: "ucx+all", CrtTimeout: 60, NetDevClass: 32, EnvVars: []string{"UCX_IB_PKEY=0x8001", "D_LOG_MASK=WARN"},
 		},
 		BuildInfo: &mgmtpb.BuildInfo{Major: 1, Minor: 2, Patch: 3, Tag: "rc1"},
 	}
+	want.ControlPorts = slices.Sorted(slices.Values([]uint32{uint32(nodes[0].cfg.Port), uint32(nodes[1].cfg.Port)}))
 	want.Contract = map[string]string{string(contract.SRX): "0"} // and no digest of the key
 	for field, value := range usual {
 		want.Contract[string(field)] = value

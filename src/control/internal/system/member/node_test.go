@@ -98,8 +98,7 @@ func (n *node) engine(ctx context.Context, rank state.Rank, _ <-chan struct{}, r
 	n.running.Add(1)
 	defer n.running.Add(-1)
 	for restarts := 0; ; restarts++ {
-		address := fmt.Append(nil, "address", restarts)
-		report(runnertest.Status{Ready: true, Restarts: restarts, URI: fmt.Sprint("uri", rank), Address: address})
+		report(runnertest.Status{Ready: true, Restarts: restarts, URI: fmt.Sprintf("uri%d.%d", rank, restarts)})
 		select {
 		case <-ctx.Done():
 			return nil

@@ -10,6 +10,10 @@ type AttachInfo struct {
 	Contract      contract.Contract
 	ClientEnv     []string // the leader's client_env_vars, less the shared settings
 	Members       []Member
-	FabricIPs     []string // of every engine that runs or may be started, each once
-	ReplicaRanks  []Rank   // the joined ranks whose servers are replicas
+	ReplicaRanks  []Rank // the joined ranks whose servers are replicas
+
+	// These are of the engines that run or may be started, each value once.
+	FabricIPs       []string
+	LibraryVersions []string
+	ControlPorts    []uint32 // of their servers
 }

@@ -105,7 +105,8 @@ func (r *Record) join(s *server, report *Report, now time.Time) {
 	for _, m := range r.members(s.Ranks) {
 		m.StopUnconfirmed = false
 		if m.Index < s.Engines {
-			m.Interface, m.FabricIP = report.Engines[m.Index].Interface, report.Engines[m.Index].FabricIP
+			e := report.Engines[m.Index]
+			m.Interface, m.FabricIP, m.LibraryVersion = e.Interface, e.FabricIP, e.LibraryVersion
 		}
 		if m.State != AdminExcluded {
 			m.Queued = m.Index < s.Engines
@@ -153,6 +154,6 @@ func (r *Record) observe(m *Member, e Engine, now time.Time) {
 	r.set(m, e.State, e.Reason, now)
 	m.RunNumber = e.RunNumber
 	if e.State == Joined || e.RunNumber != 0 {
-		m.URI, m.Address, m.FabricIP = e.URI, e.Address, e.FabricIP
+		m.URI, m.FabricIP, m.LibraryVersion = e.URI, e.FabricIP, e.LibraryVersion
 	}
 }

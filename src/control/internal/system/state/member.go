@@ -6,6 +6,7 @@ package state
 
 import (
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
@@ -48,7 +49,9 @@ type Engine struct {
 	Reason    string `json:"reason,omitempty"`
 	Restarts  uint32 `json:"restarts,omitempty"` // since the launch
 	URI       string `json:"uri,omitempty"`
-	Address   []byte `json:"address,omitempty"` // what peers on other hosts connect to
+
+	// LibraryVersion is that of the UCX or libfabric that its plan was made with.
+	LibraryVersion string `json:"library_version,omitempty"`
 
 	// Stuck says why a process of its last run has not ended. It outlasts any order to stop.
 	Stuck string `json:"stuck,omitempty"`
@@ -92,6 +95,13 @@ type Member struct {
 func (m Member) IP() string {
 	ip, _, _ := net.SplitHostPort(m.Server)
 	return ip
+}
+
+// Port is the other part of the control address.
+func (m Member) Port() uint32 {
+	_, text, _ := net.SplitHostPort(m.Server)
+	port, _ := strconv.ParseUint(text, 10, 16)
+	return uint32(port)
 }
 
 // Host is what a server says of itself.

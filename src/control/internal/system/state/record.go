@@ -153,7 +153,7 @@ func (r *Record) launchQueued(s *server, now time.Time) {
 	}
 }
 
-// set changes a member's state and forgets its address, which only a joined engine has.
+// set changes a member's state.
 func (r *Record) set(m *Member, state State, reason string, now time.Time) {
 	if m.State.active() {
 		r.active--
@@ -164,7 +164,7 @@ func (r *Record) set(m *Member, state State, reason string, now time.Time) {
 	if m.State != state {
 		m.Updated = now
 	}
-	m.State, m.Reason, m.Address = state, reason, nil
+	m.State, m.Reason = state, reason
 	if !state.active() {
 		m.RunNumber = 0
 	}

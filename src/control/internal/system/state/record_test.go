@@ -62,7 +62,7 @@ func (w *world) obey(name string) {
 	for i, order := range w.Orders(report.ID).Engines {
 		report.Engines[i] = Engine{State: Stopped, Launch: order.Launch}
 		if order.Run {
-			report.Engines[i] = Engine{State: Joined, Launch: order.Launch, Address: fmt.Append(nil, order.Launch)}
+			report.Engines[i] = Engine{State: Joined, Launch: order.Launch, URI: fmt.Sprint(order.Launch)}
 		}
 	}
 	w.do(Command{Kind: KindReport, Report: report})

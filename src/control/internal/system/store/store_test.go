@@ -97,7 +97,7 @@ func write(t *testing.T, dir string) {
 		s.View(func(r *state.Record) {
 			hello.Report.Engines[0] = state.Engine{
 				State: state.Joined, Launch: r.Orders(host).Engines[0].Launch,
-				URI: "uri-" + host, Address: []byte(host), Restarts: 2,
+				URI: "uri-" + host, Restarts: 2,
 			}
 		})
 		for _, c := range []state.Command{
@@ -118,14 +118,14 @@ func write(t *testing.T, dir string) {
 }
 
 const written = `ucx+all
-0 a:10001 a ib0 joined 3 uri-a "a"
-1 a:10001 a ib1 adminexcluded 1  ""
-2 a2:10001 a2 ib0 excluded 1  ""
-3 a2:10001 a2 ib1 unresponsive 2  ""
-4 b:10001 b ib0 joined 3 uri-b "b"
-5 b:10001 b ib1 adminexcluded 1  ""
-6 b2:10001 b2 ib0 excluded 1  ""
-7 b2:10001 b2 ib1 unresponsive 2  ""
+0 a:10001 a ib0 joined 3 "uri-a"
+1 a:10001 a ib1 adminexcluded 1 ""
+2 a2:10001 a2 ib0 excluded 1 ""
+3 a2:10001 a2 ib1 unresponsive 2 ""
+4 b:10001 b ib0 joined 3 "uri-b"
+5 b:10001 b ib1 adminexcluded 1 ""
+6 b2:10001 b2 ib0 excluded 1 ""
+7 b2:10001 b2 ib1 unresponsive 2 ""
 `
 
 // read opens a record as a server would, and describes its ranks.
@@ -144,8 +144,8 @@ func read(t *testing.T, dir string) (text string, err error) {
 		text = r.Contract[contract.Provider] + "\n"
 		for _, rank := range r.Ranks() {
 			m := r.Member(rank)
-			text += fmt.Sprintf("%d %s %s %s %s %d %s %q\n",
-				m.Rank, m.Server, m.Hostname, m.Interface, m.State, m.Incarnation, m.URI, m.Address)
+			text += fmt.Sprintf("%d %s %s %s %s %d %q\n",
+				m.Rank, m.Server, m.Hostname, m.Interface, m.State, m.Incarnation, m.URI)
 		}
 	})
 	return text, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/supervisor"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
@@ -20,7 +21,6 @@ type Status struct {
 	Reason   string // why it is not ready
 	Restarts int
 	URI      string
-	Address  []byte
 }
 
 // Engine is one launch of an engine. It returns nil once ctx has ended, or the reason why the engine failed for good.
@@ -31,7 +31,7 @@ func (e Engine) Run(ctx context.Context, launch runner.Launch, report func(super
 	return e(ctx, launch.Rank, launch.Kill, func(s Status) {
 		status := supervisor.Status{
 			State: supervisor.Starting, Reason: s.Reason, Restarts: s.Restarts,
-			Address: supervisor.Address{URI: s.URI, Native: s.Address},
+			Address: supervisor.Address{URI: s.URI},
 		}
 		if s.Ready {
 			status.State = supervisor.Ready
@@ -45,6 +45,7 @@ func Plan(c contract.Contract, count int) plan.Plan {
 	p := plan.Plan{Contract: c, Engines: make([]plan.Engine, count)}
 	for i := range p.Engines {
 		p.Engines[i].Index, p.Engines[i].Fabric.Link.Name = i, "ib0"
+		p.Engines[i].Host = &provider.Host{}
 	}
 	return p
 }

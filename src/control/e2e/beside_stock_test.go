@@ -1,17 +1,25 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
+	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
 // stockProgram returns one of stock DAOS's real programs, or skips the test.
@@ -62,15 +70,18 @@ func TestNoProcessHasTheNameOfStockServer(t *testing.T) {
 	}
 }
 
-func TestRealStockServerScansBesideOurs(t *testing.T) {
+func TestRealStockServerRunsBesideOurs(t *testing.T) {
 	h := stockHost(t)
-	file := testbed.WriteFile(t, "daos_server.yml",
-		fmt.Sprintf("socket_dir: %s\ncontrol_metadata: {path: %[1]s}\n%s", shortDir(t), engineOnLoopback))
+	ours := testbed.WriteFile(t, "daos_server.yml",
+		fmt.Sprintf("port: 10002\nsocket_dir: %s\ncontrol_metadata: {path: %[1]s}\n%s", shortDir(t), engineOnLoopback))
+	stock := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf(idleStockConfig, shortDir(t)))
 	script := `"$0" start -i -o "$1" 2>log &
 		until grep -q 'engine ready' log; do kill -0 $!; sleep 0.1; done
-		"$2" network scan --ignore-config`
-	command := ownProcesses("sh", "-ec", script, testbed.Server(t), file, stockProgram(t, "daos_server"))
-	expectOutput(t, h.Run(t, command...), 0, "ucx+tcp", "v0")
+		"$2" network scan --ignore-config
+		"$2" start -o "$3" >stock.log 2>&1 &
+		until grep 'listening on' stock.log; do kill -0 $! || { cat stock.log; exit 1; }; sleep 0.1; done`
+	command := ownProcesses("sh", "-ec", script, testbed.Server(t), ours, stockProgram(t, "daos_server"), stock)
+	expectOutput(t, h.Run(t, command...), 0, "ucx+tcp", "v0", "listening on")
 }
 
 // idleStockConfig makes stock daos_server serve and wait for a format. It leaves the machine's hugepages alone.
@@ -113,7 +124,7 @@ func TestRealStockDmgIsToldThatThereIsNoStorage(t *testing.T) {
 	for _, command := range []string{
 		"storage scan", "storage query usage", "storage query list-devices",
 		"pool list", "pool query tank", "pool create --size 10GB tank", "pool destroy tank",
-		"config generate --net-class ethernet",
+		"config generate --net-class ethernet", "storage format", "storage format -l 127.0.0.1 --force", "system erase",
 	} {
 		t.Run(command, func(t *testing.T) {
 			result := h.Run(t, append([]string{stockProgram(t, "dmg"), "-i"}, strings.Fields(command)...)...)
@@ -124,6 +135,54 @@ func TestRealStockDmgIsToldThatThereIsNoStorage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRealStockDmgControlsTheRanks(t *testing.T) {
+	h := stockHost(t)
+	site := siteCertificates(t)
+	file := testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("socket_dir: %s\ncontrol_metadata: {path: %[1]s}\n%s%s",
+		shortDir(t), engineOnLoopback, transportConfig(site, site, "server")))
+	h.Start(t, testbed.Server(t), "start", "-o", file).WaitForOutput(t, "engine ready")
+	control := testbed.WriteFile(t, "daos_control.yml", transportConfig(site, site, "admin"))
+	dmg := func(command string) testbed.Result {
+		return h.Run(t, append([]string{stockProgram(t, "dmg"), "-o", control}, strings.Fields(command)...)...)
+	}
+	for _, step := range []struct{ command, state string }{
+		{"system leader-query", "Joined"},
+		{"system stop", "Stopped"},
+		{"system start", "Joined"},
+		{"system exclude --ranks 0", "AdminExcluded"},
+		{"system clear-exclude --ranks 0", "Excluded"},
+	} {
+		expectOutput(t, dmg(step.command), 0)
+		expectOutput(t, dmg("system query"), 0, " "+step.state)
+		if format := dmg("storage format"); !strings.Contains(format.Stdout+format.Stderr, noStorage) {
+			t.Error(format)
+		}
+	}
+}
+
+// Stock dmg gives a query five minutes over all its tries. Before a format it makes only the first.
+func TestOnlyTheFirstTryOfAStockQueryIsDeferred(t *testing.T) {
+	_, address := startOnLoopback(t, "transport_config: {allow_insecure: true}\n")
+	conn := must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	defer conn.Close()
+	query := func(ctx context.Context) error {
+		return second(mgmtpb.NewMgmtSvcClient(conn).SystemQuery(ctx, &mgmtpb.SystemQueryReq{StateMask: 0xFFFF}))
+	}
+	stock := metadata.AppendToOutgoingContext(t.Context(), "x-daos-component", "admin", "x-daos-version", "2.9.100")
+	if err := query(stock); err != nil {
+		t.Fatal("a query with another timeout gives", err)
+	}
+	testbed.WaitFor(t, "a first try that arrives in time", func() bool {
+		ctx, cancel := context.WithTimeout(stock, 5*time.Minute)
+		defer cancel()
+		first := status.Convert(query(ctx)).Details()
+		if err := query(ctx); err != nil {
+			t.Fatal("the second try gives", err)
+		}
+		return len(first) == 1 && first[0].(*errdetails.ErrorInfo).GetReason() == "proto.system.ErrNotLeader"
+	})
 }
 
 func TestStorageCallsGetAFaultThatStockDmgPrints(t *testing.T) {

@@ -37,24 +37,28 @@ func kernel() (*host.Facts, []netlink.Link, error) {
 	for i := range facts.Ports {
 		port := &facts.Ports[i]
 		if node, ok := nodes[port.ID.Device]; ok {
-			port.NodeProblem = nodeProblem(node)
+			port.NodeProblem, port.DeniedNode = nodeProblem(node)
 		} else {
 			port.NodeProblem = "it has no uverbs device"
 		}
 	}
 	if len(facts.Ports) > 0 {
-		facts.RDMACMProblem = nodeProblem("rdma_cm")
+		facts.RDMACMProblem, facts.DeniedRDMACM = nodeProblem("rdma_cm")
 	}
 	return facts, links, nil
 }
 
-// nodeProblem says why this user cannot open a file of /dev/infiniband, if so.
-func nodeProblem(name string) string {
+// nodeProblem says why this user cannot open a file of /dev/infiniband, if so. If its mode is why, it gives the path.
+func nodeProblem(name string) (problem, denied string) {
 	path := "/dev/infiniband/" + name
-	if err := unix.Access(path, unix.R_OK|unix.W_OK); err != nil {
-		return fmt.Sprintf("%s: %v", path, err)
+	err := unix.Access(path, unix.R_OK|unix.W_OK)
+	if err == nil {
+		return "", ""
 	}
-	return ""
+	if errors.Is(err, unix.EACCES) {
+		denied = path
+	}
+	return fmt.Sprintf("%s: %v", path, err), denied
 }
 
 // dump repeats a netlink listing that a change interrupted. After ten tries it takes what it got.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // Title is the library's own name.
@@ -78,7 +79,7 @@ func (h *Host) whyNoIB(f Fabric, port *host.Port) *finding.Finding {
 		return h.lacksComponent(f, component)
 	case port.NodeProblem != "":
 		return new(finding.New(finding.Error, CodeDeviceNode, "%s cannot be opened: %s", port.ID.Device, port.NodeProblem).
-			WithFix("modprobe ib_uverbs  # and let this user, or container, read and write /dev/infiniband"))
+			WithFix("%s", nodeFix("ib_uverbs", port.DeniedNode)))
 	case needsRDMACM && h.RDMACMProblem != "":
 		return h.RDMACMNodeProblem()
 	case offered == nil && f.RoCE() && len(port.GIDs) == 0:
@@ -104,7 +105,15 @@ func (h *Host) RDMACMNodeProblem() *finding.Finding {
 	}
 	return new(finding.New(finding.Error, CodeRDMACM,
 		"Mercury and libfabric connect through RDMA-CM, which cannot be opened: %s", h.RDMACMProblem).
-		WithFix("modprobe rdma_ucm  # and let this user, or container, read and write /dev/infiniband/rdma_cm"))
+		WithFix("%s", nodeFix("rdma_ucm", h.DeniedRDMACM)))
+}
+
+// nodeFix opens a file of /dev/infiniband to this user: by its mode if that denies it, and otherwise by its module.
+func nodeFix(module, denied string) string {
+	if denied != "" {
+		return "chmod 0666 " + text.Shell(denied) + "  # the kernel's default; look for a udev rule that changed it"
+	}
+	return "modprobe " + module + "  # a container must be given /dev/infiniband"
 }
 
 func (h *Host) lacksComponent(f Fabric, component string) *finding.Finding {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,6 +86,40 @@ func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
 	}
 }
 
+// overflowGIDs leaves eth0 with an address that has no GID. Soft-RoCE has room for 1,024, and the kernel does not
+// try again when there is room.
+const overflowGIDs = `ip link del eth0.100; ip -4 address flush eth0
+	for i in 0 1 2 3; do seq 0 255 | sed "s|.*|address add 10.8.$i.&/32 dev eth0|"; done >/run/fill
+	ip -batch /run/fill; ip address add 10.0.0.1/24 dev eth0
+	gids=/sys/class/infiniband/rxe0/ports/1/gids
+	until grep -q ffff $gids/1023; do :; done; sleep 1
+	sed s/add\ 10/del\ 10/ /run/fill | ip -batch -
+	while grep -q ffff $gids/1023; do :; done`
+
+// repairUser follows the check as an ordinary user with a low limit on locked memory, and then sends as that user.
+func (g cabledGuests) repairUser(t *testing.T, config engineConfig, libs testbed.Libraries) {
+	limit := "ulimit -S -l 64"
+	asUser := func(command ...string) []string {
+		shell := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sh", "-ec", limit + "\nexec \"$@\""}
+		return slices.Concat(shell, []string{"sh"}, command)
+	}
+	const file = "/run/daos_server.yml" // the test's own folders are closed to that user
+	g.client.Must(t, "install", "-m", "0644", config.write(t), file)
+	check := func() finding.List {
+		return faultsOf(t, g.client.Host, asUser(testbed.Server(t), "-j", "network", "check", "-i", "-o", file)...)
+	}
+	applyFix(t, g.client.Host, file, expectCodes(t, check(), "device-node")[0])
+	found := expectCodes(t, check(), "rdma-cm-missing", "memlock")
+	limit += "\n" + found[1].Fix
+	applyFix(t, g.client.Host, file, found[0])
+	expectCodes(t, check())
+
+	sent, _ := g.exchange(t, config, defaultPerftestPort, asUser(perftestCommand(t, libs)...)...)
+	if sent[0] < perftestPackets/2 || sent[1] != 0 {
+		t.Errorf("the rails sent %v of about %d packets", sent, perftestPackets)
+	}
+}
+
 func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 	testbed.Long(t)
 	libs := testbed.CurrentLibraries(t)
@@ -154,6 +189,14 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 		if sent := g.client.SentPackets(t, "rxe2") - before; sent < perftestPackets/2 {
 			t.Errorf("the bond sent %d of about %d packets", sent, perftestPackets)
 		}
+	})
+	step("the GID table was full when the interface got its address", func(t *testing.T) {
+		config = engineConfig{Provider: "ucx+rc", Iface: "eth0", Fabric: "multirail: false", Env: libs.Env()}.write(t)
+		repair(t, overflowGIDs, "gid-unusable")
+	})
+	step("an ordinary user may neither open the devices nor lock memory", func(t *testing.T) {
+		h.Sh(t, "chmod 0600 /dev/infiniband/*")
+		g.repairUser(t, engineConfig{Provider: "ucx+rc", Iface: "eth0", Fabric: "multirail: false", Env: libs.Env()}, libs)
 	})
 	step("UCX without rdmacm", func(t *testing.T) {
 		config = engineConfig{Provider: "ucx+all", Iface: "bond0", Env: append(libs.Env(), "UCX_MODULES=ib")}.write(t)

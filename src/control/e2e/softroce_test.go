@@ -148,9 +148,13 @@ const perftestPackets = 4096
 func (g cabledGuests) perftest(t *testing.T, libs testbed.Libraries, config engineConfig) ([2]int, captures) {
 	t.Helper()
 	config.Env = libs.Env()
-	tool := []string{libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1"}
-	const defaultPort = 13337
-	return g.exchange(t, config, defaultPort, tool...)
+	return g.exchange(t, config, defaultPerftestPort, perftestCommand(t, libs)...)
+}
+
+const defaultPerftestPort = 13337
+
+func perftestCommand(t *testing.T, libs testbed.Libraries) []string {
+	return []string{libs.Tool(t, "ucx_perftest"), "-t", "tag_bw", "-s", "1048576", "-n", "3", "-w", "1"}
 }
 
 func (g cabledGuests) testRails(t *testing.T, libs testbed.Libraries) {

@@ -10,7 +10,8 @@ export RAPID_NOFAILFILE ?= true
 
 .PHONY: run build test lint generate
 
-run: build
+run:
+	@$(MAKE) -s build
 	@utils/demo
 
 # Without debug symbols, as in the packages: dmg --ssh copies daos_server to every host.

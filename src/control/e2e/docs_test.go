@@ -137,8 +137,14 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 
 func TestTheDemo(t *testing.T) {
 	result := testbed.Local(t).Run(t, filepath.Join(testbed.Root(t), "utils/demo"), filepath.Dir(testbed.Server(t)))
-	expectOutput(t, result, 0, "Engine 1:", "[0-1] Joined", "An example, not this machine", "mlx5_0:1,mlx5_1:1",
-		"network test")
+	expectOutput(t, result, 0, "[0-1] Joined", "mlx5_0:1,mlx5_1:1", "None of this tested your fabric")
+	if lines := strings.Count(result.Stdout+result.Stderr, "\n"); lines > 24 {
+		t.Errorf("%d lines do not fit a screen: %v", lines, result)
+	}
+	if strings.Contains(result.Stdout, "The network test is left out") {
+		testbed.Skip(t, "the demo's network test needs ip and the right to make namespaces")
+	}
+	expectOutput(t, result, 0, "node3: eth0 has a link, but reaches none of its peers")
 }
 
 // threeHosts each have an /etc, a /run and a /var/lib of their own, so that the manual's commands run as they are

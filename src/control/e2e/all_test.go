@@ -41,6 +41,13 @@ func TestTheWholeSystemInOneCall(t *testing.T) {
 	expectOutput(t, dmg("network snapshot --all --dir "+dir), 0, filepath.Join(dir, odd.ip+".json"))
 	expectOutput(t, c.admin.Run(t, testbed.Server(t), "network", "check", "--snapshot", dir), 0, odd.ip+": MTU is 1400")
 
+	// Given a name, it goes by names. Only node1's leads to its control address.
+	hosts := "10.0.0.1 node1\n10.0.0.4 node4\n10.0.0.99 node2\n"
+	c.admin.Must(t, "mount", "--bind", testbed.WriteFile(t, "hosts", hosts), "/etc/hosts")
+	c.admin.Must(t, "mount", "--bind", testbed.WriteFile(t, "nsswitch.conf", "hosts: files\n"), "/etc/nsswitch.conf")
+	expectOutput(t, dmg("-l node4 network check --all"), 0, "node5: MTU is 1400", "node[1-5]")
+	expectOutput(t, dmg("-l node4 config generate --all"), 0, "node1:10001", "10.0.0.2:10001", "10.0.0.3:10001")
+
 	// With no host list, a check on any server covers the system.
 	noList, _, _ := strings.Cut(string(must(os.ReadFile(c.control))), "hostlist")
 	checkHere := []string{testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml", noList), "network", "check"}
@@ -51,6 +58,11 @@ func TestTheWholeSystemInOneCall(t *testing.T) {
 	expectOutput(t, dmg("network check --all"), 1, odd.ip+" the server", "with the leader", "Checked 4 hosts")
 	c.await(t, "unresponsive", odd)
 	expectOutput(t, dmg("network plan --all"), 1, odd.ip+" the server is not in touch with the leader")
+	expectOutput(t, dmg("network snapshot --all --dir "+dir), 1, "its older file now ends in .stale")
+	expectOutput(t, c.admin.Run(t, testbed.Server(t), "network", "check", "--snapshot", dir), 1,
+		odd.ip+" the host failed to give a new snapshot", "Checked 4 hosts")
+	aside := filepath.Join(dir, odd.ip+".json.stale")
+	expectOutput(t, c.admin.Run(t, testbed.Server(t), "network", "scan", "--snapshot", aside), 0, "late0")
 
 	c.nodes[0].stop(t, syscall.SIGKILL)
 	c.nodes[1].stop(t, syscall.SIGKILL)

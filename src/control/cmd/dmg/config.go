@@ -22,15 +22,16 @@ func (a *app) configCommand() *cobra.Command {
 			"Unless -r names them, the first three hosts keep the system record; of two, the first.",
 		Example: "  dmg -l 'node[01-16]' config generate > daos_server.yml",
 	}, a.orAll(func(ctx context.Context, c cluster) (render.Result, error) {
-		servers := c.serverAddresses()
-		first, digits, _ := net.SplitHostPort(servers[0])
+		first, digits, _ := net.SplitHostPort(c.serverAddress(ctx, c.Hosts[0]))
 		port, _ := strconv.ParseUint(digits, 10, 16)
 		options, err := flags.Options(uint16(port))
 		if err != nil {
 			return nil, err
 		}
 		if options.Replicas == nil {
-			options.Replicas = answer.DefaultReplicas(servers)
+			for _, host := range answer.DefaultReplicas(c.Hosts) {
+				options.Replicas = append(options.Replicas, c.serverAddress(ctx, host))
+			}
 		}
 		hosts := c.Survey(ctx, c.Hosts)
 		// An interface has one name on all hosts, so one host's address is enough to tell the control network.

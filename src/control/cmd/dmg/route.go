@@ -91,16 +91,15 @@ type cluster struct {
 	overSSH bool // the hosts are logins, and there is no system
 }
 
-// serverAddresses gives the host:port at which each host has, or would have, its server.
-func (c cluster) serverAddresses() []string {
-	if !c.overSSH {
-		return c.Hosts
+// serverAddress gives the host:port at which a host has, or would have, its server.
+func (c cluster) serverAddress(ctx context.Context, host string) string {
+	if leader, ok := c.Route.(*client.Leader); ok {
+		return leader.Reachable(ctx, host)
 	}
-	var addresses []string
-	for _, login := range c.Hosts {
-		addresses = append(addresses, net.JoinHostPort(hostlist.LoginHost(login), fmt.Sprint(c.Port)))
+	if c.overSSH {
+		return net.JoinHostPort(hostlist.LoginHost(host), fmt.Sprint(c.Port))
 	}
-	return addresses
+	return host
 }
 
 type action func(context.Context, cluster) (render.Result, error)

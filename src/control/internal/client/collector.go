@@ -13,6 +13,8 @@ import (
 const (
 	// maxReplies is the limit, in bytes, for all the different replies to one command together.
 	maxReplies = 128 << 20
+	// minItemSize is what a list item counts for at least, since an empty one takes memory too.
+	minItemSize = 64
 	// maxErrorText keeps one host's error from filling the screen.
 	maxErrorText = 2000
 )
@@ -33,16 +35,17 @@ func newCollector[T any](room int) *collector[T] {
 	return &collector[T]{room: room, groups: map[[sha256.Size]byte]*answer.Group[T]{}, errors: answer.Errors{}}
 }
 
-// add keeps a host's answer. Two answers are equal if their data is.
-func (c *collector[T]) add(host string, value T, data []byte) error {
+// add keeps a host's answer, which has so many list items. Two answers are equal if their data is.
+func (c *collector[T]) add(host string, value T, data []byte, items int) error {
 	key := sha256.Sum256(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.groups[key] == nil {
-		if len(data) > c.room {
+		size := max(len(data), items*minItemSize)
+		if size > c.room {
 			return errTooManyReplies
 		}
-		c.room -= len(data)
+		c.room -= size
 		c.groups[key] = &answer.Group[T]{Answer: value}
 	}
 	c.groups[key].Hosts = append(c.groups[key].Hosts, host)

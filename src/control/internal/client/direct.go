@@ -21,7 +21,6 @@ var manyHosts = []grpc.DialOption{
 	// With gRPC's own buffers, a scan of 4,096 hosts takes half as much memory again.
 	grpc.WithReadBufferSize(2 << 10),
 	grpc.WithWriteBufferSize(2 << 10),
-	grpc.WithMaxHeaderListSize(64 << 10),
 	// The caller's timeout bounds the connecting too. gRPC's own would cut a longer one short.
 	grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 24 * time.Hour}),
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 )
 
 // wave is how many hosts are asked at a time. More would only make each wait for the CPU, with its timeout running.
@@ -31,7 +32,7 @@ func gather[T any](ctx context.Context, c *Client, hosts []string, ask question[
 			if err != nil {
 				return err
 			}
-			return all.add(host, value, data)
+			return all.add(host, value, data, rpc.CountItems(data, message))
 		})
 		if err != nil {
 			all.fail(host, err)

@@ -144,7 +144,7 @@ func TestOnlyDifferentRepliesCountTowardsTheLimit(t *testing.T) {
 		reply string
 		want  error
 	}{{"a", nil}, {"a", nil}, {"b", nil}, {"c", errTooManyReplies}, {"b", nil}} {
-		if err := all.add(strconv.Itoa(i), c.reply, []byte(c.reply)); !errors.Is(err, c.want) {
+		if err := all.add(strconv.Itoa(i), c.reply, []byte(c.reply), 0); !errors.Is(err, c.want) {
 			t.Errorf("reply %d gives %v", i, err)
 		}
 	}

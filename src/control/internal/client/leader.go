@@ -3,10 +3,15 @@ package client
 import (
 	"context"
 	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
@@ -14,9 +19,10 @@ import (
 // Leader is the Route through a system's leader, which passes each call down the session that the member holds.
 // It needs one handshake in all. It carries only the calls that change nothing, and no streams.
 type Leader struct {
-	Members []string // the address of every server of the system
+	Members []string // every server of the system, as host:port
 
-	conn Conn
+	addresses map[string]string // of the members
+	conn      Conn
 }
 
 // Leader finds the system's leader and its members. The caller closes the Leader.
@@ -44,7 +50,58 @@ func (s System) Leader(ctx context.Context) (*Leader, error) {
 			return nil, fmt.Errorf("cannot ask the leader %s: %w", address, s.Explain(ctx, err))
 		}
 	}
-	return &Leader{Members: servers.GetAddresses(), conn: conn}, nil
+	l := &Leader{Members: servers.GetAddresses(), addresses: map[string]string{}, conn: conn}
+	if !isIP(s.Hosts[0]) { // an admin who goes by addresses gets addresses
+		l.Members = memberNames(servers.GetAddresses(), servers.GetHostnames())
+	}
+	for i, member := range l.Members {
+		l.addresses[member] = servers.GetAddresses()[i]
+	}
+	return l, nil
+}
+
+func isIP(hostAndPort string) bool {
+	_, err := netip.ParseAddrPort(hostAndPort)
+	return err == nil
+}
+
+// memberNames puts each server's hostname in the place of its IP, where that tells it from all the others.
+func memberNames(addresses, hostnames []string) []string {
+	if len(hostnames) != len(addresses) { // the leader is of an older release
+		return addresses
+	}
+	names := slices.Clone(addresses)
+	uses := map[string]int{}
+	for i, address := range addresses {
+		uses[address]++
+		_, port, _ := net.SplitHostPort(address)
+		if hostlist.IsName(hostnames[i]) && !strings.HasPrefix(hostnames[i], "localhost") {
+			names[i] = net.JoinHostPort(hostnames[i], port)
+		}
+		if names[i] != address {
+			uses[names[i]]++
+		}
+	}
+	for i, name := range names {
+		if uses[name] > 1 {
+			names[i] = addresses[i]
+		}
+	}
+	return names
+}
+
+// Reachable gives a member as other servers can call it: by its name only if that leads to its control address.
+func (l *Leader) Reachable(ctx context.Context, member string) string {
+	address, err := netip.ParseAddrPort(l.addresses[member])
+	if err != nil {
+		return member
+	}
+	name, _, _ := net.SplitHostPort(member)
+	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	if len(found) == 1 && found[0].Unmap() == address.Addr() {
+		return member
+	}
+	return l.addresses[member]
 }
 
 // Close ends the connection to the leader.
@@ -52,7 +109,7 @@ func (l *Leader) Close() error { return l.conn.Close() }
 
 // Connect implements Route.
 func (l *Leader) Connect(_ context.Context, member string) (Conn, error) {
-	return relayed{relay: pb.NewRelayClient(l.conn), member: member}, nil
+	return relayed{relay: pb.NewRelayClient(l.conn), address: l.addresses[member]}, nil
 }
 
 // MaxOpen implements Route. It is as many calls as a server takes on one connection.
@@ -63,8 +120,8 @@ func (*Leader) CheckSessions(int) error { return nil }
 
 // relayed is the Conn to one member.
 type relayed struct {
-	relay  pb.RelayClient
-	member string
+	relay   pb.RelayClient
+	address string
 }
 
 func (r relayed) Invoke(ctx context.Context, method string, request, reply any, _ ...grpc.CallOption) error {
@@ -72,11 +129,11 @@ func (r relayed) Invoke(ctx context.Context, method string, request, reply any, 
 	if err != nil {
 		return err
 	}
-	answer, err := r.relay.Call(ctx, &pb.RelayRequest{Address: r.member, Method: method, Request: encoded})
+	answer, err := r.relay.Call(ctx, &pb.RelayRequest{Address: r.address, Method: method, Request: encoded})
 	if err != nil {
 		return err
 	}
-	return proto.Unmarshal(answer.GetReply(), reply.(proto.Message))
+	return rpc.Unmarshal(answer.GetReply(), reply.(proto.Message))
 }
 
 func (relayed) NewStream(context.Context, *grpc.StreamDesc, string, ...grpc.CallOption) (grpc.ClientStream, error) {

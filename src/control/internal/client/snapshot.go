@@ -44,16 +44,25 @@ func (c *Client) SaveSnapshots(
 			err = replaceFile(path, func(w io.Writer) error { return write(w, facts.Snapshot()) })
 		}
 		if err == nil {
-			err = all.add(hosts[i], path, []byte(path))
-		}
-		if _, absent := os.Stat(path); err != nil && absent == nil {
-			err = fmt.Errorf("%w (its older file is still in the folder, and a check would judge that)", err)
+			_ = os.Remove(path + host.StaleSuffix) // if it stays, the new file hides it
+			err = all.add(hosts[i], path, []byte(path), 0)
 		}
 		if err != nil {
-			all.fail(hosts[i], err)
+			all.fail(hosts[i], setAside(path, err))
 		}
 	})
 	return all.set(), nil
+}
+
+// setAside keeps the older snapshot of a host that has failed from passing as a new one, and adds that to the cause.
+func setAside(path string, cause error) error {
+	if info, err := os.Lstat(path); err != nil || info.IsDir() {
+		return cause
+	}
+	if err := os.Rename(path, path+host.StaleSuffix); err != nil {
+		return fmt.Errorf("%w (its older file cannot be renamed, and a check would judge that: %w)", cause, errors.Unwrap(err))
+	}
+	return fmt.Errorf("%w (its older file now ends in %s)", cause, host.StaleSuffix)
 }
 
 // fileNames names each file after its host. The port or the user is added only where two hosts would share a file.

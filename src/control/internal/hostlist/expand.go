@@ -147,6 +147,11 @@ func expandRanges(ranges string) ([]string, *Error) {
 	return numbers, nil
 }
 
+// IsName reports whether a list can hold this as the name of a host.
+func IsName(host string) bool {
+	return host != "" && len(host) <= maxName && strings.Trim(host, nameLetters) == ""
+}
+
 // address checks one name and gives it its port.
 func address(name string, defaultPort uint16) (string, *Error) {
 	host, port, err := net.SplitHostPort(name)
@@ -162,7 +167,7 @@ func address(name string, defaultPort uint16) (string, *Error) {
 	}
 	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), nameLetters) == "" {
 		host = ip.String()
-	} else if host == "" || strings.Trim(host, nameLetters) != "" {
+	} else if !IsName(host) {
 		return "", &Error{
 			Cause: fmt.Sprintf("%q is neither a host name nor an IP address", host),
 			Fix:   "write node1, node[1-4]:10001 or [fd00::1]:10001",

@@ -77,6 +77,9 @@ func (t Target) Survey(ctx context.Context, cfg *config.Server, fresh bool) (ans
 	return askEach(t, cfg, func(h Host) (*host.Facts, error) { return h.Survey(ctx, fresh) })
 }
 
+const staleSnapshot = "the host failed to give a new snapshot, so its older one was not judged; " +
+	"take the snapshots again, or remove its file that ends in " + host.StaleSuffix
+
 // askEach asks one host after another. A file of a folder that cannot be read costs only its own row.
 func askEach[T any](t Target, cfg *config.Server, ask func(Host) (T, error)) (answer.Set[T], error) {
 	if !t.IsFolder() {
@@ -93,6 +96,12 @@ func askEach[T any](t Target, cfg *config.Server, ask func(Host) (T, error)) (an
 		return set, err
 	}
 	for _, file := range files {
+		if current, stale := strings.CutSuffix(file, host.StaleSuffix); stale {
+			if _, replaced := slices.BinarySearch(files, current); !replaced {
+				set.Errors[staleSnapshot] = append(set.Errors[staleSnapshot], strings.TrimSuffix(current, ".json"))
+			}
+			continue
+		}
 		// Files have names of their own, which hosts from one image may not.
 		name := strings.TrimSuffix(file, ".json")
 		h, err := openSnapshot(cfg, filepath.Join(t.Snapshot, file))
@@ -110,6 +119,7 @@ func askEach[T any](t Target, cfg *config.Server, ask func(Host) (T, error)) (an
 	return set, nil
 }
 
+// snapshotFiles gives the names in sorted order.
 func snapshotFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

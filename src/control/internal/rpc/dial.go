@@ -18,6 +18,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 )
 
+// maxErrorSize is the limit, in bytes, for an error with its details. gRPC carries those in headers.
+const maxErrorSize = 64 << 10
+
 // Dial prepares a connection to host:port that shows id, or uses no TLS if id is nil. Like grpc.NewClient,
 // it connects at the first call. A call that fails because of the connection returns an *Error with the cause.
 func Dial(address string, id *security.Identity, options ...grpc.DialOption) (*grpc.ClientConn, error) {
@@ -35,6 +38,7 @@ func (w *watcher) newClient(address string, options []grpc.DialOption) (*grpc.Cl
 		grpc.WithChainUnaryInterceptor(w.interceptCall),
 		grpc.WithChainStreamInterceptor(w.interceptStream),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
+		grpc.WithMaxHeaderListSize(maxErrorSize),
 		grpc.WithAuthority("daos"), // an address with an IPv6 zone is no valid authority
 	}, options...)...)
 }
@@ -140,32 +144,35 @@ func (w *watcher) interceptCall(
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
 	var header metadata.MD
-	err := invoke(ctx, method, request, reply, conn, append(options, grpc.Header(&header))...)
+	codec := newReplyCodec()
+	err := invoke(ctx, method, request, reply, conn, append(options, grpc.Header(&header), grpc.ForceCodecV2(codec))...)
 	// A server that refuses a call sends no header. After one, this status is gRPC refusing the reply.
 	if status.Code(err) == codes.ResourceExhausted && header != nil {
 		return ErrTooLarge
 	}
-	return w.explain(err)
+	return codec.explain(w.explain(err))
 }
 
 func (w *watcher) interceptStream(
 	ctx context.Context, description *grpc.StreamDesc, conn *grpc.ClientConn,
 	method string, open grpc.Streamer, options ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
-	stream, err := open(ctx, description, conn, method, options...)
+	codec := newReplyCodec()
+	stream, err := open(ctx, description, conn, method, append(options, grpc.ForceCodecV2(codec))...)
 	if err != nil {
 		return nil, w.explain(err)
 	}
-	return watchedStream{ClientStream: stream, watcher: w}, nil
+	return watchedStream{ClientStream: stream, watcher: w, codec: codec}, nil
 }
 
 type watchedStream struct {
 	grpc.ClientStream
 	watcher *watcher
+	codec   *replyCodec
 }
 
 func (s watchedStream) RecvMsg(message any) error {
-	return s.watcher.explain(s.ClientStream.RecvMsg(message))
+	return s.codec.explain(s.watcher.explain(s.ClientStream.RecvMsg(message)))
 }
 
 func dialError(err error) error {

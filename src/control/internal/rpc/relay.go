@@ -57,7 +57,7 @@ func RelayedAnswerFromProto(m *pb.RelayedAnswer) ([]byte, error) {
 		return m.GetReply(), nil
 	}
 	var failure statuspb.Status
-	if err := proto.Unmarshal(m.GetError(), &failure); err != nil || failure.GetCode() == 0 {
+	if len(m.GetError()) > maxErrorSize || proto.Unmarshal(m.GetError(), &failure) != nil || failure.GetCode() == 0 {
 		return nil, Errorf(CodeUnknown, "the server sent an error that cannot be read")
 	}
 	return nil, status.ErrorProto(&failure)

@@ -70,7 +70,8 @@ func (x *ServersRequest) GetSystem() string {
 type ServersReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Addresses     []string               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
-	Leader        string                 `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"` // empty if the server that was asked leads
+	Leader        string                 `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`       // empty if the server that was asked leads
+	Hostnames     []string               `protobuf:"bytes,3,rep,name=hostnames,proto3" json:"hostnames,omitempty"` // one for each address
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +118,13 @@ func (x *ServersReply) GetLeader() string {
 		return x.Leader
 	}
 	return ""
+}
+
+func (x *ServersReply) GetHostnames() []string {
+	if x != nil {
+		return x.Hostnames
+	}
+	return nil
 }
 
 type RelayRequest struct {
@@ -358,10 +366,11 @@ const file_railyard_v1_relay_proto_rawDesc = "" +
 	"\n" +
 	"\x17railyard/v1/relay.proto\x12\vrailyard.v1\"(\n" +
 	"\x0eServersRequest\x12\x16\n" +
-	"\x06system\x18\x01 \x01(\tR\x06system\"D\n" +
+	"\x06system\x18\x01 \x01(\tR\x06system\"b\n" +
 	"\fServersReply\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x16\n" +
-	"\x06leader\x18\x02 \x01(\tR\x06leader\"Z\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x1c\n" +
+	"\thostnames\x18\x03 \x03(\tR\thostnames\"Z\n" +
 	"\fRelayRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x18\n" +

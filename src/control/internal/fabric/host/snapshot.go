@@ -19,6 +19,9 @@ const (
 	maxInterfaces, maxPorts = 1 << 15, 1 << 10
 )
 
+// StaleSuffix is added to the name of a snapshot's file when its host has failed to give a new one.
+const StaleSuffix = ".stale"
+
 // Snapshot is Facts as users store it. Later releases must open every format released.
 type Snapshot struct {
 	Format int `json:"railyard_snapshot"`

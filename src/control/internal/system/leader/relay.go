@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
+	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
@@ -17,9 +18,9 @@ var (
 		"the server lost touch with the leader before it answered; check the host, or ask it directly with -l")
 )
 
-// Servers lists the addresses of the system's servers, and says which is the leader's.
+// Servers lists the system's servers, and gives the address of the leader's.
 // A server that is gone and has no rank is left out, since nothing is expected of it.
-func (l *Leader) Servers(ctx context.Context) (addresses []string, leader string, err error) {
+func (l *Leader) Servers(ctx context.Context) (servers []state.ServerInfo, leader string, err error) {
 	if err := l.verify(ctx); err != nil {
 		return nil, "", err
 	}
@@ -29,7 +30,7 @@ func (l *Leader) Servers(ctx context.Context) (addresses []string, leader string
 			s.Server = net.JoinHostPort(s.Hostname, port)
 		}
 		if s.Answers || len(s.Ranks) > 0 || s.Replica != "" {
-			addresses = append(addresses, s.Server)
+			servers = append(servers, s)
 		}
 		if s.Replica == l.cfg.Replica {
 			leader = s.Server
@@ -38,7 +39,8 @@ func (l *Leader) Servers(ctx context.Context) (addresses []string, leader string
 	if leader == "" { // a new leader's own server joins within a moment
 		return nil, "", ErrNotLeader
 	}
-	return slices.Compact(addresses), leader, nil
+	sameAddress := func(a, b state.ServerInfo) bool { return a.Server == b.Server }
+	return slices.CompactFunc(servers, sameAddress), leader, nil
 }
 
 // Relay passes a call down the session of the server at an address, and waits for its answer.

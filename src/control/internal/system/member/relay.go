@@ -40,8 +40,13 @@ func (s peerService) Servers(ctx context.Context, _ *pb.ServersRequest) (*pb.Ser
 	if leading == nil {
 		return nil, leader.ErrNotLeader
 	}
-	addresses, own, err := leading.Servers(ctx)
-	return &pb.ServersReply{Addresses: addresses, Leader: own}, err
+	servers, own, err := leading.Servers(ctx)
+	reply := &pb.ServersReply{Leader: own}
+	for _, server := range servers {
+		reply.Addresses = append(reply.Addresses, server.Server)
+		reply.Hostnames = append(reply.Hostnames, server.Hostname)
+	}
+	return reply, err
 }
 
 // answerCall runs beside the session, so that a slow call delays no heartbeat.

@@ -17,8 +17,11 @@ type Sample struct {
 	Counts map[string]uint64
 }
 
-// carrierLosses has no threshold. It counts flaps, which carrier_changes cannot: that also rises when a link comes up.
-const carrierLosses = "carrier_down_count"
+const (
+	carrierChanges = "carrier_changes"
+	// carrierLosses has no threshold. It counts flaps, which carrierChanges cannot: that also rises when a link comes up.
+	carrierLosses = "carrier_down_count"
+)
 
 // Read samples an interface and the RDMA port behind it, either of which may be empty. root is the file system's top.
 func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
@@ -40,7 +43,7 @@ func Read(root fs.FS, iface string, port host.PortID, now time.Time) Sample {
 
 // CarrierChanges reads how often an interface has lost or gained its carrier, or gives 0.
 func CarrierChanges(root fs.FS, iface string) uint64 {
-	count, _ := readCount(root, interfaceDir(iface), "carrier_changes")
+	count, _ := readCount(root, interfaceDir(iface), carrierChanges)
 	return count
 }
 
@@ -50,22 +53,32 @@ type Change struct {
 	Rises   map[string]uint64
 }
 
-// Between compares two samples of one port. A counter that fell was reset, and counts from zero.
+// Between compares two samples of one port. A counter that fell says nothing: it was reset, or is another device's.
 func Between(before, after Sample) Change {
 	c := Change{Elapsed: after.At.Sub(before.At), Rises: map[string]uint64{}}
-	for name, last := range after.Counts {
-		if first, known := before.Counts[name]; known && rise(first, last) > 0 {
-			c.Rises[name] = rise(first, last)
+	for name := range after.Counts {
+		if rise, _ := riseOf(name, before, after); rise > 0 {
+			c.Rises[name] = rise
+		}
+	}
+	// A link that was down at first gains its carrier once without having lost it, and that is no flap.
+	if losses, known := riseOf(carrierLosses, before, after); known && c.Rises[carrierChanges] > 2*losses {
+		c.Rises[carrierChanges]--
+		if c.Rises[carrierChanges] == 0 {
+			delete(c.Rises, carrierChanges)
 		}
 	}
 	return c
 }
 
-func rise(first, last uint64) uint64 {
-	if last < first {
-		return last
+// riseOf reports false for a counter that either sample lacks, or that fell.
+func riseOf(counter string, before, after Sample) (rise uint64, known bool) {
+	first, knownFirst := before.Counts[counter]
+	last, knownLast := after.Counts[counter]
+	if !knownFirst || !knownLast || last < first {
+		return 0, false
 	}
-	return last - first
+	return last - first, true
 }
 
 func interfaceDir(name string) string {

@@ -32,7 +32,7 @@ func TestRisesAreJudgedAndTotalsAreNot(t *testing.T) {
 		"one error":           {symbols, "0", "1", time.Second, "[]"},
 		"at the rate":         {symbols, "0", "120", time.Hour, "[]"},
 		"above the rate":      {symbols, "5", "15", time.Minute, "[symbol_error rose by 10]"},
-		"reset in between":    {symbols, "9000", "7", time.Second, "[symbol_error rose by 7]"},
+		"reset in between":    {symbols, "9000", "7", time.Second, "[]"},
 		"unreadable at first": {symbols, "N/A (no PMA)", "9000", time.Second, "[]"},
 		"any rise":            {portPath + "counters/link_downed", "3", "4", time.Hour, "[link_downed rose by 1]"},
 		"replugged once":      {carrier, "2", "4", time.Second, "[]"},

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Hold is how long a counter stays reported after it last rose too far, so that a fault which comes and goes is seen.
-	Hold = 10 * time.Minute
+	// hold is how long a counter stays reported after it last rose too far, so that a fault which comes and goes is seen.
+	hold = 10 * time.Minute
 	// memory covers the longest period of a threshold.
 	memory = time.Hour
 	// spacing thins out the samples that are kept, however often a link is checked.
@@ -26,7 +26,7 @@ type History struct {
 	flaps  uint64
 }
 
-// Alarm is a counter that rose too far, no longer than Hold ago.
+// Alarm is a counter that rose too far, no longer than hold ago.
 type Alarm struct {
 	Excess
 	Within time.Duration
@@ -43,7 +43,7 @@ func (h *History) Add(s Sample, uptime time.Duration) []Alarm {
 		for _, t := range Thresholds {
 			total := s.Counts[t.Counter]
 			if uptime > 0 && !Saturated(t, total) && float64(total) > t.allowedSinceBoot(uptime) {
-				h.alarms[t.Counter] = Alarm{Excess{t, total}, uptime, true, s.At.Add(Hold)}
+				h.alarms[t.Counter] = Alarm{Excess{t, total}, uptime, true, s.At.Add(hold)}
 			}
 		}
 	}
@@ -68,22 +68,21 @@ func (h *History) Add(s Sample, uptime time.Duration) []Alarm {
 
 // judge raises or prolongs a counter's alarm if the counter has just risen, and is past its threshold with that.
 func (h *History) judge(t Threshold, s Sample) {
-	last, wasKnown := h.latest.Counts[t.Counter]
-	count, known := s.Counts[t.Counter]
-	if !known || !wasKnown || count < last {
+	rise, known := riseOf(t.Counter, h.latest, s)
+	if !known {
 		// The counter was reset or unreadable, so earlier samples say nothing about it.
 		for _, old := range h.kept {
 			delete(old.Counts, t.Counter)
 		}
+	}
+	if rise == 0 {
 		return
 	}
-	if count == last {
-		return
-	}
-	start := h.startOfPeriod(t, s.At)
-	rise, within := count-start.Counts[t.Counter], s.At.Sub(start.At)
-	if float64(rise) > t.allowed(max(within, t.Per)) {
-		h.alarms[t.Counter] = Alarm{Excess{t, rise}, within, false, s.At.Add(Hold)}
+	change := Between(h.startOfPeriod(t, s.At), s)
+	within := change.Elapsed
+	change.Elapsed = max(within, t.Per) // a server can wait for the whole period, and need not extrapolate
+	if excess, tooFar := change.exceeds(t); tooFar {
+		h.alarms[t.Counter] = Alarm{excess, within, false, s.At.Add(hold)}
 	}
 }
 
@@ -91,7 +90,7 @@ func (h *History) judge(t Threshold, s Sample) {
 func (h *History) startOfPeriod(t Threshold, now time.Time) Sample {
 	period := max(t.Per, time.Minute)
 	if t.Per == 0 {
-		period = Hold
+		period = hold
 	}
 	for _, s := range h.kept {
 		if _, known := s.Counts[t.Counter]; known && now.Sub(s.At) <= period {

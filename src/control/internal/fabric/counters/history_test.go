@@ -84,7 +84,7 @@ func TestAnAlarmEndsHoldAfterTheLastRise(t *testing.T) {
 			values = append(values, values[settled])
 		}
 		for minute, raised := range feed(threshold.Counter, year, values...) {
-			if want := minute > 0 && minute < settled+int(Hold.Minutes()); raised != want {
+			if want := minute > 0 && minute < settled+int(hold.Minutes()); raised != want {
 				t.Fatalf("minute %d, settled at %d: raised is %v", minute, settled, raised)
 			}
 		}
@@ -103,6 +103,30 @@ func TestALinkThatComesUpHasNotFlapped(t *testing.T) {
 	got := []uint64{flapsAt("1", "1"), flapsAt("2", "1"), flapsAt("3", "2"), flapsAt("4", "2")}
 	if want := []uint64{0, 0, 1, 1}; !slices.Equal(got, want) {
 		t.Errorf("down, up, down and up give %v flaps, want %v", got, want)
+	}
+}
+
+func TestOneFlapIsAllowedWhateverStateALinkBeganIn(t *testing.T) {
+	for name, c := range map[string]struct {
+		changes, losses uint64
+		want            bool
+	}{
+		"up, and one flap":         {2, 1, false},
+		"down, up and one flap":    {3, 1, false},
+		"up, one flap and down":    {3, 2, true},
+		"down, up and two flaps":   {5, 2, true},
+		"losses that go uncounted": {6, 0, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			first := Sample{time.Unix(0, 0), map[string]uint64{carrierChanges: 1, carrierLosses: 1}}
+			last := Sample{time.Unix(9, 0), map[string]uint64{carrierChanges: 1 + c.changes, carrierLosses: 1 + c.losses}}
+			var h History
+			h.Add(first, year)
+			watched, tested := h.Add(last, year) != nil, Between(first, last).Judge() != nil
+			if watched != c.want || tested != c.want {
+				t.Errorf("a server says %v, and a test %v", watched, tested)
+			}
+		})
 	}
 }
 

@@ -45,7 +45,7 @@ var Thresholds = []Threshold{
 	{Counter: "port_xmit_discards", Limit: 100, Per: time.Second, folder: standard},
 	{Counter: "local_ack_timeout_err", Limit: 1, Per: time.Second, Kind: Retransmissions, folder: vendor},
 	{Counter: "roce_slow_restart", Limit: 10, Per: time.Second, Kind: Retransmissions, folder: vendor},
-	{Counter: "carrier_changes", Limit: 2, Kind: Flaps, ofInterface: true},
+	{Counter: carrierChanges, Limit: 2, Kind: Flaps, ofInterface: true},
 	// NVSentinel has no default for this one, so it gets that of its InfiniBand counterpart.
 	{Counter: "rx_crc_errors", Limit: 10, Per: time.Second, folder: "statistics", ofInterface: true},
 }
@@ -74,9 +74,14 @@ func (c Change) Judge() []Excess {
 	}
 	var excesses []Excess
 	for _, t := range Thresholds {
-		if rise := c.Rises[t.Counter]; float64(rise) > t.allowed(c.Elapsed) {
-			excesses = append(excesses, Excess{t, rise})
+		if excess, tooFar := c.exceeds(t); tooFar {
+			excesses = append(excesses, excess)
 		}
 	}
 	return excesses
+}
+
+func (c Change) exceeds(t Threshold) (Excess, bool) {
+	rise := c.Rises[t.Counter]
+	return Excess{t, rise}, float64(rise) > t.allowed(c.Elapsed)
 }

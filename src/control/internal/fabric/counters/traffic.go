@@ -21,6 +21,14 @@ func (t Traffic) Since(earlier Traffic) Traffic {
 	}
 }
 
+// rise counts from zero after a reset, since the traffic that follows one has still passed.
+func rise(first, last uint64) uint64 {
+	if last < first {
+		return last
+	}
+	return last - first
+}
+
 // InterfaceTraffic reads an interface. RDMA hardware passes these counters by.
 func InterfaceTraffic(root fs.FS, name string) Traffic {
 	var t Traffic

@@ -75,6 +75,18 @@ func TestARunningServerDoesNotFailTheCheck(t *testing.T) {
 			edited := h.With("RAILYARD_CONTROL_LOG_FILE=" + file + "/log")
 			expectCodes(t, faults(t, edited, testbed.Server(t), "-o", file), "folder-unusable")
 
+			editedTo := func(old, changed string) string {
+				return testbed.WriteFile(t, "daos_server.yml", strings.Replace(text, old, changed, 1))
+			}
+			expectCodes(t, faults(t, h, testbed.Server(t), "-o", editedTo("path: "+dir, "path: "+file)), "folder-unusable")
+			expectCodes(t, faults(t, h, testbed.Server(t), "-o", editedTo("socket_dir: "+dir, "socket_dir: "+file)),
+				"folder-unusable")
+			h.Start(t, testbed.NeedTool(t, "busybox"), "httpd", "-f", "-p", "9192", "-h", dir)
+			h.WaitForPort(t, 9192)
+			expectCodes(t, faults(t, h, testbed.Server(t), "-o", editedTo("9191", "9192")), "port-unavailable")
+			expectCodes(t, faults(t, h, testbed.Server(t), "-o", editedTo("telemetry_port: 9191", "port: 9192")),
+				"port-unavailable")
+
 			// Another user can neither see the lock on the state folder nor read the key.
 			h.Must(t, "chmod", "755", dir)
 			nobody := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", testbed.Server(t)}

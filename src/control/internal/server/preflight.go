@@ -2,12 +2,9 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io/fs"
-	"net"
 	"net/netip"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +16,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/logging"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
-	"github.com/railyard-hpc/railyard/src/control/internal/system/store"
 )
 
 // What keeps a server from starting, besides its config, its certificates and its plan.
@@ -37,16 +33,15 @@ func Preflight(ctx context.Context, cfg *config.Server) finding.List {
 		findings.AddError(err)
 		return findings
 	}
-	problems := checkResources(ctx, cfg, address)
-	switch {
-	case problems == nil:
-	case store.InUse(folder.StatePath(cfg)):
-		// The ports are that server's. Its folders are still judged, since its next start needs them.
-		findings.Add(slices.DeleteFunc(problems, func(f finding.Finding) bool { return f.Code == codePort })...)
-	case serverListens(ctx, address, cfg.Port):
-		// It is stock DAOS's or another user's, so this user's rights to its folders say nothing.
-	default:
-		findings.Add(problems...)
+	running := findRunning(ctx, cfg, address)
+	if !running.hasPort {
+		findings.AddError(tryPort(address, cfg.Port, "port"))
+	}
+	if !running.hasTelemetryPort {
+		findings.AddError(tryPort(address, cfg.TelemetryPort.V, "telemetry_port"))
+	}
+	if !running.ofOtherUser { // or this user's rights to the folders say nothing
+		findings.Add(checkFolders(ctx, cfg, address)...)
 	}
 	return findings
 }
@@ -69,17 +64,25 @@ func checkCertificates(cfg *config.Server) finding.List {
 // checkResources tries the ports, folders and stored state that a start needs, and takes none of them.
 func checkResources(ctx context.Context, cfg *config.Server, address netip.Addr) finding.List {
 	var findings finding.List
-	tryPort := func(port uint16, key string) {
-		listener, err := listen(address, port, key)
-		findings.AddError(err)
-		if err == nil {
-			listener.Close()
-		}
+	findings.AddError(tryPort(address, cfg.Port, "port"))
+	findings.AddError(tryPort(address, cfg.TelemetryPort.V, "telemetry_port"))
+	return append(findings, checkFolders(ctx, cfg, address)...)
+}
+
+// tryPort passes the port 0, which stands for none.
+func tryPort(address netip.Addr, port uint16, key string) error {
+	if port == 0 {
+		return nil
 	}
-	tryPort(cfg.Port, "port")
-	if cfg.TelemetryPort.V != 0 {
-		tryPort(cfg.TelemetryPort.V, "telemetry_port")
+	listener, err := listen(address, port, key)
+	if err != nil {
+		return err
 	}
+	return listener.Close()
+}
+
+func checkFolders(ctx context.Context, cfg *config.Server, address netip.Addr) finding.List {
+	var findings finding.List
 	findings.AddError(logging.Check(cfg.LogFile, "control_log_file"))
 	findings.Add(runner.Preflight(cfg)...)
 	if err := folder.CheckState(cfg); err != nil {
@@ -93,27 +96,4 @@ func checkResources(ctx context.Context, cfg *config.Server, address netip.Addr)
 		findings.Add(finding.New(finding.Error, codeState, "%v", err).WithFix("daos_server ms status  # shows the state"))
 	}
 	return findings
-}
-
-// serverListens reports whether a daos_server, ours or stock DAOS's, has the control port of this host.
-// It only greets the program there: with TLS a server shows a certificate for "server", and without it speaks HTTP/2.
-func serverListens(ctx context.Context, address netip.Addr, port uint16) bool {
-	if !address.IsValid() {
-		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	isServer := false
-	dialer := tls.Dialer{NetDialer: &net.Dialer{}, Config: &tls.Config{
-		InsecureSkipVerify: true, // nothing is sent or believed: the handshake is broken off here
-		NextProtos:         []string{"h2"},
-		VerifyConnection: func(state tls.ConnectionState) error {
-			isServer = security.Role(state.PeerCertificates[0].Subject.CommonName) == security.Server
-			return errors.New("seen enough")
-		},
-	}}
-	_, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, port).String())
-	const settingsFrame = 4
-	notTLS, ok := errors.AsType[tls.RecordHeaderError](err)
-	return isServer || ok && notTLS.RecordHeader[0] == 0 && notTLS.RecordHeader[3] == settingsFrame
 }

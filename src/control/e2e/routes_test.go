@@ -35,7 +35,7 @@ func randomRouting(random *rand.Rand) string {
 	}
 	for i := range 4 {
 		selector := pick("from 10.0.0.1", "from 10.0.1.0/24", "to "+prefix(), "not to "+prefix(), "fwmark 5", "iif eth0",
-			"iif lo")
+			"iif lo", "ipproto tcp", "not ipproto tcp", "ipproto udp")
 		action := pick("table 7", "table 300", "table 7 suppress_prefixlength 28", "goto 32766", "table 300", "prohibit")
 		lines = append(lines, fmt.Sprintf("rule add priority %d %s %s", 100+i, selector, action))
 	}
@@ -63,7 +63,7 @@ func TestRouteLookupAgreesWithTheKernel(t *testing.T) {
 		router := topology.NewRouter(facts.Routing)
 		for _, from := range []string{"10.0.0.1", "10.0.1.1"} {
 			port := topology.Port{Address: netip.MustParsePrefix(from + "/24"), Binding: topology.ToAddress}
-			script := "for i in $(seq 0 39); do echo $(ip route get 10.9.0.$i from " + from + " 2>&1); done"
+			script := "for i in $(seq 0 39); do echo $(ip route get 10.9.0.$i from " + from + " ipproto tcp 2>&1); done"
 			kernel := strings.Split(h.Sh(t, script), "\n")
 			start := 0
 			for _, end := range router.Split(addresses) {

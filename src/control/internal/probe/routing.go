@@ -93,7 +93,9 @@ func convertRule(r netlink.Rule) host.Rule {
 	uid := uint32(unix.Geteuid())
 	otherUser := r.UIDRange != nil && (uid < r.UIDRange.Start || uid > r.UIDRange.End)
 	forwarded := r.IifName != "" && r.IifName != "lo" // a host's own packets count as coming from lo
-	someTraffic := r.Mark != 0 || r.Tos != 0 || r.TunID != 0 || r.IPProto != 0 || r.Dport != nil || r.Sport != nil
+	rule.TCP = r.IPProto == unix.IPPROTO_TCP
+	otherProtocol := r.IPProto != 0 && !rule.TCP
+	someTraffic := r.Mark != 0 || r.Tos != 0 || r.TunID != 0 || otherProtocol || r.Dport != nil || r.Sport != nil
 	rule.Foreign = otherUser || forwarded || someTraffic
 	// The library does not report a rule's action, but its other fields tell.
 	switch {

@@ -11,11 +11,12 @@ import (
 // ReportToProto puts a host's part of a check in a reply. The caller knows the host's name.
 func ReportToProto(r check.Report) *pb.CheckReply {
 	m := &pb.CheckReply{
-		Findings: FindingsToProto(r.Findings),
-		Machine:  r.Machine,
-		Assumed:  r.Assumed,
-		Ports:    portsToProto(r.Ports),
-		Routing:  routingToProto(r.Routing),
+		Findings:  FindingsToProto(r.Findings),
+		Machine:   r.Machine,
+		Assumed:   r.Assumed,
+		Ports:     portsToProto(r.Ports),
+		Unplanned: portsToProto(r.Unplanned),
+		Routing:   routingToProto(r.Routing),
 	}
 	for _, t := range r.Traits {
 		m.Traits = append(m.Traits, &pb.Trait{Code: string(t.Code), Name: t.Name, Value: t.Value, Subject: t.Subject})
@@ -32,11 +33,12 @@ func ReportToProto(r check.Report) *pb.CheckReply {
 // ReportFromProto is the inverse of ReportToProto.
 func ReportFromProto(m *pb.CheckReply) check.Report {
 	r := check.Report{
-		Findings: FindingsFromProto(m.GetFindings()),
-		Machine:  m.GetMachine(),
-		Assumed:  m.GetAssumed(),
-		Ports:    portsFromProto(m.GetPorts()),
-		Routing:  routingFromProto(m.GetRouting()),
+		Findings:  FindingsFromProto(m.GetFindings()),
+		Machine:   m.GetMachine(),
+		Assumed:   m.GetAssumed(),
+		Ports:     portsFromProto(m.GetPorts()),
+		Unplanned: portsFromProto(m.GetUnplanned()),
+		Routing:   routingFromProto(m.GetRouting()),
 	}
 	for _, t := range m.GetTraits() {
 		r.Traits = append(r.Traits, check.Trait{

@@ -42,7 +42,7 @@ func routingToProto(routing *host.Routing) *pb.Routing {
 		message.Rules = append(message.Rules, &pb.PolicyRule{
 			Priority: uint32(r.Priority), Ipv6: r.IPv6, From: prefixToProto(r.From), To: prefixToProto(r.To),
 			Interface: r.Interface, Foreign: r.Foreign, Not: r.Not, Action: string(r.Action),
-			Table: uint32(r.Table), Target: uint32(r.Target), MinBits: uint32(r.MinBits),
+			Table: uint32(r.Table), Target: uint32(r.Target), MinBits: uint32(r.MinBits), Tcp: r.TCP,
 		})
 	}
 	for _, r := range routing.Routes {
@@ -74,7 +74,7 @@ func routingFromProto(message *pb.Routing) *host.Routing {
 			Priority: int(m.GetPriority()), IPv6: m.GetIpv6(), From: prefixFromProto(m.GetFrom()),
 			To: prefixFromProto(m.GetTo()), Interface: m.GetInterface(), Foreign: m.GetForeign(), Not: m.GetNot(),
 			Action: host.RuleAction(m.GetAction()), Table: int(m.GetTable()), Target: int(m.GetTarget()),
-			MinBits: int(m.GetMinBits()),
+			MinBits: int(m.GetMinBits()), TCP: m.GetTcp(),
 		})
 	}
 	for _, m := range message.GetRoutes() {

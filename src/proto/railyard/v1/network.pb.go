@@ -431,6 +431,7 @@ type CheckReply struct {
 	Routing       *Routing               `protobuf:"bytes,6,opt,name=routing,proto3" json:"routing,omitempty"`                 // absent if unknown
 	Ignore        []string               `protobuf:"bytes,7,rep,name=ignore,proto3" json:"ignore,omitempty"`                   // the codes in the host's fabric.ignore_findings
 	ClockMs       int64                  `protobuf:"varint,8,opt,name=clock_ms,json=clockMs,proto3" json:"clock_ms,omitempty"` // the host's Unix time when it answered
+	Unplanned     []*PlannedPort         `protobuf:"bytes,9,rep,name=unplanned,proto3" json:"unplanned,omitempty"`             // the interface and address of each address that no planned port has
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +520,13 @@ func (x *CheckReply) GetClockMs() int64 {
 		return x.ClockMs
 	}
 	return 0
+}
+
+func (x *CheckReply) GetUnplanned() []*PlannedPort {
+	if x != nil {
+		return x.Unplanned
+	}
+	return nil
 }
 
 type Trait struct {
@@ -718,7 +726,7 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x06source\x18\x05 \x01(\tR\x06source\x12\x12\n" +
 	"\x04line\x18\x06 \x01(\rR\x04line\x12\x1c\n" +
 	"\tinterface\x18\a \x01(\tR\tinterface\"\x0e\n" +
-	"\fCheckRequest\"\xb1\x02\n" +
+	"\fCheckRequest\"\xe9\x02\n" +
 	"\n" +
 	"CheckReply\x120\n" +
 	"\bfindings\x18\x01 \x03(\v2\x14.railyard.v1.FindingR\bfindings\x12*\n" +
@@ -728,7 +736,8 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x05ports\x18\x05 \x03(\v2\x18.railyard.v1.PlannedPortR\x05ports\x12.\n" +
 	"\arouting\x18\x06 \x01(\v2\x14.railyard.v1.RoutingR\arouting\x12\x16\n" +
 	"\x06ignore\x18\a \x03(\tR\x06ignore\x12\x19\n" +
-	"\bclock_ms\x18\b \x01(\x03R\aclockMs\"_\n" +
+	"\bclock_ms\x18\b \x01(\x03R\aclockMs\x126\n" +
+	"\tunplanned\x18\t \x03(\v2\x18.railyard.v1.PlannedPortR\tunplanned\"_\n" +
 	"\x05Trait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -780,17 +789,18 @@ var file_railyard_v1_network_proto_depIdxs = []int32{
 	7,  // 5: railyard.v1.CheckReply.traits:type_name -> railyard.v1.Trait
 	11, // 6: railyard.v1.CheckReply.ports:type_name -> railyard.v1.PlannedPort
 	12, // 7: railyard.v1.CheckReply.routing:type_name -> railyard.v1.Routing
-	0,  // 8: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
-	5,  // 9: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
-	8,  // 10: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
-	1,  // 11: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
-	6,  // 12: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
-	9,  // 13: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	11, // 8: railyard.v1.CheckReply.unplanned:type_name -> railyard.v1.PlannedPort
+	0,  // 9: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
+	5,  // 10: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
+	8,  // 11: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
+	1,  // 12: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
+	6,  // 13: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
+	9,  // 14: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_network_proto_init() }

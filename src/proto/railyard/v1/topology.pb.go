@@ -181,6 +181,7 @@ type PolicyRule struct {
 	Table         uint32                 `protobuf:"varint,9,opt,name=table,proto3" json:"table,omitempty"`
 	Target        uint32                 `protobuf:"varint,10,opt,name=target,proto3" json:"target,omitempty"`
 	MinBits       uint32                 `protobuf:"varint,11,opt,name=min_bits,json=minBits,proto3" json:"min_bits,omitempty"`
+	Tcp           bool                   `protobuf:"varint,12,opt,name=tcp,proto3" json:"tcp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -290,6 +291,13 @@ func (x *PolicyRule) GetMinBits() uint32 {
 		return x.MinBits
 	}
 	return 0
+}
+
+func (x *PolicyRule) GetTcp() bool {
+	if x != nil {
+		return x.Tcp
+	}
+	return false
 }
 
 type Route struct {
@@ -447,7 +455,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x1a7\n" +
 	"\tVrfsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x8b\x02\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x9d\x02\n" +
 	"\n" +
 	"PolicyRule\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\rR\bpriority\x12\x12\n" +
@@ -461,7 +469,8 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x05table\x18\t \x01(\rR\x05table\x12\x16\n" +
 	"\x06target\x18\n" +
 	" \x01(\rR\x06target\x12\x19\n" +
-	"\bmin_bits\x18\v \x01(\rR\aminBits\"\x9d\x01\n" +
+	"\bmin_bits\x18\v \x01(\rR\aminBits\x12\x10\n" +
+	"\x03tcp\x18\f \x01(\bR\x03tcp\"\x9d\x01\n" +
 	"\x05Route\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\rR\x05table\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\fR\x02to\x12\x16\n" +

@@ -6,7 +6,10 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -135,6 +138,15 @@ func findDuplicates(reports []Report, add func(finding.Finding, []string)) {
 			}
 		}
 	}
+	for i := range reports {
+		r := &reports[i]
+		for _, own := range r.Unplanned {
+			peers := holders[own.Address.Addr()]
+			if peers != nil && !slices.ContainsFunc(peers, railPort{own, r}.sameMachine) {
+				add(describeShadow(railPort{own, r}, peers[0]), r.Hosts)
+			}
+		}
+	}
 	maps.DeleteFunc(holders, func(_ netip.Addr, ports []railPort) bool {
 		return !slices.ContainsFunc(ports, func(p railPort) bool { return p.report.Machine != ports[0].report.Machine })
 	})
@@ -145,6 +157,40 @@ func findDuplicates(reports []Report, add func(finding.Finding, []string)) {
 		}
 		add(describeDuplicate(holders[addr]), hosts)
 	}
+}
+
+// unplannedAddresses lists the other addresses for which the kernel would keep the planned ports' packets on the host.
+// It does so even if their interface is down.
+func unplannedAddresses(facts *host.Facts, planned []topology.Port) []topology.Port {
+	var vrfs map[string]int
+	if facts.Routing != nil {
+		vrfs = facts.Routing.VRFs
+	}
+	var unplanned []topology.Port
+	for _, link := range facts.Interfaces {
+		if !slices.ContainsFunc(planned, func(p topology.Port) bool { return vrfs[p.Interface] == vrfs[link.Name] }) {
+			continue
+		}
+		for _, a := range link.Routable() {
+			isPlanned := slices.ContainsFunc(planned, func(p topology.Port) bool { return p.Address == a.Prefix })
+			if !isPlanned && !a.Prefix.Addr().IsLoopback() {
+				unplanned = append(unplanned, topology.Port{Interface: link.Name, Address: a.Prefix})
+			}
+		}
+	}
+	return unplanned
+}
+
+// describeShadow is for a host that has a peer's fabric address on an interface outside its plan.
+func describeShadow(own, peer railPort) finding.Finding {
+	f := finding.New(finding.Error, CodeDuplicate,
+		"%s has %s, which is the fabric address of %s, so traffic to that peer never leaves this host",
+		own.Interface, own.Address.Addr(), hostlist.FoldHosts(peer.report.Hosts))
+	if own.report.manages(own.Interface) {
+		return f.WithFix("%s", managementFix(own.Interface, "give it, or the peer's port, another address"))
+	}
+	return f.WithFix("ip address del %s dev %s  # or give the peer's port another address",
+		own.Address, text.Shell(own.Interface))
 }
 
 func describeDuplicate(holders []railPort) finding.Finding {

@@ -15,14 +15,15 @@ import (
 
 // Report is what one host, or several equal ones, add to a check.
 type Report struct {
-	Hosts    []string
-	Machine  string // equal for servers that share a network stack
-	Assumed  bool   // no engines are configured, so those of `config generate` were judged
-	Partial  bool   // an engine failed the plan, so the rules have not judged it
-	Findings finding.List
-	Traits   []Trait
-	Ports    []topology.Port
-	Routing  *host.Routing // nil if unknown
+	Hosts     []string
+	Machine   string // equal for servers that share a network stack
+	Assumed   bool   // no engines are configured, so those of `config generate` were judged
+	Partial   bool   // an engine failed the plan, so the rules have not judged it
+	Findings  finding.List
+	Traits    []Trait
+	Ports     []topology.Port
+	Unplanned []topology.Port // the host's other addresses
+	Routing   *host.Routing   // nil if unknown
 
 	Ignore      []finding.Code // the host's fabric.ignore_findings
 	Clock       time.Time      // the host's time when it answered; zero for a capture
@@ -50,6 +51,7 @@ func Run(cfg *config.Server, p plan.Plan) Report {
 	report.Ports = topology.Ports(p)
 	if len(p.Engines) > 0 {
 		report.Routing = p.Engines[0].Host.Routing
+		report.Unplanned = unplannedAddresses(p.Engines[0].Host.Facts, report.Ports)
 	}
 	router := topology.NewRouter(report.Routing)
 	for _, engine := range p.Engines {

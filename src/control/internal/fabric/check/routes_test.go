@@ -187,3 +187,25 @@ func BenchmarkRoutedRails(b *testing.B) {
 		})
 	}
 }
+
+func TestAPeersAddressOnAnUnplannedInterface(t *testing.T) {
+	for name, c := range map[string]struct {
+		address string
+		vrfs    map[string]int
+		want    []string
+	}{
+		"a peer's": {"10.0.0.2/32", nil, []string{"error address-duplicate n0001: eth9 has 10.0.0.2, which is the fabric " +
+			"address of n0002, so traffic to that peer never leaves this host (fix: ip address del 10.0.0.2/32 dev eth9 "}},
+		"nobody's":       {"10.0.0.9/32", nil, nil},
+		"in another VRF": {"10.0.0.2/32", map[string]int{"eth9": 7}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			facts := &host.Facts{Routing: &host.Routing{VRFs: c.vrfs}, Interfaces: []host.Interface{
+				{Name: "eth9", Addresses: []host.Address{{Prefix: netip.MustParsePrefix(c.address)}}},
+			}}
+			odd := routed("n0001", "10.0.0.1/24")
+			odd.Unplanned = unplannedAddresses(facts, odd.Ports)
+			expect(t, Across([]Report{odd, routed("n0002", "10.0.0.2/24")}), c.want...)
+		})
+	}
+}

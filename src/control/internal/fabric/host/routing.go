@@ -38,6 +38,7 @@ type Rule struct {
 	Interface string       `json:"oif,omitempty"` // matches only sockets that are bound to it
 	// Foreign is set if the rule also asks for something that engines' packets lack, such as a firewall mark.
 	Foreign bool       `json:"foreign,omitempty"`
+	TCP     bool       `json:"tcp,omitempty"` // matches only TCP
 	Not     bool       `json:"not,omitempty"`
 	Action  RuleAction `json:"action"`
 	Table   int        `json:"table,omitempty"`

@@ -49,22 +49,33 @@ type Path struct {
 // Lookup finds the way that a packet from the port takes to an address.
 // For RDMA it is the way by the port's own interface, if there is one.
 func (r *Router) Lookup(from Port, to netip.Addr) Path {
+	// The kernel resolves the address of an RDMA peer without naming a protocol.
+	packet := flow{to: to, tcp: from.Binding != ToInterface}
+	if from.Binding != Unbound {
+		packet.from = from.Address.Addr()
+	}
 	if from.Binding == ToInterface {
-		if path := r.lookup(from.Address.Addr(), from.Interface, to); len(path.Route.Hops) > 0 {
+		bound := packet
+		bound.iface = from.Interface
+		if path := r.lookup(bound); len(path.Route.Hops) > 0 {
 			return path
 		}
 	}
-	if from.Binding == Unbound {
-		return r.lookup(netip.Addr{}, "", to)
-	}
-	return r.lookup(from.Address.Addr(), "", to)
+	return r.lookup(packet)
 }
 
-// lookup tries the rules in turn. The source and the interface may be left out.
-func (r *Router) lookup(source netip.Addr, iface string, to netip.Addr) Path {
+// flow is what rules and routes see of a packet. Its source and its interface may be left out.
+type flow struct {
+	from, to netip.Addr
+	iface    string
+	tcp      bool
+}
+
+// lookup tries the rules in turn.
+func (r *Router) lookup(packet flow) Path {
 	resumeAt := 0
 	for _, rule := range r.routing.Rules {
-		if rule.IPv6 != to.Is6() || rule.Priority < resumeAt || !matches(rule, source, iface, to) {
+		if rule.IPv6 != packet.to.Is6() || rule.Priority < resumeAt || !matches(rule, packet) {
 			continue
 		}
 		table := rule.Table
@@ -75,9 +86,9 @@ func (r *Router) lookup(source netip.Addr, iface string, to netip.Addr) Path {
 			resumeAt = rule.Target
 			continue
 		case host.RuleVRF:
-			table = r.routing.VRFs[iface]
+			table = r.routing.VRFs[packet.iface]
 		}
-		route, found := r.longestMatch(table, iface, to)
+		route, found := r.longestMatch(table, packet.iface, packet.to)
 		suppressed := route.Kind == host.RouteUnicast && route.To.Bits() < rule.MinBits
 		if found && route.Kind != host.RouteThrow && !suppressed {
 			return Path{route, rule}
@@ -86,10 +97,10 @@ func (r *Router) lookup(source netip.Addr, iface string, to netip.Addr) Path {
 	return Path{}
 }
 
-func matches(rule host.Rule, source netip.Addr, iface string, to netip.Addr) bool {
+func matches(rule host.Rule, packet flow) bool {
 	covers := func(p netip.Prefix, addr netip.Addr) bool { return p.Bits() <= 0 || p.Contains(addr) }
-	matched := !rule.Foreign && covers(rule.From, source) && covers(rule.To, to) &&
-		(rule.Interface == "" || rule.Interface == iface)
+	matched := !rule.Foreign && covers(rule.From, packet.from) && covers(rule.To, packet.to) &&
+		(rule.Interface == "" || rule.Interface == packet.iface) && (!rule.TCP || packet.tcp)
 	return matched != rule.Not
 }
 

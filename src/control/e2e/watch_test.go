@@ -67,6 +67,10 @@ func TestFindingsAppearAndClearUnasked(t *testing.T) {
 		t.Errorf("the log tells of the carrier %d times:\n%s", n, server.Stderr())
 	}
 
+	if strings.Contains(server.Stderr(), "link-flapping") {
+		t.Errorf("one flap after the wait counts as flapping:\n%s", server.Stderr())
+	}
+
 	flap(t, network, h, 3)
 	server.WaitForOutput(t, "code=link-flapping")
 	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 4`, true)
@@ -127,6 +131,21 @@ func TestTheCableUnderAnInterfaceIsWatched(t *testing.T) {
 	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 1`, true)
 }
 
+func TestAnErroredRankFailsTheCheckUntilItIsStopped(t *testing.T) {
+	t.Parallel()
+	h := testbed.NewNetwork(t).Host(t, "a")
+	notAProgram := testbed.WriteFile(t, "engine", "neither ELF nor a script")
+	h.Must(t, "chmod", "+x", notAProgram)
+	server := engineConfig{Provider: "builtin+tcp", Iface: "lo", Command: []string{notAProgram}}.write(t)
+	running := h.Start(t, testbed.Server(t), "start", "-o", server)
+	running.WaitForOutput(t, "code=rank-errored")
+	expectOutput(t, h.Run(t, testbed.Dmg(t), "-i", "network", "check"), 1, "[rank-errored]", "rank 0", "exec format error")
+
+	h.Must(t, testbed.Dmg(t), "-i", "system", "stop")
+	running.WaitForOutput(t, `msg="a finding has cleared" code=rank-errored`)
+	expectOutput(t, h.Run(t, testbed.Dmg(t), "-i", "network", "check"), 0)
+}
+
 func TestAcknowledgedWarningsLeaveOneLine(t *testing.T) {
 	network := testbed.NewNetwork(t)
 	h := network.Host(t, "a")
@@ -145,6 +164,8 @@ func TestAcknowledgedWarningsLeaveOneLine(t *testing.T) {
 			t.Error(result)
 		}
 	}
+	expectOutput(t, check("ignore_findings: [map-cuont]"), 0, "daos_server.yml:", `"map-cuont"`, "did you mean map-count?")
+	expectOutput(t, check("", "--ignore", "memlock,map-cuont"), 2, `"map-cuont"`, "did you mean map-count?")
 	network.SetCarrier(t, h, "eth0", false)
 	expectOutput(t, check("ignore_findings: [no-carrier]", "--ignore", "no-carrier"), 1, "[no-carrier]")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,13 +25,27 @@ func ScanFlags(cmd *cobra.Command, request *answer.ScanRequest) {
 
 // IgnoreFlag adds --ignore to a check. The result gives its codes once the flags are parsed.
 func IgnoreFlag(cmd *cobra.Command) func() []finding.Code {
-	words := cmd.Flags().StringSlice("ignore", nil, "acknowledge the warnings and infos with this `CODE`")
-	return func() (codes []finding.Code) {
-		for _, word := range *words {
-			codes = append(codes, finding.ParseCode(word))
+	var codes codeList
+	cmd.Flags().Var(&codes, "ignore", "acknowledge the warnings and infos with this `CODE`")
+	return func() []finding.Code { return codes }
+}
+
+// codeList is the value of a flag that may be repeated, and that takes codes with commas between them.
+type codeList []finding.Code
+
+func (l *codeList) String() string { return "" }
+
+func (l *codeList) Type() string { return "codes" }
+
+func (l *codeList) Set(value string) error {
+	for word := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
+		code, known := finding.ParseCode(word)
+		if !known {
+			return fmt.Errorf("no check has a finding with the code %.80q; %s", word, finding.SuggestCode(word))
 		}
-		return codes
+		*l = append(*l, code)
 	}
+	return nil
 }
 
 // CompleteProvider offers the names of providers to a shell.

@@ -102,11 +102,6 @@ func (f Finding) IgnoredBy(acknowledged []Code) bool {
 	return f.Severity != Error && slices.Contains(acknowledged, f.Code)
 }
 
-// ParseCode reads a code as a user types it.
-func ParseCode(text string) Code {
-	return Code(strings.ReplaceAll(strings.ToLower(strings.Trim(text, " []")), "_", "-"))
-}
-
 // Errors lists the findings of severity Error.
 func (l List) Errors() List {
 	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != Error })

@@ -24,7 +24,7 @@ func TestOnlyErrorsFail(t *testing.T) {
 }
 
 func TestAnErrorCannotBeAcknowledged(t *testing.T) {
-	got := List{fault, warning, note}.Without([]Code{"fault", ParseCode(" [WARNING] ")})
+	got := List{fault, warning, note}.Without([]Code{"fault", "warning"})
 	if want := (List{fault, note}); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

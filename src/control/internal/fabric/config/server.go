@@ -96,9 +96,22 @@ type Fabric struct {
 func (f Fabric) IgnoredCodes() []finding.Code {
 	var codes []finding.Code
 	for _, word := range f.IgnoreFindings {
-		codes = append(codes, finding.ParseCode(word.V))
+		if code, known := finding.ParseCode(word.V); known {
+			codes = append(codes, code)
+		}
 	}
 	return codes
+}
+
+// warnOfUnknownCode is no error, so that a config with the codes of a later release still starts.
+func (f Fabric) warnOfUnknownCode(d *decoder) {
+	for _, word := range f.IgnoreFindings {
+		if _, known := finding.ParseCode(word.V); !known {
+			d.add(finding.New(finding.Warning, CodeIgnored, "no check has a finding with the code %.80q", word.V).
+				At(word.At).WithFix("%s", finding.SuggestCode(word.V)))
+			return
+		}
+	}
 }
 
 // Engine is one entry of engines.
@@ -263,6 +276,7 @@ func inheritValue[T any](own *Value[T], top Value[T], overridden bool) {
 
 // validate checks what no single key shows.
 func (s *Server) validate(d *decoder) {
+	s.Fabric.warnOfUnknownCode(d)
 	type endpoint struct {
 		iface string
 		port  uint16

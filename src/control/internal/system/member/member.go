@@ -50,6 +50,7 @@ type Member struct {
 	peers      *peers
 	replica    *replica
 	joinStatus atomic.Pointer[state.JoinStatus]
+	errored    erroredRanks
 }
 
 // Open locks the state folder and checks what it holds.
@@ -155,8 +156,9 @@ func (m *Member) Raft() (store.Status, bool) {
 // JoinStatus is what this server knows of its place in the system, without asking anyone.
 func (m *Member) JoinStatus() state.JoinStatus {
 	status := *m.joinStatus.Load()
+	status.Findings = slices.Concat(status.Findings, m.errored.findings())
 	if leading, _ := m.replica.leader(); leading != nil { // any other replica's record may lag
-		status.Unjoined, status.Findings = leading.Unjoined(), slices.Clone(status.Findings)
+		status.Unjoined = leading.Unjoined()
 		if outsiders := leading.Outsiders(); outsiders != nil {
 			status.Findings.Add(state.OutsidersFinding(outsiders))
 		}

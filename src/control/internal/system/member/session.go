@@ -120,9 +120,12 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb
 	default:
 		s.logOnce("")
 	}
+	var update *state.PeersUpdate
 	if peers != nil {
-		s.cfg.Engines.ApplyPeers(rpc.PeersUpdateFromProto(peers))
+		update = new(rpc.PeersUpdateFromProto(peers))
+		s.cfg.Engines.ApplyPeers(*update)
 	}
+	s.errored.update(orders, update, s.cfg.Engines)
 	s.cfg.Engines.ApplyOrders(orders.Instance, orders.Engines)
 
 	// A server that stood alone on loopback needs an address that its first fellow replica can reach.

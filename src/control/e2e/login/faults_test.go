@@ -140,7 +140,7 @@ func TestTheCopyIsPackedAndASecondCheckReusesTheScan(t *testing.T) {
 	node := r.nodes[0]
 	// A new address is a change of the host, after which the library is rightly asked again.
 	testbed.WaitFor(t, "the link-local addresses", func() bool {
-		return strings.Count(node.Must(t, "ip", "-6", "address", "show", "scope", "link", "-tentative"), "inet6") == 3
+		return strings.Count(node.Must(t, "ip", "-6", "address", "show", "scope", "link"), "inet6") == 3
 	})
 	check := func() (cacheFiles string) {
 		expect(t, r.dmg(t, "-l node1 network check"), 0)

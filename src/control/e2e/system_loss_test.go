@@ -160,6 +160,47 @@ func TestMembersRepairARestoredBackup(t *testing.T) {
 	unchanged()
 }
 
+func TestARestoredBackupGivesNoRankTwice(t *testing.T) {
+	for name, c := range map[string]struct{ diskIsLost, ownerRuns bool }{
+		"the replica's folder remembers": {},
+		"the owner of the ranks runs":    {diskIsLost: true, ownerRuns: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			system := newSystem(t, 1, 1)
+			replica, owner, newcomer := system.nodes[0], system.nodes[1], system.nodes[2]
+			stopAll(t, syscall.SIGTERM, replica)
+			backup := replica.backUp(t)
+			startAll(t, replica, owner)
+			system.await(t, "joined", replica, owner)
+			stopAll(t, syscall.SIGTERM, replica)
+			if !c.ownerRuns {
+				stopAll(t, syscall.SIGKILL, owner)
+			}
+			if c.diskIsLost {
+				replica.wipe(t)
+			}
+			replica.Sh(t, fmt.Sprintf("mkdir -pm 700 %s; cd %[1]s; rm -rf %s; cp -a %s/* .", replica.state(), stateFiles, backup))
+			startAll(t, newcomer, replica)
+			system.await(t, "joined", newcomer)
+			if !c.ownerRuns {
+				owner.start(t)
+			}
+			system.awaitRanks(t, "0=node1:joined 1=node1:joined 2=node2:joined 3=node2:joined 4=node3:joined 5=node3:joined")
+		})
+	}
+}
+
+func TestADeadLeadersRanksNeverPassForJoined(t *testing.T) {
+	c := newSystem(t, 4, 3)
+	dead := c.leader(t)
+	stopAll(t, syscall.SIGKILL, dead)
+	result := c.withQuorum(t, "-j system query --not-ok")
+	listed := parseMembers(result)
+	if result.Status != 1 || len(listed) != 2 || listed[0].Addr != dead.addr() || listed[0].State != "unresponsive" {
+		t.Error(result)
+	}
+}
+
 func TestOnlyAResetLetsAReplicaBeginAnew(t *testing.T) {
 	c := newSystem(t, 2, 1)
 	n, id := c.nodes[0], c.nodes[0].systemID()

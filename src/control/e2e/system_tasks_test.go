@@ -131,6 +131,37 @@ func TestACloneIsRefused(t *testing.T) {
 	}
 }
 
+func TestACopyOfTheOnlyReplicaWaitsUntilItIsListed(t *testing.T) {
+	c := newSystem(t, 1, 1)
+	original, other := c.nodes[0], c.nodes[1]
+	stopAll(t, syscall.SIGTERM, original)
+	other.restore(t, original.backUp(t))
+	for range 2 {
+		other.start(t)
+		other.WaitForOutput(t, "its state folder is a copy of that of the only replica, "+original.addr())
+		stopAll(t, syscall.SIGTERM, other)
+	}
+	if launches := other.launches(); len(launches) > 0 {
+		t.Fatalf("the copy launched %v", launches)
+	}
+	c.list([]*node{other}, other)
+	other.start(t)
+	c.awaitRanks(t, "0=node2:joined 1=node2:joined")
+
+	// The folder itself may change its address, whatever the config says.
+	stopAll(t, syscall.SIGTERM, other)
+	c.move(t, []*node{other, c.nodes[2]}, c.nodes[2].ip, "10.0.0.42")
+	other.start(t)
+	c.await(t, "joined", other)
+
+	// A recovery also says that this copy is the one to go on with.
+	stopAll(t, syscall.SIGTERM, other)
+	c.nodes[3].restore(t, other.backUp(t))
+	expectOutput(t, c.nodes[3].ms(t, "recover"), 0)
+	c.nodes[3].start(t)
+	c.awaitRanks(t, "0=node4:joined 1=node4:joined")
+}
+
 func TestAMemberStaysInOneOfTwoSystems(t *testing.T) {
 	c := newSystem(t, 1, 1)
 	other, torn := c.nodes[1], c.nodes[2]

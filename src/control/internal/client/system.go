@@ -90,7 +90,8 @@ func (s System) ChangeReplicas(
 
 // Reach finds a host that is in touch with the leader.
 func (s System) Reach(ctx context.Context) (host string, err error) {
-	probe := rpc.QueryToProto(s.Name, state.Query{Selection: state.Selection{Ranks: "0"}})
+	// A query for joined ranks would wait for their servers.
+	probe := rpc.QueryToProto(s.Name, state.Query{Selection: state.Selection{Ranks: "0"}, StateMask: state.Stopped.Mask()})
 	_, host, err = askAny(ctx, s, mgmtpb.MgmtSvcClient.SystemQuery, probe)
 	return host, err
 }

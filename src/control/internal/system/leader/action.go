@@ -113,15 +113,19 @@ func (l *Leader) Act(ctx context.Context, action state.Action, caller state.Call
 	if err := l.await(ctx, rule, ranks); err != nil {
 		return state.ActionResult{}, err
 	}
+	l.awaitSessions(ctx, ranks)
 	result := state.ActionResult{Absent: absent}
 	if action.Kind == state.KindRemove && caller.Repeat { // the first try may have removed them
 		result.Absent = state.Absent{}
 	}
 	l.store.View(func(record *state.Record) {
 		for _, rank := range ranks {
-			result.Ranks = append(result.Ranks, rule.result(record.Member(rank)))
+			result.Ranks = append(result.Ranks, rule.result(l.member(record, rank)))
 		}
 	})
+	if l.term.Err() != nil { // which has ended all sessions
+		return state.ActionResult{}, errTermEnded
+	}
 	return result, nil
 }
 

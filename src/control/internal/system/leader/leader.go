@@ -49,6 +49,7 @@ type Leader struct {
 	term      context.Context // ends with the term
 	store     Store
 	began     time.Time
+	inherited bool // the system had given ranks before this term
 	sessions  *sessions
 	peers     *peerFeed
 	outsiders outsiders
@@ -68,6 +69,7 @@ func New(ctx context.Context, cfg Config, store Store) *Leader {
 		sessions: newSessions(cfg.Timeouts.Rejoin), peers: newPeerFeed(),
 	}
 	l.outsiders.waiting = map[string]*outsider{}
+	store.View(func(record *state.Record) { l.inherited = record.NextRank > 0 })
 	// A server must first notice that the old leader is gone.
 	deadline := time.Now().Add(cfg.Timeouts.Session + cfg.Timeouts.Rejoin)
 	for _, s := range l.servers() {

@@ -87,16 +87,39 @@ func TestALostHeartbeatIsRecordedAfterAFailedWrite(t *testing.T) {
 		l, store := newLeader(t)
 		store.failures = 3
 		go l.Run()
-		time.Sleep(3 * time.Second)
-		if early, _ := l.Query(t.Context(), state.Query{}); early.Members[0].Reason == "" {
-			t.Error("a rank whose server this leader has never heard from passes for well")
-		}
 		time.Sleep(time.Minute)
-		result, err := l.Query(t.Context(), state.Query{})
-		if err != nil || result.Members[0].State != state.Unresponsive {
-			t.Errorf("got %+v, %v", result, err)
-		}
+		store.View(func(record *state.Record) {
+			if got := record.Member(0).State; got != state.Unresponsive {
+				t.Errorf("the record has the rank %s", got)
+			}
+		})
 	})
+}
+
+func TestANewLeaderCallsARankJoinedOnlyOnceItsServerIsBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		back, took time.Duration
+		want       state.State
+	}{
+		"the server returns": {4 * time.Second, 4 * time.Second, state.Joined},
+		"the server is dead": {time.Hour, DefaultTimeouts.Session, state.Unresponsive},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l, _ := newLeader(t)
+				defer time.AfterFunc(c.back, func() { _ = l.sessions.add(&session{}, state.Host{ID: "a"}) }).Stop()
+				began := time.Now()
+				result, err := l.Query(t.Context(), state.Query{})
+				if err != nil || result.Members[0].State != c.want || time.Since(began) != c.took {
+					t.Errorf("got %+v, %v after %v", result, err, time.Since(began))
+				}
+				started, err := l.Act(t.Context(), state.Action{Kind: state.KindStart}, state.Caller{})
+				if err != nil || started.Ranks[0].Failed != (c.want != state.Joined) {
+					t.Errorf("a start gave %+v, %v", started, err)
+				}
+			})
+		})
+	}
 }
 
 func TestAStopWaitsWithoutPolling(t *testing.T) {

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -19,21 +20,21 @@ type sessions struct {
 	open      map[string]*session // by server id
 	byAddress map[string]*session
 	deadlines map[string]time.Time // by server id
-	inherited map[string]bool      // the servers that were alive under the last leader, until they open a session
+	returned  chan struct{}        // closed and replaced when a server with a deadline opens a session
 }
 
 func newSessions(rejoinTimeout time.Duration) *sessions {
 	return &sessions{
 		rejoinTimeout: rejoinTimeout, closed: make(chan struct{}, 1),
 		open: map[string]*session{}, byAddress: map[string]*session{}, deadlines: map[string]time.Time{},
-		inherited: map[string]bool{},
+		returned: make(chan struct{}),
 	}
 }
 
 func (all *sessions) expect(serverID string, deadline time.Time) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.deadlines[serverID], all.inherited[serverID] = deadline, true
+	all.deadlines[serverID] = deadline
 }
 
 // add refuses a server that would take the ranks or the address of one that runs.
@@ -55,8 +56,11 @@ func (all *sessions) add(s *session, host state.Host) error {
 	}
 	s.host = host
 	all.open[host.ID], all.byAddress[host.Server] = s, s
-	delete(all.deadlines, host.ID)
-	delete(all.inherited, host.ID)
+	if _, missed := all.deadlines[host.ID]; missed {
+		delete(all.deadlines, host.ID)
+		close(all.returned)
+		all.returned = make(chan struct{})
+	}
 	return nil
 }
 
@@ -98,18 +102,21 @@ func (all *sessions) has(serverID string) bool {
 	return all.open[serverID] != nil
 }
 
-// neverOpened reports a server that was alive under the last leader, and has had no session with this one.
-func (all *sessions) neverOpened(serverID string) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return all.inherited[serverID]
-}
-
-// awaitsAny reports whether there is such a server.
-func (all *sessions) awaitsAny() bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return len(all.inherited) > 0
+// await returns once the server has a session or is past its deadline, or ctx ends.
+func (all *sessions) await(ctx context.Context, serverID string) {
+	for ctx.Err() == nil {
+		all.mu.Lock()
+		left, returned := time.Until(all.deadlines[serverID]), all.returned
+		all.mu.Unlock()
+		if left <= 0 {
+			return
+		}
+		select {
+		case <-returned:
+		case <-time.After(left):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // overdue lists the servers that are past their deadline.

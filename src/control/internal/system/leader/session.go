@@ -125,12 +125,12 @@ func (s *session) handle(ctx context.Context, message *pb.JoinRequest) error {
 func (s *session) admit(report *state.Report) error {
 	stateless, isLeader := report.ID == "", report.Replica == s.cfg.Replica
 	var before state.ServerInfo
-	var known bool
+	var known, needsRanks bool
 	var taken []state.Rank
 	s.store.View(func(record *state.Record) {
 		report.Host = record.Identify(report.Host, s.cfg.Replica)
 		before, known = record.Server(report.ID)
-		taken = record.TakenRanks(report)
+		taken, needsRanks = record.TakenRanks(report), record.NeedsRanks(report)
 	})
 	moved := known && before.Server != report.Server
 	otherHost := moved || stateless && before.Hostname != report.Hostname
@@ -141,9 +141,8 @@ func (s *session) admit(report *state.Report) error {
 			"the server whose ranks this one would take ran at %s a moment ago; waiting to see that it has gone",
 			before.Server)
 	}
-	// If the record was restored from a backup, the members know of ranks that it lacks.
-	needsRanks := !known && len(report.Engines) > len(report.Claims)
-	if needsRanks && time.Since(s.began) < s.cfg.Timeouts.Rejoin && s.sessions.awaitsAny() {
+	// If the record was restored from a backup, members know of ranks that it lacks, and it may not know those members.
+	if needsRanks && s.inherited && time.Since(s.began) < s.cfg.Timeouts.Session {
 		return rpc.Errorf(rpc.CodeUnavailable, "the leader is new, and gives new ranks once its members are back")
 	}
 	if err := s.sessions.add(s, report.Host); err != nil {

@@ -128,6 +128,10 @@ func (r *replica) reasonToSuspend(answers []answer) string {
 			"run `dmg system adopt` on that one, or `daos_server ms reset` on this server"
 	case refused:
 		return "it is refused as a clone"
+	// Several replicas need a majority, but a copy of the only one would lead at once.
+	case r.store == nil && r.record.Alone() && r.record.Recovery <= membership.Epoch.Recovery && r.self.isUnlistedCopy():
+		return "its state folder is a copy of that of the only replica, " + membership.Address + ". " +
+			"If the replica has moved here, name this host in mgmt_svc_replicas; otherwise run `daos_server ms reset` here"
 	}
 	return clone
 }

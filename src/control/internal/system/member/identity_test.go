@@ -54,8 +54,10 @@ func TestACopyOfTheOnlyReplicaYieldsToTheListedOne(t *testing.T) {
 	original, clone := nodes[0], nodes[1]
 	original.start().expect(t, "joined")
 	clone.cfg.StateDir = original.stopAndCopy(t)
-	clone.start().expect(t, "joined") // nothing tells it from a server that has moved
+	clone.cfg.Replicas = []string{clone.addr} // nothing tells it from a server that has moved
+	clone.start().expect(t, "joined")
 	clone.stop()
+	clone.cfg.Replicas = original.cfg.Replicas
 	clone.start().expect(t, "joined")
 
 	original.start()
@@ -75,7 +77,7 @@ func TestARankThatARestoredRecordGaveTwiceIsReported(t *testing.T) {
 	log, logged := logtest.NewNullLogger()
 	replica.cfg.Log = logrus.NewEntry(log)
 	replica.start().expect(t, "joined")
-	backup := replica.stopAndCopy(t)
+	backup := replica.stopAndCopy(t) // for a new disk
 	replica.start()
 	owner.start().expect(t, "joined joined")
 	owner.stop()

@@ -12,7 +12,9 @@ func (m *Member) RankCounts() map[state.State]int {
 	if leading == nil {
 		return nil
 	}
-	all, err := leading.Query(context.Background(), state.Query{})
+	ctx, cancel := context.WithTimeout(context.Background(), m.cfg.Timeouts.Heartbeat) // a scrape should not wait long
+	defer cancel()
+	all, err := leading.Query(ctx, state.Query{})
 	if err != nil {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 type self struct {
 	cfg     Config
 	moved   bool        // it was started at another address than the one from which it last joined
+	place   string      // see store.Place
 	process string      // differs for each run of the server
 	joined  atomic.Bool // a leader has answered in this run
 
@@ -45,7 +46,7 @@ func loadSelf(ctx context.Context, cfg Config, record *store.Copy) (*self, error
 				cfg.StateDir, record.SystemID, membership.SystemID)
 		}
 	}
-	s := &self{cfg: cfg, process: rand.Text(), latest: membership, stored: membership}
+	s := &self{cfg: cfg, place: store.Place(cfg.StateDir), process: rand.Text(), latest: membership, stored: membership}
 	err = s.relocate(ctx)
 	s.moved = membership.Address != "" && membership.Address != s.here.addr
 	return s, err
@@ -61,6 +62,14 @@ func (s *self) membership() state.Membership {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.latest
+}
+
+// isUnlistedCopy reports whether the state folder was copied or carried to another address,
+// and the config does not say that this server is a replica there.
+func (s *self) isUnlistedCopy() bool {
+	membership, here := s.membership(), s.location()
+	elsewhere := membership.Address != "" && membership.Address != here.addr && membership.Place != s.place
+	return elsewhere && len(s.cfg.Replicas) > 0 && here.entry == ""
 }
 
 // relocate looks for this server's address again.
@@ -84,12 +93,13 @@ func (s *self) remember(m state.Membership) error {
 }
 
 func (s *self) belongTo(m state.Membership) error {
+	m.Place = s.place
 	s.mu.Lock()
 	s.latest = m
 	s.mu.Unlock()
-	// A thousand joins are not worth a thousand writes on every host.
+	// A thousand joins are not worth a thousand writes on every host, but they are on a replica.
 	before := s.stored
-	if time.Since(s.storedAt) < 10*s.cfg.Timeouts.Heartbeat {
+	if m.Replica == "" && time.Since(s.storedAt) < 10*s.cfg.Timeouts.Heartbeat {
 		before.NextRank = m.NextRank
 	}
 	if reflect.DeepEqual(before, m) {

@@ -49,6 +49,9 @@ type Query struct {
 	StateMask uint32 // the sum of State.Mask over the wanted states; 0 asks for all
 }
 
+// Wants reports whether the query asks for members in a state.
+func (q Query) Wants(s State) bool { return s != "" && (q.StateMask == 0 || q.StateMask&s.Mask() != 0) }
+
 // QueryResult answers a Query.
 type QueryResult struct {
 	Members          []Member

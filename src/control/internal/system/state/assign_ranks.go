@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -43,11 +44,29 @@ func (r *Record) addMember(s *server, index int, rank Rank, instance string, now
 func (r *Record) restoreRanks(s *server, report *Report, now time.Time) {
 	r.NextRank = max(r.NextRank, report.NextRank)
 	for index, claim := range report.Claims {
-		free := claim.Rank != NoRank && r.member(claim.Rank) == nil && !r.Removed.Has(claim.Rank)
-		if free && s.rank(index) == NoRank {
+		if r.isFree(claim.Rank) && s.rank(index) == NoRank {
 			r.addMember(s, index, claim.Rank, report.Instance, now)
 		}
 	}
+}
+
+func (r *Record) isFree(rank Rank) bool {
+	return rank != NoRank && r.member(rank) == nil && !r.Removed.Has(rank)
+}
+
+// NeedsRanks reports whether a report would have the record give a new rank.
+func (r *Record) NeedsRanks(report *Report) bool {
+	s := cmp.Or(r.Servers[report.ID], &server{})
+	if s.Instance == report.Instance {
+		return false
+	}
+	for index := range report.Engines {
+		claimed := index < len(report.Claims) && r.isFree(report.Claims[index].Rank)
+		if s.rank(index) == NoRank && !claimed {
+			return true
+		}
+	}
+	return false
 }
 
 // TakenRanks lists the ranks that a report claims, and that the record has given to another server.

@@ -32,6 +32,8 @@ type Membership struct {
 	Replicas []Replica `json:"replicas"`
 	Claims   []Claim   `json:"ranks"` // by engine index
 	NextRank Rank      `json:"next_rank"`
+
+	Place string `json:"place,omitempty"` // the host and folder that it was stored in; the leader does not send it
 }
 
 // Established reports whether the system has anything to lose. Until then it leaves no trace on its servers.

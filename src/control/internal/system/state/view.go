@@ -14,6 +14,9 @@ import (
 // StopNotConfirmed is the reason of a rank that should have stopped, and whose server has not said that it did.
 const StopNotConfirmed = "stop not confirmed"
 
+// NoAnswer is the reason of an unresponsive rank.
+const NoAnswer = "its server does not answer"
+
 // Member gives a rank as people should see it: the last report, overlaid with what is known of its server.
 // A rank that does not exist has no state.
 func (r *Record) Member(rank Rank) Member {
@@ -36,7 +39,7 @@ func (r *Record) Member(rank Rank) Member {
 	case s.Silent && m.State == Stopping:
 		m.State, m.Reason = Unresponsive, StopNotConfirmed
 	case s.Silent && (m.State.active() || m.Queued):
-		m.State, m.Reason = Unresponsive, "its server does not answer"
+		m.State, m.Reason = Unresponsive, NoAnswer
 	case s.Silent:
 		m.Reason = "its server is down"
 	default:

@@ -22,7 +22,8 @@ const Format = 2
 // What a state folder holds.
 const (
 	membershipFile = "membership.json"
-	heldFile       = "record.held" // stays when the record is moved away: it says that this replica has voted before
+	heldFile       = "record.held"    // stays when the record is moved away: it says that this replica has voted before
+	nextRankFile   = "next-rank.json" // no part of a backup, so that it stays when one is put back
 	recordDir      = "record"
 	draftDir       = "record.new" // a record that is being made or deleted
 )

@@ -11,12 +11,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
@@ -129,6 +131,41 @@ func TestTheCableUnderAnInterfaceIsWatched(t *testing.T) {
 	network.SetCarrier(t, h, "eth0", false)
 	awaitMetric(t, h, `railyard_link_up{link="eth0"} 0`, true)
 	awaitMetric(t, h, `railyard_link_flaps_total{link="eth0"} 1`, true)
+}
+
+// A server keeps its list of links and routes until the kernel announces a change.
+func TestAServerSeesEveryChangeOfLinksAndRoutes(t *testing.T) {
+	testbed.Long(t)
+	t.Parallel()
+	network := testbed.NewNetwork(t)
+	h, dir := network.Host(t, "a"), t.TempDir()
+	h.Sh(t, "sysctl -w net.ipv6.conf.default.addr_gen_mode=1") // no address appears by itself
+	network.Plug(t, h, "eth0", "switch", "10.0.0.1/24")
+	config := engineConfig{Provider: "builtin+tcp", Iface: "lo"}.write(t)
+	h.Start(t, testbed.Server(t), "start", "-o", config).WaitForOutput(t, "engine ready")
+	ofServer := func() *host.Facts {
+		h.Must(t, testbed.Dmg(t), "-i", "-l", "127.0.0.1", "network", "snapshot", "--dir", dir)
+		facts, err := host.ReadSnapshot(strings.NewReader(h.Sh(t, "cat "+dir+"/*")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return &host.Facts{Interfaces: facts.Interfaces, Routing: facts.Routing}
+	}
+	before := ofServer()
+	for _, change := range []string{
+		"route add 10.1.0.0/24 via 10.0.0.9", "-6 route add fd01::/64 dev eth0",
+		"rule add to 10.1.0.0/24 table 7", "-6 rule add to fd01::/64 table 7",
+		"nexthop add id 1 via 10.0.0.9 dev eth0; ip route add 10.2.0.0/24 nhid 1", "nexthop del id 1",
+		"address add 10.0.0.5/32 dev eth0 noprefixroute", "link set eth0 mtu 1400", "link set eth0 down",
+		"link set eth0 mtu 1300",
+	} {
+		h.Sh(t, "ip "+change)
+		after := ofServer()
+		if reflect.DeepEqual(before, after) {
+			t.Errorf("the server has missed: ip %s", change)
+		}
+		before = after
+	}
 }
 
 func TestAnErroredRankFailsTheCheckUntilItIsStopped(t *testing.T) {

@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,18 +20,17 @@ import (
 
 // Kernel returns the facts that need no library.
 func Kernel() (*host.Facts, error) {
-	facts, _, err := kernel()
-	return facts, err
+	listed, err := listLinks()
+	if err != nil {
+		return nil, err
+	}
+	return listed.facts(), nil
 }
 
-// kernel also returns netlink's list of links, which the routes refer to.
-func kernel() (*host.Facts, []netlink.Link, error) {
-	links, interfaces, err := listLinks()
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
-	}
+// facts completes the listing from sysfs.
+func (l *listing) facts() *host.Facts {
 	root := os.DirFS("/")
-	facts := host.Read(root, interfaces)
+	facts := host.Read(root, slices.Clone(l.interfaces))
 	name, _ := os.Hostname()
 	facts.Hostname = text.Valid(name)
 	nodes := host.VerbsNodes(root)
@@ -45,7 +45,7 @@ func kernel() (*host.Facts, []netlink.Link, error) {
 	if len(facts.Ports) > 0 {
 		facts.RDMACMProblem, facts.DeniedRDMACM = nodeProblem("rdma_cm")
 	}
-	return facts, links, nil
+	return facts
 }
 
 // nodeProblem says why this user cannot open a file of /dev/infiniband, if so. If its mode is why, it gives the path.
@@ -74,14 +74,11 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 	}
 }
 
-func listLinks() ([]netlink.Link, []host.Interface, error) {
-	links, err := dump(netlink.LinkList)
-	if err != nil {
-		return nil, nil, err
-	}
-	addresses, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
-	if err != nil {
-		return nil, nil, err
+func listLinks() (*listing, error) {
+	links, linksErr := dump(netlink.LinkList)
+	addresses, addressesErr := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	if err := cmp.Or(linksErr, addressesErr); err != nil {
+		return nil, fmt.Errorf("cannot list the network interfaces: %w; a sandbox must allow netlink sockets", err)
 	}
 	interfaces, byIndex := make([]host.Interface, len(links)), make(map[int]*host.Interface, len(links))
 	for i, link := range links {
@@ -108,7 +105,7 @@ func listLinks() ([]netlink.Link, []host.Interface, error) {
 			link.AddAddress(netip.PrefixFrom(addr.Unmap(), bits), a.Label)
 		}
 	}
-	return links, interfaces, nil
+	return &listing{links: links, interfaces: interfaces}, nil
 }
 
 // classes are by netlink's names for them.
@@ -132,30 +129,6 @@ func describe(link netlink.Link) host.Interface {
 	}
 	return i
 }
-
-// changes notices any change of a link or an address, even one that is undone at once.
-type changes struct{ socket int }
-
-func watchChanges() (changes, error) {
-	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
-	if err == nil {
-		groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
-		if err = unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
-			unix.Close(socket)
-		}
-	}
-	if err != nil {
-		return changes{}, fmt.Errorf("cannot watch the network interfaces: %w; a sandbox must allow netlink sockets", err)
-	}
-	return changes{socket}, nil
-}
-
-func (c changes) seen() bool {
-	_, _, err := unix.Recvfrom(c.socket, make([]byte, 1), unix.MSG_PEEK)
-	return !errors.Is(err, unix.EAGAIN)
-}
-
-func (c changes) close() { unix.Close(c.socket) }
 
 // Machine names the network stack that this process is in.
 func Machine() string {

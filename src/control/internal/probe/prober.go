@@ -32,9 +32,10 @@ type Prober struct {
 	headStart time.Duration // how long a child runs alone before the next one starts
 	takeTurns bool          // with other processes that use dir, so that only one of them asks a library
 
-	turn    *semaphore.Weighted // guards the maps
+	turn    *semaphore.Weighted // guards what follows
 	answers map[string]entry    // by question
 	latest  map[string]gathered // by request
+	kept    *keptListing        // nil but in a server
 }
 
 type job struct {
@@ -49,19 +50,18 @@ type gathered struct {
 
 // NewForCommand returns a Prober that keeps answers in the user's cache folder.
 func NewForCommand() *Prober {
-	p := NewForServer()
+	p := newProber()
 	if cache, err := os.UserCacheDir(); err == nil {
 		p.dir = filepath.Join(cache, "railyard", "probe")
 	}
-	p.headStart = 0
 	return p
 }
 
 // NewInFolder returns a Prober for many processes that start at once. They keep answers in dir, if that is not empty,
 // which must be on this host.
 func NewInFolder(dir string) *Prober {
-	p := NewForServer()
-	p.dir, p.headStart, p.takeTurns = dir, 0, dir != ""
+	p := newProber()
+	p.dir, p.takeTurns = dir, dir != ""
 	return p
 }
 
@@ -69,10 +69,13 @@ func NewInFolder(dir string) *Prober {
 // It starts a second child once the first has run for 1.5 s. If both libraries hang, their deadlines then overlap,
 // and the scan still ends within dmg's default timeout.
 func NewForServer() *Prober {
-	return &Prober{
-		headStart: 1500 * time.Millisecond, turn: semaphore.NewWeighted(1),
-		answers: map[string]entry{}, latest: map[string]gathered{},
-	}
+	p := newProber()
+	p.headStart, p.kept = 1500*time.Millisecond, &keptListing{}
+	return p
+}
+
+func newProber() *Prober {
+	return &Prober{turn: semaphore.NewWeighted(1), answers: map[string]entry{}, latest: map[string]gathered{}}
 }
 
 // Facts returns the host as it is at some moment after the call. Concurrent
@@ -95,15 +98,16 @@ func (p *Prober) Facts(ctx context.Context, request Request) (*host.Facts, error
 }
 
 func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, error) {
-	changes, err := watchChanges()
+	changes, err := watchChanges(linkGroups)
 	if err != nil {
 		return nil, err
 	}
 	defer changes.close()
-	facts, links, err := kernel()
+	listed, err := p.list(request.Fresh)
 	if err != nil {
 		return nil, err
 	}
+	facts := listed.facts()
 	world := worldOf(facts)
 
 	answers := make([]host.Answer, len(request.Questions))
@@ -159,11 +163,18 @@ func (p *Prober) gather(ctx context.Context, request Request) (*host.Facts, erro
 	facts.Answers = answers
 	if request.Tuning {
 		facts.Tuning = readTuning(facts, request.Interfaces)
-		if facts.Routing, err = routing(links); err != nil {
+		if facts.Routing, err = listed.routes(); err != nil {
 			return nil, err
 		}
 	}
 	return facts, nil
+}
+
+func (p *Prober) list(fresh bool) (*listing, error) {
+	if p.kept == nil {
+		return listLinks()
+	}
+	return p.kept.get(fresh)
 }
 
 func (p *Prober) recall(q question) entry {

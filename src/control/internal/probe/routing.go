@@ -19,13 +19,15 @@ const maxRoutes = 1 << 15
 // vrfRulePriority is where the kernel puts its rule for VRFs.
 const vrfRulePriority = 1000
 
-// routing reads the policy rules and every routing table.
-func routing(links []netlink.Link) (*host.Routing, error) {
-	tables, err := readRouting(links)
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the routes: %w; a sandbox must allow netlink sockets", err)
+// routes reads the policy rules and every routing table, once for each listing.
+func (l *listing) routes() (*host.Routing, error) {
+	if l.routing == nil {
+		var err error
+		if l.routing, err = readRouting(l.links); err != nil {
+			return nil, fmt.Errorf("cannot list the routes: %w; a sandbox must allow netlink sockets", err)
+		}
 	}
-	return tables, nil
+	return l.routing, nil
 }
 
 func readRouting(links []netlink.Link) (*host.Routing, error) {

@@ -4,7 +4,7 @@ import "time"
 
 // Timeouts are the times of membership. Both ends of a session must use the same.
 type Timeouts struct {
-	Heartbeat time.Duration // between a member's messages
+	Heartbeat time.Duration // the unit of retries and surveys; an idle member sends a message every two
 	Session   time.Duration // either end drops a session that was quiet for this long
 	Rejoin    time.Duration // for a member to open a new session before it counts as unresponsive
 	Leave     time.Duration // for a server that stops to tell the leader

@@ -69,7 +69,7 @@ func (j *joiner) runSession(ctx context.Context, found foundLeader) error {
 
 // send sends a report at first and on each change, and heartbeats in between.
 func (s session) send(ctx context.Context) error {
-	heartbeat := time.NewTicker(s.cfg.Timeouts.Heartbeat)
+	heartbeat := time.NewTicker(2 * s.cfg.Timeouts.Heartbeat)
 	defer heartbeat.Stop()
 	for message := s.report(); s.stream.Send(message) == nil; {
 		select {

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
@@ -25,7 +26,11 @@ func (h Host) Snapshot(ctx context.Context, fresh bool) (*host.Facts, error) {
 	}
 	facts := withoutSecrets(gathered, h.Config)
 	if len(h.Config.Engines) > 0 || h.Config.Provider.Written() {
-		settings, err := yaml.Marshal(fabricSettings(h.Config))
+		p := plan.Build(h.Config, gathered, h.Environ)
+		if facts.Passed == nil { // a snapshot of a snapshot has them already
+			facts.Passed = check.Passed(p)
+		}
+		settings, err := yaml.Marshal(fabricSettings(h.Config, p))
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +80,7 @@ type (
 var fabricVariable = regexp.MustCompile(
 	`(?i)^(UCX|FI|NA|HG|D|CRT|OFI|NCCL|NVSHMEM|OMPI_MCA|RDMAV|RDMACM|IBV|MLX4|MLX5|EFA|LD|SYSFS)_|^HOME$`)
 
-func fabricSettings(cfg *config.Server) serverSettings {
+func fabricSettings(cfg *config.Server, p plan.Plan) serverSettings {
 	f := cfg.Fabric
 	settings := serverSettings{
 		ControlIface: cfg.ControlIface.V,
@@ -108,6 +113,13 @@ func fabricSettings(cfg *config.Server) serverSettings {
 			}
 		}
 		settings.Engines = append(settings.Engines, engine)
+	}
+	for _, e := range p.Engines {
+		for _, v := range e.Env {
+			if v.Name == plan.AuthKeyVariable && v.Origin == plan.FromPassThrough {
+				settings.Engines[e.Index].AuthKey = shown(v.Name, v.Value)
+			}
+		}
 	}
 	return settings
 }

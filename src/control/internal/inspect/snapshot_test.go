@@ -2,13 +2,17 @@ package inspect
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/synthetic"
 )
@@ -80,5 +84,54 @@ func TestASnapshotHoldsNoSecretButShowsThatOneDiffers(t *testing.T) {
 	}
 	if keys[0] == keys[1] {
 		t.Errorf("two keys are both %q", keys[0])
+	}
+}
+
+func TestSnapshotsShowThatPassedValuesDiffer(t *testing.T) {
+	type given struct{ passed, written string }
+	for name, c := range map[string]struct {
+		provider, variable string
+		first, second      given
+		want               finding.Code
+	}{
+		"a shared one":       {"ucx+all", "CRT_TIMEOUT", given{passed: "70001"}, given{passed: "70002"}, check.CodeContract},
+		"equal ones":         {"ucx+all", "CRT_TIMEOUT", given{passed: "70001"}, given{passed: "70001"}, ""},
+		"on one host only":   {"ucx+all", "CRT_TIMEOUT", given{passed: "70001"}, given{}, check.CodeContract},
+		"written on another": {"ucx+all", "CRT_TIMEOUT", given{passed: "70001"}, given{written: "70001"}, ""},
+		"at its default":     {"ucx+all", "UCX_TCP_RX_SEG_SIZE", given{passed: "64k"}, given{}, ""},
+		"another":            {"ucx+all", "NCCL_SITE", given{passed: "hunter2"}, given{passed: "hunter3"}, check.CodeEnv},
+		"another, written":   {"ucx+all", "NCCL_SITE", given{passed: "hunter2"}, given{written: "hunter2"}, ""},
+		"the auth key": {
+			"ofi+verbs", plan.AuthKeyVariable, given{passed: "hunter2"}, given{passed: "hunter3"}, check.CodeContract,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var live, stored []check.Report
+			for i, g := range []given{c.first, c.second} {
+				cfg, _ := parseConfig(config.Source{Data: fmt.Appendf(nil,
+					"{provider: %s, engines: [{fabric_iface: ib0, env_pass_through: [%s], env_vars: [%[2]s=%s]}]}",
+					c.provider, c.variable, g.written)})
+				h := Captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
+				h.Environ = []string{c.variable + "=" + g.passed}
+				snapshot, err := h.Snapshot(t.Context(), false)
+				document, _ := json.Marshal(snapshot)
+				if err != nil || g.passed != "" && strings.Contains(string(document), g.passed) {
+					t.Fatalf("%v in %s", err, document)
+				}
+				report := func(h Host) check.Report {
+					r, _ := h.Check(t.Context(), false)
+					r.Hosts, r.Findings = []string{fmt.Sprint("node", i)}, nil
+					return r
+				}
+				reopened, _ := Target{StoredConfig: true}.Configure(Captured(nil, snapshot), nil)
+				live, stored = append(live, report(h)), append(stored, report(reopened))
+			}
+			for _, reports := range [][]check.Report{live, stored} {
+				found := check.Across(reports)
+				if (c.want == "") != (found == nil) || found != nil && found[0].Code != c.want {
+					t.Errorf("want %q, got %v", c.want, found)
+				}
+			}
+		})
 	}
 }

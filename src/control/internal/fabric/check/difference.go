@@ -7,15 +7,13 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-const (
-	ipoibMTU = "IPoIB MTU"
-	// maxDatagramMTU is the most that IPoIB allows outside connected mode.
-	maxDatagramMTU = 4092
-)
+// maxDatagramMTU is the most that IPoIB allows outside connected mode.
+const maxDatagramMTU = 4092
 
 // describe words the finding for a host whose value is not the usual one.
 func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
@@ -60,7 +58,7 @@ func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
 		f.Fix = "daos_server network scan -v  # on the odd host: it says why a rail is left out"
 	case CodeLibrary:
 		f.Fix = "ucx_info -v; fi_info --version  # then install the same release everywhere"
-		if strings.HasPrefix(t.name, "UCX") && ucxCannotConnect(odd.value, usual.value) {
+		if t == libraryVersion(provider.UCX) && ucxCannotConnect(odd.value, usual.value) {
 			f.Severity = finding.Error
 			f.Message += "; these two cannot connect through a listener, as DAOS does"
 		}
@@ -80,7 +78,7 @@ func (h holder) forEach(format string) string {
 func explainMTU(f *finding.Finding, t topic, odd holder, usual norm, report *Report) {
 	mtu, _ := strconv.Atoi(usual.value) // it comes from another host, and must not become shell
 	command := "ip link set dev %[1]s mtu " + strconv.Itoa(mtu)
-	if t.name == ipoibMTU {
+	if t == ipoibMTU {
 		f.Message += fmt.Sprintf("; an MTU above %d needs IPoIB's connected mode", maxDatagramMTU)
 		if mtu > maxDatagramMTU {
 			command = "echo connected >/sys/class/net/%[1]s/mode && " + command

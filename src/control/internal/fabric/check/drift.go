@@ -12,12 +12,6 @@ import (
 
 const unset = "unset"
 
-// topic is a Trait less its value.
-type topic struct {
-	code finding.Code
-	name string
-}
-
 // cause is a difference that brings others with it. A host that is odd in it is not compared in those others.
 type cause struct {
 	code     finding.Code
@@ -33,7 +27,7 @@ var causes = []cause{
 	{CodeContract, contract.Provider, explainsAll},
 	{CodeContract, contract.Component, explainsAll},
 	{CodeContract, contract.LinkLayer, explainsAll},
-	{CodeContract, contract.AddressFamily, func(t topic) bool { return t.name == "D_ADDR_FORMAT" }},
+	{CodeContract, contract.AddressFamily, func(t topic) bool { return t == contractTopic("D_ADDR_FORMAT") }},
 	{CodeRate, "", explainsRails}, // a slow port is no rail
 	{CodeSubnet, "", explainsRails},
 }
@@ -54,7 +48,7 @@ func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 		return cmp.Or(causeRank(a)-causeRank(b), cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name))
 	})
 	var contracted []int
-	for _, h := range holders[topic{CodeContract, string(contract.Provider)}] {
+	for _, h := range holders[contractTopic(contract.Provider)] {
 		contracted = append(contracted, h.report)
 	}
 	oddIn := map[int][]int{} // by report, the causes that it has
@@ -66,6 +60,7 @@ func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 		compared = slices.DeleteFunc(compared, func(h holder) bool {
 			return slices.ContainsFunc(oddIn[h.report], func(cause int) bool { return causes[cause].explains(t) })
 		})
+		concealAlike(t, compared)
 		usual := usualOf(compared, reports)
 		for _, h := range compared {
 			if h.value != usual.value {
@@ -80,7 +75,7 @@ func findDifferences(reports []Report, add func(finding.Finding, []string)) {
 
 func causeRank(t topic) int {
 	for i, cause := range causes {
-		if cause.code == t.code && (cause.field == "" || string(cause.field) == t.name) {
+		if cause.code == t.code && (cause.field == "" || contractTopic(cause.field) == t) {
 			return i
 		}
 	}
@@ -94,7 +89,7 @@ func gatherHolders(reports []Report) map[topic][]holder {
 	holders := map[topic][]holder{}
 	for i, r := range reports {
 		for _, trait := range r.Traits[:min(len(r.Traits), maxTraits)] {
-			t := topic{trait.Code, trait.Name}
+			t := trait.topic()
 			list := holders[t]
 			// This report's holders are at the end of the list.
 			at := len(list) - 1

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
@@ -28,29 +27,29 @@ var (
 	deviceVariable    = regexp.MustCompile(`(?i)_(DEVICES?|DEVICE_NAME|IFACE|IFNAME|HCA|HCA_LIST|IF_INCLUDE|IF_EXCLUDE)$`)
 )
 
-// envTraits are the transport variables of env_vars that the contract does not hold. Each has one value for the whole
+// envTraits are the user's transport variables that the contract does not hold. Each has one value for the whole
 // host, so that engines which differ in the same way on every host are no finding.
 func envTraits(p plan.Plan) []Trait {
-	names := map[string]bool{}
+	secret := map[string]bool{} // by name
 	for _, e := range p.Engines {
 		for _, v := range e.Env {
-			if v.Origin == plan.FromOverride && transportVariable.MatchString(v.Name) &&
-				!e.Shares(v.Name) && !namesDevice(v, e.Host) {
-				names[v.Name] = true
+			given := v.Origin == plan.FromOverride || v.Origin == plan.FromPassThrough
+			if given && transportVariable.MatchString(v.Name) && !e.Shares(v.Name) && !namesDevice(v, e.Host) {
+				secret[v.Name] = secret[v.Name] || v.Secret()
 			}
 		}
 	}
 	var traits []Trait
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range slices.Sorted(maps.Keys(secret)) {
 		var values []string
 		for _, e := range p.Engines {
-			value := e.Lookup(name)
-			if value != "" && (plan.Variable{Name: name}).Secret() {
-				value = fmt.Sprintf("digest %.4s", contract.Digest(name, value))
-			}
-			values = append(values, cmp.Or(value, unset))
+			values = append(values, cmp.Or(e.Lookup(name), unset))
 		}
-		traits = append(traits, Trait{Code: CodeEnv, Name: name, Value: strings.Join(distinct(values), " and ")})
+		value := strings.Join(distinct(values), " and ")
+		if secret[name] {
+			value = conceal(name, value)
+		}
+		traits = append(traits, Trait{Code: CodeEnv, Name: name, Value: value})
 	}
 	return traits
 }

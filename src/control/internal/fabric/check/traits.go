@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
@@ -30,6 +31,23 @@ type Trait struct {
 	Subject     string // the interface or device, if it is about one
 }
 
+// topic is what a Trait is a value of. Hosts of different releases are compared by it, so its name never changes.
+type topic struct {
+	code finding.Code
+	name string
+}
+
+// The topics that a rule treats in a way of their own.
+var ipoibMTU = topic{CodeMTU, "IPoIB MTU"}
+
+func libraryVersion(library provider.Library) topic {
+	return topic{CodeLibrary, library.Title() + " version"}
+}
+
+func contractTopic(field contract.Field) topic { return topic{CodeContract, string(field)} }
+
+func (t Trait) topic() topic { return topic{t.Code, t.Name} }
+
 // ContractTraits compares hosts by a contract, given as Contract.Show gives its values.
 func ContractTraits(shown map[string]string) []Trait {
 	var traits []Trait
@@ -52,8 +70,8 @@ func lacksAPort(findings finding.List) bool {
 
 func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait {
 	traits := slices.Concat(ContractTraits(p.Contract.Shown()), envTraits(p), classTraits(p))
-	add := func(code finding.Code, name, value, subject string) {
-		trait := Trait{code, name, value, subject}
+	add := func(t topic, value, subject string) {
+		trait := Trait{t.code, t.name, value, subject}
 		if value != "" && value != "0" && !slices.Contains(traits, trait) {
 			traits = append(traits, trait)
 		}
@@ -64,16 +82,16 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 		if port := e.Host.Port(f.Link.Port); port != nil && port.Subnet().Prefix.IsValid() {
 			subnets = append(subnets, fmt.Sprint(port.Subnet().Prefix, " under LID ", port.SubnetManager))
 		}
-		add(CodeRate, "link rate in Gb/s", fmt.Sprint(f.RateGbps()), f.Link.Name)
+		add(topic{CodeRate, "link rate in Gb/s"}, fmt.Sprint(f.RateGbps()), f.Link.Name)
 		if library := f.Provider.Library(); library != provider.Builtin {
-			add(CodeLibrary, library.Title()+" version", e.Host.Library(library).Version, "")
+			add(libraryVersion(library), e.Host.Library(library).Version, "")
 		}
 		if f.Multirail() && !lacksAPort(findings) {
-			add(CodeRails, "number of rails", fmt.Sprint(len(f.Devices)), f.Link.Name)
+			add(topic{CodeRails, "number of rails"}, fmt.Sprint(len(f.Devices)), f.Link.Name)
 		}
 		for _, port := range f.Ports {
 			card := fmt.Sprintf("firmware of card %04x:%04x", port.Hardware.Vendor, port.Hardware.Model)
-			add(CodeFirmware, card, port.Firmware, port.ID.Device)
+			add(topic{CodeFirmware, card}, port.Firmware, port.ID.Device)
 		}
 	}
 	if len(p.Engines) == 0 {
@@ -86,17 +104,17 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 		case first.Fabric.Component == provider.IB && first.Fabric.LinkLayer() != host.Ethernet:
 			// Verbs on InfiniBand do not go by the MTU of IPoIB.
 		case link.Class == host.ClassInfiniBand:
-			add(CodeMTU, ipoibMTU, fmt.Sprint(link.MTU), link.Name)
+			add(ipoibMTU, fmt.Sprint(link.MTU), link.Name)
 		case i >= len(p.Engines) && link.Kind != first.Fabric.Link.Kind:
 			// A rail of another kind, such as a bond, may be another network, so it is compared only with its like.
-			add(CodeMTU, fmt.Sprintf("MTU of rail %d", i+1), fmt.Sprint(link.MTU), link.Name)
+			add(topic{CodeMTU, fmt.Sprintf("MTU of rail %d", i+1)}, fmt.Sprint(link.MTU), link.Name)
 		default:
-			add(CodeMTU, "MTU", fmt.Sprint(link.MTU), link.Name)
+			add(topic{CodeMTU, "MTU"}, fmt.Sprint(link.MTU), link.Name)
 		}
 	}
 	// As one value, so that a site with several planes on every host has no odd one.
 	if p.Findings.Err() == nil {
-		add(CodeSubnet, "InfiniBand subnet", strings.Join(distinct(subnets), " and "), "")
+		add(topic{CodeSubnet, "InfiniBand subnet"}, strings.Join(distinct(subnets), " and "), "")
 	}
-	return traits
+	return withPassed(traits, p)
 }

@@ -27,8 +27,16 @@ type Facts struct {
 	DeniedRDMACM string   `json:"denied_rdma_cm,omitempty"`
 	Answers      []Answer `json:"libraries,omitempty"`
 
-	Login  *Login `json:"login,omitempty"`  // set if `dmg --ssh` gathered the facts
-	Config string `json:"config,omitempty"` // in a snapshot: the fabric settings of daos_server.yml, without secrets
+	Login  *Login   `json:"login,omitempty"`  // set if `dmg --ssh` gathered the facts
+	Config string   `json:"config,omitempty"` // in a snapshot: the fabric settings of daos_server.yml, without secrets
+	Passed []Passed `json:"passed,omitempty"` // in a snapshot
+}
+
+// Passed stands in for a value from env_pass_through, which may be a secret.
+type Passed struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+	Shared bool   `json:"shared,omitempty"` // it is part of the contract
 }
 
 // Node is a NUMA node: /sys/devices/system/node/nodeN.

@@ -1,15 +1,25 @@
 package rpc
 
 import (
+	"fmt"
+
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
 
-// PeersUpdateToProto keeps nil.
-func PeersUpdateToProto(update *state.PeersUpdate) *pb.PeersUpdate {
-	if update == nil {
-		return nil
-	}
+// gRPC's own pool has no size between 32 KiB and 1 MiB. A leader that sends each of a thousand servers a list of
+// 100 KiB would clear and hold ten times that.
+func init() {
+	pool, _ := mem.NewBinaryTieredBufferPool(8, 12, 14, 15, 16, 17, 18, 19, 20) // which refuses only absurd sizes
+	experimental.SetDefaultBufferPool(pool)
+}
+
+// EncodePeersUpdate gives what a JoinResponse carries.
+func EncodePeersUpdate(update state.PeersUpdate) ([]byte, error) {
 	wire := &pb.PeersUpdate{Version: update.Version, Full: update.Full}
 	for _, p := range update.Changed {
 		wire.Changed = append(wire.Changed, &pb.EnginePeer{
@@ -19,12 +29,19 @@ func PeersUpdateToProto(update *state.PeersUpdate) *pb.PeersUpdate {
 	for _, rank := range update.Removed {
 		wire.Removed = append(wire.Removed, uint32(rank))
 	}
-	return wire
+	return proto.Marshal(wire)
 }
 
-// PeersUpdateFromProto reads what PeersUpdateToProto wrote.
-func PeersUpdateFromProto(wire *pb.PeersUpdate) state.PeersUpdate {
-	update := state.PeersUpdate{Version: wire.GetVersion(), Full: wire.GetFull()}
+// DecodePeersUpdate reads what EncodePeersUpdate wrote. It gives nil for no update.
+func DecodePeersUpdate(data []byte) (*state.PeersUpdate, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	wire := &pb.PeersUpdate{}
+	if err := proto.Unmarshal(data, wire); err != nil {
+		return nil, fmt.Errorf("the leader's list of ranks cannot be read: %w", err)
+	}
+	update := &state.PeersUpdate{Version: wire.GetVersion(), Full: wire.GetFull()}
 	for _, p := range wire.GetChanged() {
 		update.Changed = append(update.Changed, state.EnginePeer{
 			Rank: state.Rank(p.Rank), Host: p.Host, State: state.State(p.State), URI: p.Uri, RunNumber: p.RunNumber,
@@ -33,5 +50,5 @@ func PeersUpdateFromProto(wire *pb.PeersUpdate) state.PeersUpdate {
 	for _, rank := range wire.GetRemoved() {
 		update.Removed = append(update.Removed, state.Rank(rank))
 	}
-	return update
+	return update, nil
 }

@@ -651,7 +651,8 @@ func (x *EnginePeer) GetRunNumber() uint64 {
 
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Peers *PeersUpdate           `protobuf:"bytes,15,opt,name=peers,proto3" json:"peers,omitempty"` // applies before the orders, so that an engine starts with its list
+	// A PeersUpdate, encoded once for all servers. It applies before the orders, so that an engine starts with its list.
+	Peers []byte `protobuf:"bytes,15,opt,name=peers,proto3" json:"peers,omitempty"`
 	// Types that are valid to be assigned to Message:
 	//
 	//	*JoinResponse_Orders
@@ -691,7 +692,7 @@ func (*JoinResponse) Descriptor() ([]byte, []int) {
 	return file_railyard_v1_system_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *JoinResponse) GetPeers() *PeersUpdate {
+func (x *JoinResponse) GetPeers() []byte {
 	if x != nil {
 		return x.Peers
 	}
@@ -1680,9 +1681,9 @@ const file_railyard_v1_system_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x10\n" +
 	"\x03uri\x18\x04 \x01(\tR\x03uri\x12\x1d\n" +
 	"\n" +
-	"run_number\x18\x05 \x01(\x04R\trunNumber\"\xa8\x01\n" +
-	"\fJoinResponse\x12.\n" +
-	"\x05peers\x18\x0f \x01(\v2\x18.railyard.v1.PeersUpdateR\x05peers\x12-\n" +
+	"run_number\x18\x05 \x01(\x04R\trunNumber\"\x8e\x01\n" +
+	"\fJoinResponse\x12\x14\n" +
+	"\x05peers\x18\x0f \x01(\fR\x05peers\x12-\n" +
 	"\x06orders\x18\x01 \x01(\v2\x13.railyard.v1.OrdersH\x00R\x06orders\x12.\n" +
 	"\x04call\x18\b \x01(\v2\x18.railyard.v1.RelayedCallH\x00R\x04callB\t\n" +
 	"\amessage\"\x9a\x04\n" +
@@ -1839,53 +1840,52 @@ var file_railyard_v1_system_proto_depIdxs = []int32{
 	9,  // 2: railyard.v1.JoinRequest.report:type_name -> railyard.v1.ServerReport
 	21, // 3: railyard.v1.JoinRequest.answer:type_name -> railyard.v1.RelayedAnswer
 	7,  // 4: railyard.v1.PeersUpdate.changed:type_name -> railyard.v1.EnginePeer
-	6,  // 5: railyard.v1.JoinResponse.peers:type_name -> railyard.v1.PeersUpdate
-	11, // 6: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
-	22, // 7: railyard.v1.JoinResponse.call:type_name -> railyard.v1.RelayedCall
-	20, // 8: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
-	10, // 9: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
-	4,  // 10: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
-	14, // 11: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
-	12, // 12: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
-	2,  // 13: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
-	3,  // 14: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
-	4,  // 15: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
-	16, // 16: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
-	16, // 17: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
-	23, // 18: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
-	23, // 19: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
-	16, // 20: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
-	15, // 21: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
-	17, // 22: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
-	19, // 23: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	0,  // 24: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
-	5,  // 25: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
-	23, // 26: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
-	24, // 27: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
-	15, // 28: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
-	17, // 29: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
-	25, // 30: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
-	19, // 31: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
-	26, // 32: railyard.v1.Replica.Servers:input_type -> railyard.v1.ServersRequest
-	27, // 33: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
-	28, // 34: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
-	18, // 35: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
-	29, // 36: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	1,  // 37: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
-	8,  // 38: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
-	13, // 39: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
-	30, // 40: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
-	28, // 41: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
-	18, // 42: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
-	29, // 43: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
-	29, // 44: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
-	31, // 45: railyard.v1.Replica.Servers:output_type -> railyard.v1.ServersReply
-	32, // 46: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
-	34, // [34:47] is the sub-list for method output_type
-	21, // [21:34] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	11, // 5: railyard.v1.JoinResponse.orders:type_name -> railyard.v1.Orders
+	22, // 6: railyard.v1.JoinResponse.call:type_name -> railyard.v1.RelayedCall
+	20, // 7: railyard.v1.ServerReport.contract:type_name -> railyard.v1.ServerReport.ContractEntry
+	10, // 8: railyard.v1.ServerReport.engines:type_name -> railyard.v1.EngineReport
+	4,  // 9: railyard.v1.ServerReport.claims:type_name -> railyard.v1.Claim
+	14, // 10: railyard.v1.Orders.engines:type_name -> railyard.v1.EngineOrder
+	12, // 11: railyard.v1.Orders.membership:type_name -> railyard.v1.Membership
+	2,  // 12: railyard.v1.Membership.epoch:type_name -> railyard.v1.Epoch
+	3,  // 13: railyard.v1.Membership.replicas:type_name -> railyard.v1.ReplicaInfo
+	4,  // 14: railyard.v1.Membership.claims:type_name -> railyard.v1.Claim
+	16, // 15: railyard.v1.ActRequest.caller:type_name -> railyard.v1.Caller
+	16, // 16: railyard.v1.AdoptRequest.caller:type_name -> railyard.v1.Caller
+	23, // 17: railyard.v1.AdoptResponse.joined:type_name -> mgmt.Outsider
+	23, // 18: railyard.v1.AdoptResponse.waiting:type_name -> mgmt.Outsider
+	16, // 19: railyard.v1.ChangeReplicasRequest.caller:type_name -> railyard.v1.Caller
+	15, // 20: railyard.v1.System.Remove:input_type -> railyard.v1.ActRequest
+	17, // 21: railyard.v1.System.Adopt:input_type -> railyard.v1.AdoptRequest
+	19, // 22: railyard.v1.System.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	0,  // 23: railyard.v1.Replica.FindLeader:input_type -> railyard.v1.FindLeaderRequest
+	5,  // 24: railyard.v1.Replica.Join:input_type -> railyard.v1.JoinRequest
+	23, // 25: railyard.v1.Replica.Announce:input_type -> mgmt.Outsider
+	24, // 26: railyard.v1.Replica.Query:input_type -> mgmt.SystemQueryReq
+	15, // 27: railyard.v1.Replica.Act:input_type -> railyard.v1.ActRequest
+	17, // 28: railyard.v1.Replica.Adopt:input_type -> railyard.v1.AdoptRequest
+	25, // 29: railyard.v1.Replica.Replicas:input_type -> mgmt.LeaderQueryReq
+	19, // 30: railyard.v1.Replica.ChangeReplicas:input_type -> railyard.v1.ChangeReplicasRequest
+	26, // 31: railyard.v1.Replica.Servers:input_type -> railyard.v1.ServersRequest
+	27, // 32: railyard.v1.Replica.AttachInfo:input_type -> mgmt.GetAttachInfoReq
+	28, // 33: railyard.v1.System.Remove:output_type -> mgmt.SystemResults
+	18, // 34: railyard.v1.System.Adopt:output_type -> railyard.v1.AdoptResponse
+	29, // 35: railyard.v1.System.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	1,  // 36: railyard.v1.Replica.FindLeader:output_type -> railyard.v1.FindLeaderResponse
+	8,  // 37: railyard.v1.Replica.Join:output_type -> railyard.v1.JoinResponse
+	13, // 38: railyard.v1.Replica.Announce:output_type -> railyard.v1.AnnounceResponse
+	30, // 39: railyard.v1.Replica.Query:output_type -> mgmt.SystemQueryResp
+	28, // 40: railyard.v1.Replica.Act:output_type -> mgmt.SystemResults
+	18, // 41: railyard.v1.Replica.Adopt:output_type -> railyard.v1.AdoptResponse
+	29, // 42: railyard.v1.Replica.Replicas:output_type -> mgmt.LeaderQueryResp
+	29, // 43: railyard.v1.Replica.ChangeReplicas:output_type -> mgmt.LeaderQueryResp
+	31, // 44: railyard.v1.Replica.Servers:output_type -> railyard.v1.ServersReply
+	32, // 45: railyard.v1.Replica.AttachInfo:output_type -> mgmt.GetAttachInfoResp
+	33, // [33:46] is the sub-list for method output_type
+	20, // [20:33] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_system_proto_init() }

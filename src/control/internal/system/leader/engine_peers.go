@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
@@ -24,6 +25,10 @@ type peerFeed struct {
 	version uint64        // the record's, when the list last changed
 	read    uint64        // the record's, when it was last read
 	updated chan struct{} // closed and replaced each time that it is
+
+	// encoded has the updates to this version, by the version that they start from. Most sessions need the same few,
+	// and making one for each took half of a leader's time while a thousand servers joined.
+	encoded map[uint64][]byte
 }
 
 type feedEntry struct {
@@ -33,7 +38,7 @@ type feedEntry struct {
 }
 
 func newPeerFeed() *peerFeed {
-	return &peerFeed{entries: map[state.Rank]feedEntry{}, updated: make(chan struct{})}
+	return &peerFeed{entries: map[state.Rank]feedEntry{}, updated: make(chan struct{}), encoded: map[uint64][]byte{}}
 }
 
 // follow keeps the list up to date until ctx ends.
@@ -72,6 +77,7 @@ func (f *peerFeed) update(version uint64, peers []state.EnginePeer) {
 		}
 	}
 	f.read = version
+	clear(f.encoded)
 	close(f.updated)
 	f.updated = make(chan struct{})
 }
@@ -93,15 +99,26 @@ func (f *peerFeed) await(ctx context.Context, version uint64) error {
 	}
 }
 
-// since gives what has changed after a version, or nil if nothing has. For version 0 that is the whole list.
-// The channel is closed when there may be more.
-func (f *peerFeed) since(version uint64) (*state.PeersUpdate, <-chan struct{}) {
+// feedUpdate brings a server's list up to date.
+type feedUpdate struct {
+	encoded []byte          // nil if nothing has changed
+	version uint64          // that the server then has
+	more    <-chan struct{} // closed when there may be another
+}
+
+// since gives what has changed after a version. For version 0 that is the whole list.
+func (f *peerFeed) since(version uint64) (update feedUpdate, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if version >= f.version {
-		return nil, f.updated
+	if version < f.version && f.encoded[version] == nil {
+		f.encoded[version], err = rpc.EncodePeersUpdate(f.changes(version))
 	}
-	update := &state.PeersUpdate{Version: f.version, Full: version == 0}
+	return feedUpdate{encoded: f.encoded[version], version: max(version, f.version), more: f.updated}, err
+}
+
+// changes is since before the encoding. The caller holds the lock.
+func (f *peerFeed) changes(version uint64) state.PeersUpdate {
+	update := state.PeersUpdate{Version: f.version, Full: version == 0}
 	for rank, entry := range f.entries {
 		switch {
 		case entry.changed <= version:
@@ -112,5 +129,5 @@ func (f *peerFeed) since(version uint64) (*state.PeersUpdate, <-chan struct{}) {
 		}
 	}
 	slices.SortFunc(update.Changed, func(a, b state.EnginePeer) int { return cmp.Compare(a.Rank, b.Rank) })
-	return update, f.updated
+	return update
 }

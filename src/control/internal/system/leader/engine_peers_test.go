@@ -7,8 +7,22 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
+
+// since gives an update as the server reads it.
+func since(t rapid.TB, feed *peerFeed, version uint64) *state.PeersUpdate {
+	sent, err := feed.since(version)
+	if err != nil {
+		t.Fatal(err)
+	}
+	update, err := rpc.DecodePeersUpdate(sent.encoded)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return update
+}
 
 func TestAServerThatSkipsAnyVersionsStillGetsTheList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -28,7 +42,7 @@ func TestAServerThatSkipsAnyVersionsStillGetsTheList(t *testing.T) {
 			if rapid.Bool().Draw(t, "skip") {
 				continue
 			}
-			if update, _ := feed.since(sent); update != nil {
+			if update := since(t, feed, sent); update != nil {
 				for _, rank := range update.Removed {
 					delete(has, rank)
 				}
@@ -50,15 +64,15 @@ func TestOnlyWhatChangedIsSentAgain(t *testing.T) {
 	peers := []state.EnginePeer{{Rank: 0}, {Rank: 1}, {Rank: 2}}
 	feed.update(5, peers)
 	feed.update(6, peers)
-	if update, _ := feed.since(5); update != nil {
+	if update := since(t, feed, 5); update != nil {
 		t.Errorf("without a change, got %+v", update)
 	}
 	peers[1].URI = "new"
 	feed.update(7, peers)
-	if update, _ := feed.since(5); update.Full || update.Version != 7 || !slices.Equal(update.Changed, peers[1:2]) {
+	if update := since(t, feed, 5); update.Full || update.Version != 7 || !slices.Equal(update.Changed, peers[1:2]) {
 		t.Errorf("after one change, got %+v", update)
 	}
-	if update, _ := feed.since(0); !update.Full || !slices.Equal(update.Changed, peers) {
+	if update := since(t, feed, 0); !update.Full || !slices.Equal(update.Changed, peers) {
 		t.Errorf("a new session gets %+v", update)
 	}
 }

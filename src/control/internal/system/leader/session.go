@@ -196,7 +196,7 @@ func CheckName(ours, theirs string) error {
 
 // nextPeers gives what the server's engines have yet to hear of the ranks, and a channel that is closed when there
 // may be more. The first list already has the server's own ranks.
-func (s *session) nextPeers(ctx context.Context) (*pb.PeersUpdate, <-chan struct{}, error) {
+func (s *session) nextPeers(ctx context.Context) ([]byte, <-chan struct{}, error) {
 	if len(s.last.Engines) == 0 {
 		return nil, nil, nil
 	}
@@ -207,9 +207,7 @@ func (s *session) nextPeers(ctx context.Context) (*pb.PeersUpdate, <-chan struct
 			return nil, nil, err
 		}
 	}
-	update, more := s.peers.since(s.peersSent)
-	if update != nil {
-		s.peersSent = update.Version
-	}
-	return rpc.PeersUpdateToProto(update), more, nil
+	update, err := s.peers.since(s.peersSent)
+	s.peersSent = update.version
+	return update.encoded, update.more, err
 }

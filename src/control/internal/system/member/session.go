@@ -101,7 +101,11 @@ func (s session) report() *pb.JoinRequest {
 }
 
 // applyOrders stores the membership before an engine is started under it.
-func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb.PeersUpdate) error {
+func (s session) applyOrders(ctx context.Context, orders state.Orders, peers []byte) error {
+	update, err := rpc.DecodePeersUpdate(peers)
+	if err != nil {
+		return err
+	}
 	before := s.self.membership()
 	if orders.Membership.Epoch.Before(before.Epoch) {
 		return errors.New("the leader's record is older than the one that this server has seen")
@@ -120,9 +124,7 @@ func (s session) applyOrders(ctx context.Context, orders state.Orders, peers *pb
 	default:
 		s.logOnce("")
 	}
-	var update *state.PeersUpdate
-	if peers != nil {
-		update = new(rpc.PeersUpdateFromProto(peers))
+	if update != nil {
 		s.cfg.Engines.ApplyPeers(*update)
 	}
 	s.errored.update(orders, update, s.cfg.Engines)

@@ -1,7 +1,6 @@
 package scale
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -11,22 +10,22 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/engine/runner/runnertest"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
-	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
-	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/security"
 	"github.com/railyard-hpc/railyard/src/control/internal/system/member"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-// BenchmarkAll is the CPU time of `dmg network scan --all` and of the leader meanwhile, against that of a plain gRPC
-// client. The leader is a real server. Its members are the real join loop in this process, with a made-up reply.
-func BenchmarkAll(b *testing.B) {
-	const size = 1024
-	certs := rsaCerts(b)
+// system is a real server that leads. Its other members are the real join loop in this process, with the replies of
+// two-rail hosts that have addresses of their own.
+type system struct {
+	leader *testbed.Process
+	dmg    job
+}
+
+func startSystem(b *testing.B, size int, certs string) system {
 	port := testbed.FreePort(b)
 	address := fmt.Sprint("127.0.0.1:", port)
 	file := testbed.WriteFile(b, "daos_server.yml", transport(certs, "server")+fmt.Sprintf(
@@ -37,41 +36,57 @@ func BenchmarkAll(b *testing.B) {
 	startMembers(b, size-1, address, identity(b, certs, security.Server))
 
 	control := testbed.WriteFile(b, "daos_control.yml", transport(certs, "admin"))
-	dmg := []string{testbed.Dmg(b), "-o", control, "-l", address}
-	all := job{on: testbed.Local(b), command: append(dmg, "-j", "network", "scan", "--all")}
+	dmg := job{on: testbed.Local(b), command: []string{testbed.Dmg(b), "-o", control, "-l", address, "--all"}}
+	scan := dmg.with(command{args: "network scan -j"}, "")
 	testbed.WaitFor(b, "every member", func() bool {
 		time.Sleep(time.Second) // the joins need the processors
 		answered := 0
-		for _, group := range parseOutcome(b, all.on.Run(b, all.command...)).groups {
+		for _, group := range parseOutcome(b, scan.on.Run(b, scan.command...)).groups {
 			answered += group
 		}
 		return answered == size
 	})
+	return system{leader, dmg}
+}
+
+// cpuMs is the CPU time of a job of dmg, and of the leader meanwhile.
+func (s system) cpuMs(b *testing.B, j job) float64 {
+	before, _ := cpuOf(b, s.leader.PID)
+	own := j.time(b).cpuMs
+	after, _ := cpuOf(b, s.leader.PID)
+	return own + 1000*(after-before).Seconds()
+}
+
+// BenchmarkAll is the CPU time of a command with --all, against that of a plain gRPC client's scan.
+func BenchmarkAll(b *testing.B) {
+	const size = 1024
+	certs := rsaCerts(b)
+	s := startSystem(b, size, certs)
 	plain := job{
 		on:      fleet{size: size, certs: certs}.start(b).admin,
 		command: []string{plainClient(b), "127.1.[0-3].[0-255]", certs},
 	}
-
-	var ours, theirs []float64
-	for b.Loop() {
-		before, _ := cpuOf(b, leader.PID)
-		cpuMs := all.time(b).cpuMs
-		after, _ := cpuOf(b, leader.PID)
-		ours = append(ours, cpuMs+1000*(after-before).Seconds())
-		theirs = append(theirs, plain.time(b).cpuMs)
+	for _, c := range []struct {
+		verb   string
+		target float64
+	}{{"scan", 0.10}, {"check", 0.15}} {
+		b.Run(c.verb, func(b *testing.B) {
+			all := s.dmg.answered(b, "network "+c.verb) // the check finds that the leader is unlike its members
+			var ours, theirs []float64
+			for b.Loop() {
+				ours, theirs = append(ours, s.cpuMs(b, all)), append(theirs, plain.time(b).cpuMs)
+			}
+			report(b, "cpu-ms", median(ours), median(theirs), c.target)
+			b.ReportMetric(s.leader.PeakMiB(b), "leader-MiB")
+		})
 	}
-	report(b, "cpu-ms", median(ours), median(theirs), 0.1)
-	b.ReportMetric(leader.PeakMiB(b), "leader-MiB")
-	if strings.Contains(leader.Stderr(), "stopped answering") {
-		b.Errorf("the leader missed heartbeats:\n%.3000s", leader.Stderr())
+	if strings.Contains(s.leader.Stderr(), "stopped answering") {
+		b.Errorf("the leader missed heartbeats:\n%.3000s", s.leader.Stderr())
 	}
 }
 
 func startMembers(b *testing.B, count int, leader string, id *security.Identity) {
-	example := readTwoRail(b)
-	scan, err := asServer(&example.Facts).Scan(b.Context(), answer.ScanRequest{})
-	must(b, err)
-	reply := func(context.Context, rpc.Call) ([]byte, error) { return proto.Marshal(rpc.ScanToProto(scan)) }
+	hosts := (&fleet{size: count, facts: readTwoRail(b).numbered}).simulate(b)
 	log := logrus.New()
 	log.Out = io.Discard
 	states := b.TempDir()
@@ -87,7 +102,7 @@ func startMembers(b *testing.B, count int, leader string, id *security.Identity)
 			Identity: id,
 			Log:      logrus.NewEntry(log),
 			Engines:  runnertest.New(nil, 0, nil),
-			Answer:   reply,
+			Answer:   hosts.relayed(i),
 		})
 		must(b, err)
 		running.Go(func() {

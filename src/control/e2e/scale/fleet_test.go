@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/netip"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,28 +83,21 @@ func (f fleet) start(t testing.TB) *fleet {
 	t.Helper()
 	network := testbed.NewNetwork(t)
 	f.admin = network.Host(t, "admin")
-	hosts := &simulated{fleet: &f}
+	hosts := f.simulate(t)
 	must(t, network.Inside(f.admin, func() (err error) {
 		hosts.Listener, err = net.Listen("tcp", fmt.Sprint(":", config.DefaultPort))
 		return err
 	}))
-	example := readTwoRail(t)
-	same := asServer(&example.Facts)
 	addresses := make([]string, f.size)
 	for n := range f.size {
 		addresses[n] = hostAddress(n)
-		hosts.servers = append(hosts.servers, sync.OnceValue(func() inspect.Host {
-			if f.facts == nil {
-				return same
-			}
-			return asServer(f.facts(n))
-		}))
 	}
 	options := identity(t, f.certs, security.Server).ServerOptions()
 	rpc := grpc.NewServer(append(options, grpc.ChainUnaryInterceptor(hosts.intercept))...)
 	ctl.RegisterCtlSvcServer(rpc, hosts)
 	pb.RegisterNetworkServer(rpc, hosts)
 	mgmtpb.RegisterMgmtSvcServer(rpc, mgmtpb.UnimplementedMgmtSvcServer{}) // for reply to answer
+	pb.RegisterRelayServer(rpc, pb.UnimplementedRelayServer{})
 	go func() { _ = rpc.Serve(hosts) }()
 	t.Cleanup(rpc.Stop)
 	f.dmg = []string{testbed.Dmg(t), "-o", testbed.WriteFile(t, "daos_control.yml",
@@ -125,6 +120,35 @@ type simulated struct {
 	net.Listener
 	*fleet
 	servers []func() inspect.Host
+}
+
+func (f *fleet) simulate(t testing.TB) *simulated {
+	s, example := &simulated{fleet: f}, readTwoRail(t)
+	same := asServer(&example.Facts)
+	for n := range f.size {
+		s.servers = append(s.servers, sync.OnceValue(func() inspect.Host {
+			if f.facts == nil {
+				return same
+			}
+			return asServer(f.facts(n))
+		}))
+	}
+	return s
+}
+
+// relayed answers for host n as a member of a system does.
+func (s *simulated) relayed(n int) rpc.Answerer {
+	own := &peer.Peer{LocalAddr: net.TCPAddrFromAddrPort(netip.MustParseAddrPort(hostAddress(n)))}
+	methods := slices.Concat(ctl.CtlSvc_ServiceDesc.Methods, pb.Network_ServiceDesc.Methods)
+	return func(ctx context.Context, call rpc.Call) ([]byte, error) {
+		i := slices.IndexFunc(methods, func(m grpc.MethodDesc) bool { return m.MethodName == path.Base(call.Method) })
+		decode := func(request any) error { return proto.Unmarshal(call.Request, request.(proto.Message)) }
+		reply, err := methods[i].Handler(s, peer.NewContext(ctx, own), decode, nil)
+		if err != nil {
+			return nil, err
+		}
+		return proto.Marshal(reply.(proto.Message))
+	}
 }
 
 func (s *simulated) Accept() (net.Conn, error) {

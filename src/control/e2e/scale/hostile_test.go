@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -125,6 +126,24 @@ func TestAReplyPastTheLimitSpoilsOnlyItsOwnRow(t *testing.T) {
 	result := f.admin.Run(t, limited(memoryCap, f.command("-j network scan --timeout 1m")...)...)
 	expect(t, result, 1)
 	parseOutcome(t, result).want(t, []int{healthy}, map[string]int{"larger than the limit of 16 MiB": 4})
+}
+
+// emptyItems is a reply to request whose main list has so many items of two bytes each.
+func emptyItems(request proto.Message, count int) proto.Message {
+	one, _ := proto.Marshal(filled(request, 1, func(int) string { return "" }))
+	return raw(bytes.Repeat(one, count))
+}
+
+func TestAReplyAtTheLimitOfItemsFitsUnderTheMemoryCap(t *testing.T) {
+	f := withBad(t, 1, func(_ int, request proto.Message) (proto.Message, error) {
+		return emptyItems(request, rpc.MaxItems), nil
+	})
+	for _, command := range []string{"network scan", "network plan", "network check"} {
+		result := f.admin.Run(t, limited(memoryCap, f.command(command+" --timeout 1m")...)...)
+		if strings.Contains(result.Stderr, "goroutine ") || !strings.Contains(result.Stdout, "127.1.0.") {
+			t.Errorf("%s: %.1500s", command, result.Stderr)
+		}
+	}
 }
 
 func TestAllRepliesTogetherHaveALimit(t *testing.T) {

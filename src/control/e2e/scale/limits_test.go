@@ -3,6 +3,8 @@ package scale
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +14,8 @@ import (
 
 const mebibyte = 1 << 20
 
-// limitCase is an input at a limit of the product. FILE in its command stands for the input.
+// limitCase is an input at a limit of the product. FILE in its command stands for the input,
+// and SYSROOT for a capture that has the input as its ip-addr.json.
 type limitCase struct {
 	name, command, input string
 	status               int
@@ -42,6 +45,7 @@ func limitCases() []limitCase {
 	const (
 		validate, control = "daos_server config validate -o FILE", "dmg network scan -o FILE"
 		scan, check       = "daos_server network scan --snapshot FILE", "daos_server network check --snapshot FILE"
+		sysroot           = "daos_server network scan --sysroot SYSROOT"
 		snapshot          = `{"railyard_snapshot":1,`
 		engine            = "provider: ucx+all\nengines:\n- fabric_iface: ib0\n"
 		insecure          = "transport_config: {allow_insecure: true}\n"
@@ -98,6 +102,23 @@ func limitCases() []limitCase {
 		{"the most interfaces, checked", check,
 			snapshot + `"interfaces":[` + repeat(1<<15-1, `{"name":"eth%d","class":1,"state":"up"},`) + "{}]}", 0, "Checked"},
 
+		{"1,025 ports", check, snapshot + `"rdma_ports":[` +
+			repeat(1<<10, `{"id":{"device":"mlx5_%d","number":1}},`) + "{}]}", 1, "limit"},
+		{"32,769 interfaces", scan, snapshot + `"interfaces":[` + repeat(1<<15, `{"name":"eth%d"},`) + "{}]}", 1, "limit"},
+		{"ip-addr.json past 16 MiB", sysroot, fill(16*mebibyte+1, "[", " ", "]"), 1, "limit of 16 MiB"},
+		{"ip-addr.json of empty items", sysroot, fill(16*mebibyte, "[", "{},", "{}]"), 1, "limit"},
+
+		{"the agent's config without end", "daos_agent check -o /dev/zero", "", 1, "limit of 1 MiB"},
+		{"the agent's alias bomb", "daos_agent check -o FILE",
+			aliasBomb("[%s]") + "access_points: *a10\n", 1, "limit of 1 MiB"},
+		{"a config for logins without end", "dmg --ssh -l n1 network check --server-config /dev/zero", "", 1, "1 MiB"},
+		{"a certificate without end", control,
+			"transport_config: {ca_cert: /dev/zero, cert: /dev/zero, key: /dev/zero}\n", 1, "1 MiB"},
+
+		{"2,049 logins in a test", "dmg --ssh -l n[1-2049] network test", "", 2, "limit of 2048 hosts"},
+		{"65,537 logins", "dmg --ssh -l admin@n[0-65536] network scan", "", 2, "limit of 65536 hosts"},
+		{"9 ranges in a name", "dmg -i network scan -l " + strings.Repeat("n[1]", 9), "", 2, "limit of 8 ranges"},
+		{"a payload past 16 MiB", "dmg -i network test --size 17MiB", "", 2, "16"},
 		{"65,537 hosts", "dmg -i network scan -l n[0-65536]", "", 2, "limit of 65536 hosts"},
 		{"268 million hosts", "dmg -i network scan -l r[1-16384]n[1-16384]", "", 2, "limit of 65536 hosts"},
 		{"hosts past any number", "dmg -i network scan -l n[0-9223372036854775807]", "", 2, "limit of 65536 hosts"},
@@ -110,15 +131,23 @@ func limitCases() []limitCase {
 
 // line is the command under the memory cap, with its input written.
 func (c limitCase) line(t testing.TB) []string {
+	file := testbed.WriteFile(t, "ip-addr.json", c.input)
+	must(t, os.MkdirAll(filepath.Join(filepath.Dir(file), "sys/class/net/lo"), 0o755))
 	words := strings.Fields(strings.NewReplacer(
-		"FILE", testbed.WriteFile(t, "input", c.input), "EXAMPLE", examplePath(t),
+		"FILE", file, "SYSROOT", filepath.Dir(file), "EXAMPLE", examplePath(t),
 	).Replace(c.command))
-	words[0] = map[string]string{"dmg": testbed.Dmg(t), "daos_server": testbed.Server(t)}[words[0]]
+	words[0] = filepath.Join(filepath.Dir(testbed.Dmg(t)), words[0])
 	return limited(memoryCap, words...)
 }
 
 func TestLimitsUnderTheMemoryCap(t *testing.T) {
 	h := testbed.NewNetwork(t).Host(t, "admin") // should a host list get through, it reaches nothing
+	for _, c := range replyCases {
+		t.Run(c.name, func(t *testing.T) {
+			j := c.job(t)
+			expect(t, j.on.Run(t, j.command...), j.status, c.says)
+		})
+	}
 	for _, c := range limitCases() {
 		t.Run(c.name, func(t *testing.T) { expect(t, h.Run(t, c.line(t)...), c.status, c.says) })
 	}
@@ -135,12 +164,16 @@ func BenchmarkLimits(b *testing.B) {
 	h := testbed.NewNetwork(b).Host(b, "admin")
 	cases := slices.DeleteFunc(limitCases(), func(c limitCase) bool { return c.status == 0 })
 	var jobs []job
+	var names []string
 	for _, c := range cases {
-		jobs = append(jobs, job{on: h, command: c.line(b), status: c.status})
+		jobs, names = append(jobs, job{on: h, command: c.line(b), status: c.status}), append(names, c.name)
+	}
+	for _, c := range replyCases {
+		jobs, names = append(jobs, c.job(b)), append(names, c.name)
 	}
 	costs := measure(b, jobs...)
 	longest := slices.MaxFunc(costs, func(a, b cost) int { return cmp.Compare(a.wallMs, b.wallMs) })
-	b.Log("the slowest is:", cases[slices.Index(costs, longest)].name)
+	b.Log("the slowest is:", names[slices.Index(costs, longest)])
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(longest.wallMs, "ms")
 	b.ReportMetric(1000, "ms-target")

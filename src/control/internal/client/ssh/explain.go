@@ -30,7 +30,7 @@ func (r *Route) scriptError(message string) error {
 	switch cause, detail, _ := strings.Cut(message, " "); cause {
 	case "platform":
 		return fmt.Errorf("the host's architecture is %.40s, and this daos_server is for %s; %s",
-			detail, r.options.Program.platform, orInstall)
+			detail, cmp.Or(r.options.Program, &Program{}).platform, orInstall)
 	case "home":
 		return fmt.Errorf("cannot copy the program to ~/.cache/railyard: %.100s; make room and allow writing there, or %s",
 			cmp.Or(detail, "the copy stalled"), orInstall)

@@ -26,7 +26,7 @@ var machines = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
 
 // Program is the daos_server that is copied to hosts.
 type Program struct {
-	file     *os.File // held open, so that every host gets the same build
+	file     io.ReaderAt // held open, so that every host gets the same build
 	size     int64
 	digest   string // SHA-256, in hex
 	platform string // as `uname -sm` gives it

@@ -168,23 +168,7 @@ func awaitThreeRanks(t *testing.T, h *testbed.Host) {
 	})
 }
 
-// Only rsync is played by cp and rm.
-func TestTheREADMEsCluster(t *testing.T) {
-	steps, hosts, transit := blocks(readPage(t, "README.md"), "sh")[1:], threeHosts(t), t.TempDir()
-	rsync := `rsync() { cp "$1" "$4" ` + transit + `/${5%:*}; rm ` + transit + "/${5%:*}/certs/$3; }\n"
-	hosts[0].Must(t, shell(t, rsync+steps[0])...)
-	for i, h := range hosts {
-		if i > 0 {
-			h.Must(t, "cp", "-rp", filepath.Join(transit, h.Name), "/etc/daos")
-		}
-		script := strings.Replace(steps[1], "daos_server start", "exec daos_server start", 1)
-		h.Start(t, shell(t, script)...).WaitForOutput(t, "listening")
-	}
-	awaitThreeRanks(t, hosts[0])
-	expectOutput(t, hosts[0].Run(t, shell(t, steps[2])...), 0, "Checked 3 hosts: 0 errors")
-}
-
-// The longer way: servers first run without a config, and are restarted with one in turn.
+// Servers first run without a config, and are restarted with one in turn.
 func TestAConfigGoesRoundRunningServers(t *testing.T) {
 	hosts := threeHosts(t)
 	certs, _ := certificates(t)

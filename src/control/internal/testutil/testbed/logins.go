@@ -30,7 +30,8 @@ const setUpHost = `
 const sshdConfig = `HostKey %s/host_key
 AuthorizedKeysFile /etc/ssh/test_keys
 AuthenticationMethods publickey
-AllowUsers tester cshell
+AllowUsers root tester cshell
+Subsystem sftp internal-sftp
 UsePAM no
 PidFile none
 LogLevel ERROR

@@ -44,6 +44,9 @@ func Root(t testing.TB) string {
 func program(t testing.TB, name string) string {
 	t.Helper()
 	Long(t)
+	if installed := os.Getenv("RAILYARD_TEST_PROGRAMS"); installed != "" {
+		return filepath.Join(installed, name)
+	}
 	if programsDir == "" {
 		t.Fatal("this package's TestMain must call testbed.Main")
 	}

@@ -108,5 +108,5 @@ func (s adminService) checkSystem(name string) error {
 		return nil
 	}
 	cause := fmt.Sprintf("this server belongs to the system %q, not to %.80q", s.cfg.System, name)
-	return rpc.Fault(leader.BadRequest(cause, "correct name in daos_control.yml"))
+	return rpc.Fault(leader.BadRequest(cause, "correct `name` in your daos_control.yml or daos_agent.yml"))
 }

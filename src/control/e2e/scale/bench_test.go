@@ -42,14 +42,14 @@ func BenchmarkLocalScan(b *testing.B) {
 		b.Run("first/ucx+all/"+pair.name, func(b *testing.B) {
 			scan := local(b, h.With(pair.find(b).Env()...), true, "network scan --ignore-config -p ucx+all")
 			costs := measure(b, scan, fiInfo)
-			report(b, "ms", costs[0].wallMs, costs[1].wallMs, 0.10)
+			report(b, "ms", costs[0].wallMs, costs[1].wallMs, 0.06)
 			reportMemory(b, scan, 30)
 		})
 	}
 	for _, c := range []struct {
 		name   string
 		target float64
-	}{{"first", 1.05}, {"repeated", 0.05}} {
+	}{{"first", 1.05}, {"repeated", 0.035}} {
 		b.Run(c.name+"/all", func(b *testing.B) {
 			scan := local(b, h, c.name == "first", "network scan --ignore-config -p all")
 			scan.runs = 3
@@ -80,7 +80,10 @@ func BenchmarkServerScan(b *testing.B) {
 func BenchmarkCheck(b *testing.B) {
 	const settings = "provider: ucx+all\nengines: [{fabric_iface: v0}, {fabric_iface: v2}]\n"
 	h := withVeths(b, testbed.NewNetwork(b), 8)
-	config := testbed.WriteFile(b, "daos_server.yml", settings)
+	// A local check also judges what a start needs: the certificates, the ports and the folders.
+	certs := generateCerts(b)
+	config := testbed.WriteFile(b, "daos_server.yml",
+		transport(certs, "server")+"socket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\n"+settings)
 	compare := func(name string, command func(*testing.B, string) job) {
 		b.Run(name, func(b *testing.B) {
 			costs := measure(b, command(b, "check"), command(b, "scan"))
@@ -92,8 +95,11 @@ func BenchmarkCheck(b *testing.B) {
 	compare("no-config", func(b *testing.B, verb string) job {
 		return local(b, h, false, "network "+verb+" --ignore-config")
 	})
-	server, dmg := startServer(b, h, generateCerts(b), settings)
+	server, dmg := startServer(b, h, certs, settings)
 	testbed.WaitFor(b, "the engines", func() bool { return strings.Count(server.Stderr(), "engine ready") == 2 })
+	compare("beside-a-server", func(b *testing.B, verb string) job {
+		return local(b, h, false, "network "+verb+" -o "+config)
+	})
 	compare("dmg", func(_ *testing.B, verb string) job {
 		return job{on: h, command: slices.Concat(dmg, []string{"network", verb}), runs: 20}
 	})

@@ -31,27 +31,32 @@ func findRunning(ctx context.Context, cfg *config.Server, address netip.Addr) (r
 	defer cancel()
 	ours := store.InUse(folder.StatePath(cfg))
 	if tryPort(address, cfg.Port, "port") != nil {
-		at, uid := holderOf(address, cfg.Port)
-		running.hasPort = isServer(ctx, at)
-		running.ofOtherUser = running.hasPort && !ours && os.Geteuid() != 0 && os.Geteuid() != uid
+		running.hasPort = askHolder(ctx, address, cfg.Port, isServer)
 	}
 	if (ours || running.hasPort) && tryPort(address, cfg.TelemetryPort.V, "telemetry_port") != nil {
-		at, _ := holderOf(address, cfg.TelemetryPort.V)
-		running.hasTelemetryPort = !ours || servesOurMetrics(ctx, at)
+		running.hasTelemetryPort = !ours || askHolder(ctx, address, cfg.TelemetryPort.V, servesOurMetrics)
+	}
+	if running.hasPort && !ours && os.Geteuid() != 0 {
+		holder, found := probe.FindListener(cfg.Port)
+		running.ofOtherUser = !found || holder.UID != os.Geteuid()
 	}
 	return running
 }
 
-// holderOf tells where the program that has a port answers, and its user, or -1 if that is unknown.
-func holderOf(address netip.Addr, port uint16) (at netip.AddrPort, uid int) {
-	uid = -1
-	if listener, found := probe.FindListener(port); found {
-		address, uid = listener.Address, listener.UID
-	}
-	if !address.IsValid() || address.IsUnspecified() {
+// askHolder puts a question to the program that has a port of this host.
+func askHolder(
+	ctx context.Context, address netip.Addr, port uint16, ask func(context.Context, netip.AddrPort) bool,
+) bool {
+	if !address.IsValid() {
 		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
-	return netip.AddrPortFrom(address, port), uid
+	if ask(ctx, netip.AddrPortFrom(address, port)) {
+		return true
+	}
+	// It may have been started with another control_iface.
+	holder, found := probe.FindListener(port)
+	elsewhere := found && !holder.Address.IsUnspecified() && holder.Address != address
+	return elsewhere && ask(ctx, netip.AddrPortFrom(holder.Address, port))
 }
 
 func servesOurMetrics(ctx context.Context, at netip.AddrPort) bool {

@@ -68,6 +68,7 @@ func TestCertificatesAreRenewedWithNoOutage(t *testing.T) {
 		servers[i].WaitForOutput(t, "refused a certificate")
 		servers[i].WaitForOutput(t, "read the changed certificate files")
 	}
+	servers[0].WaitForOutput(t, "closed the connections to servers under a former certificate")
 
 	// The servers that never restarted must now call, and be called, under the new set.
 	servers[0].Signal(t, syscall.SIGTERM)

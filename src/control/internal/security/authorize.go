@@ -67,8 +67,7 @@ func (id *Identity) checkRule(ctx context.Context, method string) error {
 	if !slices.Contains(allowed, role) {
 		return fmt.Errorf("the role %.40q may not call %s; use the certificate of %s", role, path.Base(method), allowed[0])
 	}
-	// A connection must not outlive the trust in its authority. Those between servers do: they stay open all through
-	// a renewal, and cutting them would be the outage that a renewal avoids.
+	// A connection must not outlive the trust in its authority. For those of servers, see serverConn.
 	if role != Server && !slices.ContainsFunc(id.current().authorities, chain[len(chain)-1].Equal) {
 		return fmt.Errorf("the authority of this connection is no longer trusted; connect with a current %s.crt", role)
 	}

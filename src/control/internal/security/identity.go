@@ -39,6 +39,7 @@ type Identity struct {
 	lastRead versions
 	settled  bool  // whether lastRead was old enough for any later change to show in it
 	refused  error // why the files as they are cannot be used
+	servers  map[*serverConn]bool
 }
 
 // material is what the files held at one time. It never changes.
@@ -64,7 +65,7 @@ func Load(files config.Transport, role Role) (*Identity, error) {
 	}
 	silent := logrus.New()
 	silent.SetOutput(io.Discard)
-	id := &Identity{files: files, role: role, log: silent, lastRead: versionsOf(files)}
+	id := &Identity{files: files, role: role, log: silent, lastRead: versionsOf(files), servers: map[*serverConn]bool{}}
 	id.settled = !id.lastRead.changedWithin(settleTime)
 
 	// A program that starts between the copying of a certificate and of its key has nothing to fall back on.
@@ -115,7 +116,7 @@ func (id *Identity) read() (*material, error) {
 
 func (id *Identity) loadProblem(err error, fix string) error {
 	if id.role == Agent && errors.Is(err, fs.ErrPermission) {
-		fix = "have an admin give the key to a group that this user is in, with mode 0440, " +
+		fix = "have an admin give the key, unless it is RSA, to a group that this user is in, with mode 0440, " +
 			"and let all read the certificates and their folder"
 	}
 	return problem("cannot load the certificates: %v", err).WithFix("%s", fix)
@@ -172,6 +173,7 @@ func (id *Identity) use(loaded *material) {
 		id.inUse = loaded
 		fields := logrus.Fields{"authorities": len(loaded.authorities), "expires": formatTime(loaded.expiry())}
 		id.log.WithFields(fields).Info("read the changed certificate files")
+		id.closeUntrusted()
 	}
 }
 

@@ -217,7 +217,7 @@ func TestAServersDatesAreToldApart(t *testing.T) {
 	} {
 		peer, err := readKeyPair(customSet(t, Server, edit))
 		check(t, err)
-		client := load(t, filesOf(newSet(t, GenerateOptions{}), Admin), Admin).ClientTLS()
+		client := load(t, filesOf(newSet(t, GenerateOptions{}), Admin), Admin).current().clientTLS()
 		if err := client.VerifyConnection(tls.ConnectionState{PeerCertificates: peer.chain}); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
@@ -316,6 +316,38 @@ func TestARemovedAuthorityEndsAnOpenAdminConnection(t *testing.T) {
 	}
 }
 
+func TestARemovedAuthorityEndsAStreamBetweenServers(t *testing.T) {
+	for _, end := range []string{"caller", "called"} {
+		t.Run("at the "+end, func(t *testing.T) {
+			ours, theirs := filesOf(newSet(t, GenerateOptions{}), Server), filesOf(newSet(t, GenerateOptions{}), Server)
+			own := contents(t, ours.CA)
+			both := slices.Concat(own, contents(t, theirs.CA))
+			overwrite(t, ours.CA, both)
+			overwrite(t, theirs.CA, both)
+			id := load(t, ours, Server)
+			caller, called := id, load(t, theirs, Server)
+			if end == "called" {
+				caller, called = called, caller
+			}
+			address, _ := serve(t, called)
+			conn := dial(t, address, caller)
+			defer conn.Close()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			stream, err := healthpb.NewHealthClient(conn).Watch(ctx, &healthpb.HealthCheckRequest{})
+			check(t, err)
+			_, err = stream.Recv()
+			check(t, err)
+
+			overwrite(t, ours.CA, own)
+			id.Check(time.Now()) // as a server does every minute
+			if _, err := stream.Recv(); status.Code(err) != codes.Unavailable || ping(conn) == nil {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
 func TestLoadWaitsForTheRestOfAPair(t *testing.T) {
 	files, renewed := filesOf(newSet(t, GenerateOptions{}), Admin), filesOf(newSet(t, GenerateOptions{}), Admin)
 	overwrite(t, files.Cert, contents(t, renewed.Cert))
@@ -343,7 +375,7 @@ func TestARenewedRSASetSpeaksStocksOnlySuite(t *testing.T) {
 	old := newSet(t, GenerateOptions{KeyType: RSA})
 	dir := newSet(t, GenerateOptions{Renew: filepath.Join(old, "daosCA.crt")})
 	address, _ := serve(t, load(t, filesOf(dir, Server), Server))
-	stock := load(t, filesOf(dir, Admin), Admin).ClientTLS()
+	stock := load(t, filesOf(dir, Admin), Admin).current().clientTLS()
 	stock.MaxVersion = tls.VersionTLS12
 	stock.CipherSuites = []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384}
 	conn, err := tls.Dial("tcp", address, stock)

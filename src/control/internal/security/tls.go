@@ -29,18 +29,15 @@ func (m *material) baseTLS() *tls.Config {
 }
 
 // serverTLS accepts only clients with a certificate from a trusted authority.
-func (id *Identity) serverTLS() *tls.Config {
-	m := id.current()
+func (m *material) serverTLS() *tls.Config {
 	c := m.baseTLS()
 	c.ClientAuth = tls.RequireAndVerifyClientCert
 	c.ClientCAs = m.pool
 	return c
 }
 
-// ClientTLS accepts only a peer that a trusted authority has named "server". It holds the files as they are now,
-// so a program that runs for long uses DialOption.
-func (id *Identity) ClientTLS() *tls.Config {
-	m := id.current()
+// clientTLS accepts only a peer that a trusted authority has named "server".
+func (m *material) clientTLS() *tls.Config {
 	c := m.baseTLS()
 	// Always offer our certificate, so that a server of another authority says so, and not that there was none.
 	c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &m.own.tls, nil }
@@ -74,11 +71,14 @@ func (c reloadingCredentials) Clone() credentials.TransportCredentials { return 
 func (c reloadingCredentials) ClientHandshake(
 	ctx context.Context, authority string, conn net.Conn,
 ) (net.Conn, credentials.AuthInfo, error) {
-	return credentials.NewTLS(c.id.ClientTLS()).ClientHandshake(ctx, authority, conn)
+	m := c.id.current()
+	secured, info, err := credentials.NewTLS(m.clientTLS()).ClientHandshake(ctx, authority, conn)
+	return c.id.track(secured, conn, info, m), info, err
 }
 
 func (c reloadingCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	secured, info, err := credentials.NewTLS(c.id.serverTLS()).ServerHandshake(conn)
+	m := c.id.current()
+	secured, info, err := credentials.NewTLS(m.serverTLS()).ServerHandshake(conn)
 	// Other failures are not logged: a port scan or a load balancer's probe would fill the log.
 	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		certificate := refused.UnverifiedCertificates[0]
@@ -89,5 +89,5 @@ func (c reloadingCredentials) ServerHandshake(conn net.Conn) (net.Conn, credenti
 		caller := describeCaller(Role(certificate.Subject.CommonName), conn.RemoteAddr())
 		c.id.log.WithFields(logrus.Fields{"caller": caller, "cause": cause}).Warn("refused a certificate")
 	}
-	return secured, info, err
+	return c.id.track(secured, conn, info, m), info, err
 }

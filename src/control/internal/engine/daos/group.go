@@ -13,6 +13,9 @@ import (
 // broadcastTime is how long a new group has to arrive over the fabric.
 const broadcastTime = time.Second
 
+// errGroupWentBack has the engine started again, since it ignores every group that is older than its own.
+var errGroupWentBack = errors.New("it knows a later list of ranks than the system's recovered record")
+
 // groupOf gives the ranks whose engines may be running. That includes those whose server is unresponsive or is
 // stopping them, because an engine that finds itself left out kills itself.
 func groupOf(version uint64, peers []state.EnginePeer) *drpc.GroupUpdate {
@@ -59,13 +62,14 @@ func (s *session) awaitGroup(ctx context.Context, incarnation uint64) (*drpc.Gro
 // An engine passes each group that it is given on to all members. If every server gave it, that would be a message
 // for each pair of ranks, so only the lowest rank's does at once. The others do if their engine has not got it in time,
 // as happens when a member is unreachable.
-func (s *session) followGroup(ctx context.Context, engine client, incarnation uint64) error {
+func (s *session) followGroup(ctx context.Context, engine client, incarnation uint64, joined *drpc.GroupUpdate) error {
 	ping := time.NewTicker(engine.timeout / 3)
 	defer ping.Stop()
 	var (
 		group   *drpc.GroupUpdate
 		changed <-chan struct{}
 		due     <-chan time.Time
+		newest  = joined.Version
 	)
 	schedule := func() {
 		group, changed = s.group(incarnation)
@@ -75,6 +79,10 @@ func (s *session) followGroup(ctx context.Context, engine client, incarnation ui
 		}
 	}
 	for schedule(); ; {
+		if group != nil && group.Version < newest {
+			return errGroupWentBack
+		}
+		newest = max(newest, group.GetVersion())
 		var err error
 		select {
 		case <-changed:

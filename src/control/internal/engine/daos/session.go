@@ -162,5 +162,5 @@ func (s *session) drive(ctx context.Context, h hello, ready func(supervisor.Addr
 		return err
 	}
 	ready(address)
-	return s.followGroup(ctx, engine, h.Incarnation)
+	return s.followGroup(ctx, engine, h.Incarnation, joined)
 }

@@ -155,6 +155,20 @@ func TestEnginesOfEitherReleaseLearnOfEachOther(t *testing.T) {
 	}
 }
 
+func TestAnEngineThatIsAheadOfARecoveredRecordIsEnded(t *testing.T) {
+	testbed.Long(t)
+	t.Parallel()
+	system := newRecord(2)
+	system.version = 100
+	r := start(t, system.engine(t, 0), "2.9", 0)
+	r.awaitGroup(t, 101, 1)
+	system.mu.Lock()
+	system.version = 50
+	system.mu.Unlock()
+	system.set(state.EnginePeer{Rank: 1, State: state.Stopped})
+	r.expectEnd(t, "a later list of ranks")
+}
+
 func TestAHungEngineIsKilled(t *testing.T) {
 	testbed.Long(t)
 	t.Parallel()

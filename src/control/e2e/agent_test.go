@@ -119,6 +119,8 @@ func TestAClientThatCannotMatchRunsNothing(t *testing.T) {
 	refused(s.node.with("UCX_UNIFIED_MODE=y"), "[contract-unmet]", "unset UCX_UNIFIED_MODE")
 	home := filepath.Dir(testbed.WriteFile(t, "ucx.conf", "UCX_UNIFIED_MODE=y\n"))
 	refused(s.node.with("HOME="+home), "[contract-unmet]", "ucx.conf")
+	inHome := append([]string{"env", "-C", home}, s.node.agent(t, "exec", "true")...)
+	expectOutput(t, s.node.Run(t, inHome...), 1, "[contract-unmet]", "ucx.conf")
 	s.network.SetCarrier(t, s.node.Host, "ens2", false)
 	refused(s.node, "ens2", "carrier")
 	s.network.SetCarrier(t, s.node.Host, "ens2", true)

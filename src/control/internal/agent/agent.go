@@ -5,7 +5,6 @@ package agent
 import (
 	"context"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"time"
 
@@ -72,7 +71,7 @@ func (a Agent) Plan(ctx context.Context) (Choice, error) {
 }
 
 func (a Agent) choose(ctx context.Context, prober *probe.Prober, info attach.Info) (Choice, error) {
-	planner, err := newPlanner(info, os.Environ())
+	planner, err := newPlanner(info, callerEnviron())
 	if err != nil {
 		return Choice{}, err
 	}

@@ -27,6 +27,17 @@ var localRankVariables = []string{
 	"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID",
 }
 
+// callerEnviron is the environment that the caller's libraries are asked under. They are asked in another working
+// directory, and UCX reads a ucx.conf in the caller's just as one in UCX_CONFIG_DIR.
+func callerEnviron() []string {
+	const variable = "UCX_CONFIG_DIR"
+	if _, err := os.Stat("ucx.conf"); err != nil || os.Getenv(variable) != "" {
+		return os.Environ()
+	}
+	dir, _ := os.Getwd() // an empty value is ignored
+	return append(os.Environ(), variable+"="+dir)
+}
+
 func thisCaller(nodes []host.Node) caller {
 	var allowed unix.CPUSet
 	_ = unix.SchedGetaffinity(0, &allowed) // with no CPU known, all nodes are equally far

@@ -45,7 +45,15 @@ func TestReadBaseline(t *testing.T) {
 		"with a BOM":      {"\ufeff" + baseline + "\r\n", ""},
 		"another size":    {strings.Replace(baseline, "1048576", "4096", 1), "add --size 4096"},
 		"another command": {`{"response": {"members": []}}`, "no figures"},
-		"text":            {"PASSED", "must be the output"},
+		"sorted keys": {
+			`{"error": null, "response": {"pairs": [{}], "ports": [{"send_mb_s": 9}], "size": 1048576}}`, "",
+		},
+		"with many pairs": {
+			strings.Replace(baseline, "]}}", `], "pairs": "`+strings.Repeat("x", maxBaselineBytes)+`"}}`, 1), "",
+		},
+		"cut short":      {strings.TrimSuffix(baseline, "]}}"), "must be the output"},
+		"too many ports": {strings.Replace(baseline, "[", "["+strings.Repeat("{},", maxBaselinePorts), 1), "limit"},
+		"text":           {"PASSED", "must be the output"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ports, err := ReadBaseline(strings.NewReader(c.file), 1<<20)
@@ -60,7 +68,7 @@ func TestReadBaseline(t *testing.T) {
 }
 
 func FuzzFlags(f *testing.F) {
-	for _, seed := range []string{"1MiB", "80Gb/s", "1-9", baseline} {
+	for _, seed := range []string{"1MiB", "80Gb/s", "1-9"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -73,6 +81,14 @@ func FuzzFlags(f *testing.F) {
 		if r, err := ParsePortRange(text); err == nil && (r.First == 0 || r.Last <= r.First) {
 			t.Errorf("the range is %v", r)
 		}
+	})
+}
+
+func FuzzBaseline(f *testing.F) {
+	for _, seed := range []string{baseline, "\ufeff" + baseline, "\xff\xfe{\x00}\x00", `{"response": null}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
 		if ports, err := ReadBaseline(strings.NewReader(text), 1<<20); err == nil && len(ports) == 0 {
 			t.Error("the baseline is empty")
 		}

@@ -19,7 +19,8 @@ func TestTheNetworkTestOverSSH(t *testing.T) {
 	testbed.SystemLibraries(t)
 	r := newRig(t, 6)
 	r.network.SetCarrier(t, r.nodes[4], "rail1", false)
-	expect(t, r.dmg(t, networkTest+"--isolated-rails"), 0, "INCONCLUSIVE", "on 11 ports",
+	expect(t, r.dmg(t, networkTest+"--isolated-rails"), 1, "FAILED: 1 fault in a test of 12 ports",
+		"error: node5: rail1 reaches none of its peers: its link is down (no carrier)",
 		"so they use ucx+tcp on rail0 and rail1",
 		"warning: node5: no config gave the engines, so they use ucx+tcp on rail0; not judged: rail1")
 	r.network.SetCarrier(t, r.nodes[4], "rail1", true)

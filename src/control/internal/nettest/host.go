@@ -12,6 +12,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
+// MaxPorts is the most ports, and the most engines, that one host can have in a test.
+const MaxPorts = 256
+
 // Host is what a host says of itself when a test begins.
 type Host struct {
 	Name string
@@ -19,8 +22,9 @@ type Host struct {
 	Machine, Stack string
 	Ports          []Port
 	Engines        []Engine
-	IsolatedRails  bool // fabric.isolated_rails
-	NetOnly        bool // fabric.net_only_addresses
+	DownLinks      []Port // that were passed over when the host chose its engines without a config
+	IsolatedRails  bool   // fabric.isolated_rails
+	NetOnly        bool   // fabric.net_only_addresses
 	Findings       finding.List
 
 	Error string // why it took no part, or dropped out
@@ -29,6 +33,16 @@ type Host struct {
 // HasInterface tells whether an interface belongs to one of the host's ports.
 func (h *Host) HasInterface(name string) bool {
 	return slices.ContainsFunc(h.Ports, func(p Port) bool { return p.Interface == name })
+}
+
+// Fault is the error that kept a port out of the host's plan, or nil.
+func (h *Host) Fault(p *Port) *finding.Finding {
+	for i, f := range h.Findings {
+		if f.Severity == finding.Error && f.Interface == p.Name() {
+			return &h.Findings[i]
+		}
+	}
+	return nil
 }
 
 // Port is one wire that a host's engines use.
@@ -44,7 +58,7 @@ type Port struct {
 	Down      string // such as "no carrier"
 	// StrictPath is set if rp_filter drops packets whose answer would leave by another interface.
 	StrictPath bool
-	// Rival is the MAC address of another machine that answers for the port's IP address. Only root can ask.
+	// Rival is the MAC address of another machine that answers for the port's IP address. Not every user can ask.
 	Rival string
 
 	Rail   int
@@ -79,6 +93,7 @@ type Record struct {
 	Absent       []Rank // that take no part
 	Unjoined     []string
 	Measurements []Measurement
+	Interrupted  bool // the user ended the test early
 }
 
 // Port is the port that e names.

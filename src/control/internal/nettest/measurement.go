@@ -104,7 +104,6 @@ type Speed struct {
 // Device is an interface or RDMA port, and what it carried for all programs together.
 type Device struct {
 	Name string
-	RDMA bool
 	counters.Traffic
 }
 

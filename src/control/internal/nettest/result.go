@@ -12,17 +12,18 @@ import (
 
 // Result is a whole test, as `dmg -j` prints it.
 type Result struct {
-	System   string    `json:"system,omitempty"` // empty over ssh
-	Date     time.Time `json:"date"`
-	Provider string    `json:"provider"`
-	Size     int       `json:"size"`
+	System      string    `json:"system,omitempty"` // empty over ssh
+	Date        time.Time `json:"date"`
+	Provider    string    `json:"provider"`
+	Size        int       `json:"size"`
+	Interrupted bool      `json:"interrupted,omitempty"` // the rest is what had been found by then
 
 	Headline string       `json:"headline"` // the verdict in one line, also for a test that passed
 	Verdict  []string     `json:"verdict"`  // sentences on what went wrong or was left out, if anything
 	Findings finding.List `json:"findings"`
 	LeftOut  []string     `json:"-"` // the verdict's sentences on ranks that took no part
 
-	Ports    []PortResult `json:"ports"`
+	Ports    []PortResult `json:"ports"` // before the pairs, which ReadBaseline does not read
 	Ranks    []Rank       `json:"ranks"`
 	Unjoined []string     `json:"unjoined_replicas,omitempty"` // whose engines, if they have any, have no rank yet
 	Pairs    []PairResult `json:"pairs"`
@@ -40,8 +41,11 @@ func (r *Result) Count(severity finding.Severity) (count int) {
 	return count
 }
 
-// Err tells whether the test found an error.
+// Err tells whether the test found an error, or did not finish.
 func (r *Result) Err() error {
+	if r.Interrupted {
+		return errors.New("the network test was interrupted")
+	}
 	if count := r.Count(finding.Error); count > 0 {
 		return errors.New("the network test found " + text.Count(count, "fault"))
 	}

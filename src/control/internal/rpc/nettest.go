@@ -18,7 +18,6 @@ import (
 
 // What one host says in a network test is bounded, so that it cannot spoil the results of the others.
 const (
-	maxTestPorts   = 256
 	maxTestDevices = 64
 	maxTestFigure  = 1e12
 )
@@ -43,16 +42,7 @@ func convertNumbers[To, From int | uint32](numbers []From) []To {
 func TestHostToProto(h nettest.Host) *pb.TestHost {
 	out := &pb.TestHost{
 		Machine: h.Machine, Stack: h.Stack, IsolatedRails: h.IsolatedRails, NetOnly: h.NetOnly,
-		Findings: FindingsToProto(h.Findings),
-	}
-	for _, p := range h.Ports {
-		address, _ := p.Address.MarshalText() // never fails, and is empty for no address
-		out.Ports = append(out.Ports, &pb.TestPort{
-			Interface: p.Interface, RdmaDevice: p.RDMA.Device, RdmaPort: uint32(p.RDMA.Number), Address: string(address),
-			Binding: string(p.Binding), Device: p.Device, Provider: p.Provider, LinkLayer: string(p.LinkLayer),
-			Emulated: p.Emulated, RateMbS: p.RateMBs, Mtu: uint32(p.MTU), Mac: p.MAC, Down: p.Down, Rival: p.Rival,
-			StrictPath: p.StrictPath,
-		})
+		Ports: testPortsToProto(h.Ports), DownLinks: testPortsToProto(h.DownLinks), Findings: FindingsToProto(h.Findings),
 	}
 	for _, e := range h.Engines {
 		out.Engines = append(out.Engines, &pb.TestEngine{
@@ -63,29 +53,30 @@ func TestHostToProto(h nettest.Host) *pb.TestHost {
 	return out
 }
 
+func testPortsToProto(ports []nettest.Port) (out []*pb.TestPort) {
+	for _, p := range ports {
+		address, _ := p.Address.MarshalText() // never fails, and is empty for no address
+		out = append(out, &pb.TestPort{
+			Interface: p.Interface, RdmaDevice: p.RDMA.Device, RdmaPort: uint32(p.RDMA.Number), Address: string(address),
+			Binding: string(p.Binding), Device: p.Device, Provider: p.Provider, LinkLayer: string(p.LinkLayer),
+			Emulated: p.Emulated, RateMbS: p.RateMBs, Mtu: uint32(p.MTU), Mac: p.MAC, Down: p.Down, Rival: p.Rival,
+			StrictPath: p.StrictPath,
+		})
+	}
+	return out
+}
+
 // TestHostFromProto is the reverse of TestHostToProto.
 func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
-	h := nettest.Host{
-		Machine: testName(in.Machine), Stack: testName(in.Stack), IsolatedRails: in.IsolatedRails,
-		NetOnly: in.NetOnly, Findings: FindingsFromProto(in.Findings),
-	}
-	if len(in.Ports) > maxTestPorts || len(in.Engines) > maxTestPorts {
+	badRate := func(p *pb.TestPort) bool { return !testFigures(p.RateMbS) }
+	if max(len(in.Ports), len(in.DownLinks), len(in.Engines)) > nettest.MaxPorts ||
+		slices.ContainsFunc(in.Ports, badRate) || slices.ContainsFunc(in.DownLinks, badRate) {
 		return nettest.Host{}, errTestReply
 	}
-	for _, p := range in.Ports {
-		address, _ := netip.ParsePrefix(p.Address) // invalid for a port that has none
-		if !testFigures(p.RateMbS) {
-			return nettest.Host{}, errTestReply
-		}
-		h.Ports = append(h.Ports, nettest.Port{
-			Port: topology.Port{
-				Interface: testName(p.Interface), RDMA: host.PortID{Device: testName(p.RdmaDevice), Number: int(p.RdmaPort)},
-				Address: address, Binding: topology.Binding(testName(p.Binding)),
-			},
-			Device: testName(p.Device), Provider: testName(p.Provider), LinkLayer: host.LinkLayer(testName(p.LinkLayer)),
-			Emulated: p.Emulated, RateMBs: p.RateMbS, MTU: int(p.Mtu), MAC: testName(p.Mac), Down: testName(p.Down),
-			Rival: testName(p.Rival), StrictPath: p.StrictPath,
-		})
+	h := nettest.Host{
+		Machine: testName(in.Machine), Stack: testName(in.Stack), IsolatedRails: in.IsolatedRails, NetOnly: in.NetOnly,
+		Ports: testPortsFromProto(in.Ports), DownLinks: testPortsFromProto(in.DownLinks),
+		Findings: FindingsFromProto(in.Findings),
 	}
 	for _, e := range in.Engines {
 		if len(e.Ports) == 0 || len(e.Ports) > len(in.Ports) || int(slices.Max(e.Ports)) >= len(in.Ports) {
@@ -97,6 +88,22 @@ func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
 		})
 	}
 	return h, nil
+}
+
+func testPortsFromProto(in []*pb.TestPort) (ports []nettest.Port) {
+	for _, p := range in {
+		address, _ := netip.ParsePrefix(p.Address) // invalid for a port that has none
+		ports = append(ports, nettest.Port{
+			Port: topology.Port{
+				Interface: testName(p.Interface), RDMA: host.PortID{Device: testName(p.RdmaDevice), Number: int(p.RdmaPort)},
+				Address: address, Binding: topology.Binding(testName(p.Binding)),
+			},
+			Device: testName(p.Device), Provider: testName(p.Provider), LinkLayer: host.LinkLayer(testName(p.LinkLayer)),
+			Emulated: p.Emulated, RateMBs: p.RateMbS, MTU: int(p.Mtu), MAC: testName(p.Mac), Down: testName(p.Down),
+			Rival: testName(p.Rival), StrictPath: p.StrictPath,
+		})
+	}
+	return ports
 }
 
 // PortRangeToProto puts --port-range on the wire.
@@ -156,7 +163,7 @@ func OutcomeToProto(o nettest.Outcome) *pb.EndpointOutcome {
 	}
 	for _, d := range o.Devices[:min(len(o.Devices), maxTestDevices)] {
 		out.Devices = append(out.Devices, &pb.DeviceTraffic{
-			Name: text.Valid(d.Name), Rdma: d.RDMA, Sent: d.Sent, Received: d.Received, Packets: d.Packets,
+			Name: text.Valid(d.Name), Sent: d.Sent, Received: d.Received, Packets: d.Packets,
 			Retransmits: d.Retransmits,
 		})
 	}
@@ -185,7 +192,7 @@ func OutcomeFromProto(in *pb.EndpointOutcome) (nettest.Outcome, error) {
 	}
 	for _, d := range in.Devices {
 		traffic := counters.Traffic{Sent: d.Sent, Received: d.Received, Packets: d.Packets, Retransmits: d.Retransmits}
-		o.Devices = append(o.Devices, nettest.Device{Name: testName(d.Name), RDMA: d.Rdma, Traffic: traffic})
+		o.Devices = append(o.Devices, nettest.Device{Name: testName(d.Name), Traffic: traffic})
 	}
 	return o, nil
 }

@@ -60,7 +60,8 @@ func (*TestEmpty) Descriptor() ([]byte, []int) {
 
 type TestHeartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Test          uint64                 `protobuf:"fixed64,1,opt,name=test,proto3" json:"test,omitempty"` // random
+	Test          uint64                 `protobuf:"fixed64,1,opt,name=test,proto3" json:"test,omitempty"`    // random
+	Waited        bool                   `protobuf:"varint,2,opt,name=waited,proto3" json:"waited,omitempty"` // long enough to go ahead if another ordinary user holds the host's lock
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -100,6 +101,13 @@ func (x *TestHeartbeat) GetTest() uint64 {
 		return x.Test
 	}
 	return 0
+}
+
+func (x *TestHeartbeat) GetWaited() bool {
+	if x != nil {
+		return x.Waited
+	}
+	return false
 }
 
 // TestSide names one end of the pair that a host is in.
@@ -164,6 +172,7 @@ type TestHost struct {
 	IsolatedRails bool                   `protobuf:"varint,6,opt,name=isolated_rails,json=isolatedRails,proto3" json:"isolated_rails,omitempty"`
 	NetOnly       bool                   `protobuf:"varint,7,opt,name=net_only,json=netOnly,proto3" json:"net_only,omitempty"`
 	Findings      []*Finding             `protobuf:"bytes,8,rep,name=findings,proto3" json:"findings,omitempty"`
+	DownLinks     []*TestPort            `protobuf:"bytes,9,rep,name=down_links,json=downLinks,proto3" json:"down_links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +252,13 @@ func (x *TestHost) GetNetOnly() bool {
 func (x *TestHost) GetFindings() []*Finding {
 	if x != nil {
 		return x.Findings
+	}
+	return nil
+}
+
+func (x *TestHost) GetDownLinks() []*TestPort {
+	if x != nil {
+		return x.DownLinks
 	}
 	return nil
 }
@@ -922,7 +938,6 @@ func (x *EndpointOutcome) GetDevices() []*DeviceTraffic {
 type DeviceTraffic struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Rdma          bool                   `protobuf:"varint,2,opt,name=rdma,proto3" json:"rdma,omitempty"`
 	Sent          uint64                 `protobuf:"varint,3,opt,name=sent,proto3" json:"sent,omitempty"`
 	Received      uint64                 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"`
 	Packets       uint64                 `protobuf:"varint,5,opt,name=packets,proto3" json:"packets,omitempty"`
@@ -966,13 +981,6 @@ func (x *DeviceTraffic) GetName() string {
 		return x.Name
 	}
 	return ""
-}
-
-func (x *DeviceTraffic) GetRdma() bool {
-	if x != nil {
-		return x.Rdma
-	}
-	return false
 }
 
 func (x *DeviceTraffic) GetSent() uint64 {
@@ -1428,12 +1436,13 @@ var File_railyard_v1_nettest_proto protoreflect.FileDescriptor
 const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\n" +
 	"\x19railyard/v1/nettest.proto\x12\vrailyard.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19railyard/v1/network.proto\"\v\n" +
-	"\tTestEmpty\"#\n" +
+	"\tTestEmpty\";\n" +
 	"\rTestHeartbeat\x12\x12\n" +
-	"\x04test\x18\x01 \x01(\x06R\x04test\"6\n" +
+	"\x04test\x18\x01 \x01(\x06R\x04test\x12\x16\n" +
+	"\x06waited\x18\x02 \x01(\bR\x06waited\"6\n" +
 	"\bTestSide\x12\x12\n" +
 	"\x04test\x18\x01 \x01(\x06R\x04test\x12\x16\n" +
-	"\x06second\x18\x02 \x01(\bR\x06second\"\x8e\x02\n" +
+	"\x06second\x18\x02 \x01(\bR\x06second\"\xc4\x02\n" +
 	"\bTestHost\x12\x18\n" +
 	"\amachine\x18\x01 \x01(\tR\amachine\x12\x14\n" +
 	"\x05stack\x18\x02 \x01(\tR\x05stack\x12+\n" +
@@ -1441,7 +1450,9 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\aengines\x18\x05 \x03(\v2\x17.railyard.v1.TestEngineR\aengines\x12%\n" +
 	"\x0eisolated_rails\x18\x06 \x01(\bR\risolatedRails\x12\x19\n" +
 	"\bnet_only\x18\a \x01(\bR\anetOnly\x120\n" +
-	"\bfindings\x18\b \x03(\v2\x14.railyard.v1.FindingR\bfindings\"\x94\x03\n" +
+	"\bfindings\x18\b \x03(\v2\x14.railyard.v1.FindingR\bfindings\x124\n" +
+	"\n" +
+	"down_links\x18\t \x03(\v2\x15.railyard.v1.TestPortR\tdownLinks\"\x94\x03\n" +
 	"\bTestPort\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x1f\n" +
 	"\vrdma_device\x18\x02 \x01(\tR\n" +
@@ -1516,14 +1527,13 @@ const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\x10socket_interface\x18\x0f \x01(\tR\x0fsocketInterface\x12%\n" +
 	"\x0esocket_packets\x18\x10 \x01(\x04R\rsocketPackets\x12-\n" +
 	"\x12socket_retransmits\x18\x11 \x01(\x04R\x11socketRetransmits\x124\n" +
-	"\adevices\x18\x12 \x03(\v2\x1a.railyard.v1.DeviceTrafficR\adevices\"\xa3\x01\n" +
+	"\adevices\x18\x12 \x03(\v2\x1a.railyard.v1.DeviceTrafficR\adevices\"\x95\x01\n" +
 	"\rDeviceTraffic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04rdma\x18\x02 \x01(\bR\x04rdma\x12\x12\n" +
 	"\x04sent\x18\x03 \x01(\x04R\x04sent\x12\x1a\n" +
 	"\breceived\x18\x04 \x01(\x04R\breceived\x12\x18\n" +
 	"\apackets\x18\x05 \x01(\x04R\apackets\x12 \n" +
-	"\vretransmits\x18\x06 \x01(\x04R\vretransmits\"\x97\x01\n" +
+	"\vretransmits\x18\x06 \x01(\x04R\vretransmitsJ\x04\b\x02\x10\x03\"\x97\x01\n" +
 	"\x10OpenProbeRequest\x12)\n" +
 	"\x04side\x18\x01 \x01(\v2\x15.railyard.v1.TestSideR\x04side\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
@@ -1608,40 +1618,41 @@ var file_railyard_v1_nettest_proto_depIdxs = []int32{
 	4,  // 0: railyard.v1.TestHost.ports:type_name -> railyard.v1.TestPort
 	5,  // 1: railyard.v1.TestHost.engines:type_name -> railyard.v1.TestEngine
 	19, // 2: railyard.v1.TestHost.findings:type_name -> railyard.v1.Finding
-	2,  // 3: railyard.v1.StartEndpointRequest.side:type_name -> railyard.v1.TestSide
-	20, // 4: railyard.v1.StartEndpointRequest.timeout:type_name -> google.protobuf.Duration
-	6,  // 5: railyard.v1.StartEndpointRequest.ports:type_name -> railyard.v1.TestPortRange
-	2,  // 6: railyard.v1.RunStepRequest.side:type_name -> railyard.v1.TestSide
-	20, // 7: railyard.v1.RunStepRequest.duration:type_name -> google.protobuf.Duration
-	10, // 8: railyard.v1.EndpointOutcome.devices:type_name -> railyard.v1.DeviceTraffic
-	2,  // 9: railyard.v1.OpenProbeRequest.side:type_name -> railyard.v1.TestSide
-	6,  // 10: railyard.v1.OpenProbeRequest.ports:type_name -> railyard.v1.TestPortRange
-	2,  // 11: railyard.v1.SendProbeRequest.side:type_name -> railyard.v1.TestSide
-	20, // 12: railyard.v1.SendProbeRequest.tcp:type_name -> google.protobuf.Duration
-	17, // 13: railyard.v1.ReadErrorsReply.ports:type_name -> railyard.v1.ReadErrorsReply.Port
-	20, // 14: railyard.v1.ReadErrorsReply.Port.elapsed:type_name -> google.protobuf.Duration
-	18, // 15: railyard.v1.ReadErrorsReply.Port.rises:type_name -> railyard.v1.ReadErrorsReply.Port.RisesEntry
-	1,  // 16: railyard.v1.NetworkTest.Reserve:input_type -> railyard.v1.TestHeartbeat
-	7,  // 17: railyard.v1.NetworkTest.StartEndpoint:input_type -> railyard.v1.StartEndpointRequest
-	8,  // 18: railyard.v1.NetworkTest.RunStep:input_type -> railyard.v1.RunStepRequest
-	2,  // 19: railyard.v1.NetworkTest.StopEndpoint:input_type -> railyard.v1.TestSide
-	11, // 20: railyard.v1.NetworkTest.OpenProbe:input_type -> railyard.v1.OpenProbeRequest
-	13, // 21: railyard.v1.NetworkTest.SendProbe:input_type -> railyard.v1.SendProbeRequest
-	2,  // 22: railyard.v1.NetworkTest.ReadProbe:input_type -> railyard.v1.TestSide
-	2,  // 23: railyard.v1.NetworkTest.ReadErrors:input_type -> railyard.v1.TestSide
-	3,  // 24: railyard.v1.NetworkTest.Reserve:output_type -> railyard.v1.TestHost
-	9,  // 25: railyard.v1.NetworkTest.StartEndpoint:output_type -> railyard.v1.EndpointOutcome
-	9,  // 26: railyard.v1.NetworkTest.RunStep:output_type -> railyard.v1.EndpointOutcome
-	0,  // 27: railyard.v1.NetworkTest.StopEndpoint:output_type -> railyard.v1.TestEmpty
-	12, // 28: railyard.v1.NetworkTest.OpenProbe:output_type -> railyard.v1.OpenProbeReply
-	14, // 29: railyard.v1.NetworkTest.SendProbe:output_type -> railyard.v1.SendProbeReply
-	15, // 30: railyard.v1.NetworkTest.ReadProbe:output_type -> railyard.v1.ProbeArrivals
-	16, // 31: railyard.v1.NetworkTest.ReadErrors:output_type -> railyard.v1.ReadErrorsReply
-	24, // [24:32] is the sub-list for method output_type
-	16, // [16:24] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 3: railyard.v1.TestHost.down_links:type_name -> railyard.v1.TestPort
+	2,  // 4: railyard.v1.StartEndpointRequest.side:type_name -> railyard.v1.TestSide
+	20, // 5: railyard.v1.StartEndpointRequest.timeout:type_name -> google.protobuf.Duration
+	6,  // 6: railyard.v1.StartEndpointRequest.ports:type_name -> railyard.v1.TestPortRange
+	2,  // 7: railyard.v1.RunStepRequest.side:type_name -> railyard.v1.TestSide
+	20, // 8: railyard.v1.RunStepRequest.duration:type_name -> google.protobuf.Duration
+	10, // 9: railyard.v1.EndpointOutcome.devices:type_name -> railyard.v1.DeviceTraffic
+	2,  // 10: railyard.v1.OpenProbeRequest.side:type_name -> railyard.v1.TestSide
+	6,  // 11: railyard.v1.OpenProbeRequest.ports:type_name -> railyard.v1.TestPortRange
+	2,  // 12: railyard.v1.SendProbeRequest.side:type_name -> railyard.v1.TestSide
+	20, // 13: railyard.v1.SendProbeRequest.tcp:type_name -> google.protobuf.Duration
+	17, // 14: railyard.v1.ReadErrorsReply.ports:type_name -> railyard.v1.ReadErrorsReply.Port
+	20, // 15: railyard.v1.ReadErrorsReply.Port.elapsed:type_name -> google.protobuf.Duration
+	18, // 16: railyard.v1.ReadErrorsReply.Port.rises:type_name -> railyard.v1.ReadErrorsReply.Port.RisesEntry
+	1,  // 17: railyard.v1.NetworkTest.Reserve:input_type -> railyard.v1.TestHeartbeat
+	7,  // 18: railyard.v1.NetworkTest.StartEndpoint:input_type -> railyard.v1.StartEndpointRequest
+	8,  // 19: railyard.v1.NetworkTest.RunStep:input_type -> railyard.v1.RunStepRequest
+	2,  // 20: railyard.v1.NetworkTest.StopEndpoint:input_type -> railyard.v1.TestSide
+	11, // 21: railyard.v1.NetworkTest.OpenProbe:input_type -> railyard.v1.OpenProbeRequest
+	13, // 22: railyard.v1.NetworkTest.SendProbe:input_type -> railyard.v1.SendProbeRequest
+	2,  // 23: railyard.v1.NetworkTest.ReadProbe:input_type -> railyard.v1.TestSide
+	2,  // 24: railyard.v1.NetworkTest.ReadErrors:input_type -> railyard.v1.TestSide
+	3,  // 25: railyard.v1.NetworkTest.Reserve:output_type -> railyard.v1.TestHost
+	9,  // 26: railyard.v1.NetworkTest.StartEndpoint:output_type -> railyard.v1.EndpointOutcome
+	9,  // 27: railyard.v1.NetworkTest.RunStep:output_type -> railyard.v1.EndpointOutcome
+	0,  // 28: railyard.v1.NetworkTest.StopEndpoint:output_type -> railyard.v1.TestEmpty
+	12, // 29: railyard.v1.NetworkTest.OpenProbe:output_type -> railyard.v1.OpenProbeReply
+	14, // 30: railyard.v1.NetworkTest.SendProbe:output_type -> railyard.v1.SendProbeReply
+	15, // 31: railyard.v1.NetworkTest.ReadProbe:output_type -> railyard.v1.ProbeArrivals
+	16, // 32: railyard.v1.NetworkTest.ReadErrors:output_type -> railyard.v1.ReadErrorsReply
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_nettest_proto_init() }

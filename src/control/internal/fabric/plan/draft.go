@@ -20,6 +20,7 @@ type draft struct {
 	asked    []string            // the part of given that the libraries are probed under
 	env      map[string]Variable // given, and the settings that have been decided so far
 	findings *finding.List
+	unusable *Unusable
 }
 
 // newDraft does the part of planning that needs no host.

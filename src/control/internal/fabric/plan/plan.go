@@ -34,8 +34,15 @@ const (
 // Plan is what a host will run. It may be started only if Findings has no error.
 type Plan struct {
 	Engines  []Engine // those whose fabric could be resolved
+	Unusable []Unusable
 	Contract contract.Contract
 	Findings finding.List
+}
+
+// Unusable is an engine whose interface exists, but has a problem. Its Fabric has only the provider and the interface.
+type Unusable struct {
+	Engine
+	Problem finding.Finding
 }
 
 // Engine is one engine's part of a plan.
@@ -116,6 +123,9 @@ func Build(cfg *config.Server, facts *host.Facts, environ []string) Plan {
 	for i := range cfg.Engines {
 		e := newDraft(cfg, i, environ, &p.Findings)
 		if !e.resolve(facts, hosts) {
+			if e.unusable != nil {
+				p.Unusable = append(p.Unusable, *e.unusable)
+			}
 			continue
 		}
 		e.decide()

@@ -40,6 +40,10 @@ func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool
 	link, bad := e.Host.FindInterface(e.Config.Iface.V)
 	if bad == nil && usable {
 		e.Fabric, bad = e.Host.Resolve(e.provider, link, e.options())
+		if bad != nil {
+			e.unusable = &Unusable{Engine: e.Engine, Problem: *bad}
+			e.unusable.Fabric = provider.Fabric{Provider: e.provider, Link: link, Devices: []string{link.Name}}
+		}
 	}
 	if bad != nil && e.Config.Iface.Written() {
 		e.reportHostProblem(*bad)

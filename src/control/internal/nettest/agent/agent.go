@@ -5,6 +5,7 @@ package agent
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,7 +42,7 @@ type Agent struct {
 // session is what one test holds on this host.
 type session struct {
 	test   uint64
-	plan   plan.Plan
+	plan   plan.Plan // with an engine for each of host's
 	host   nettest.Host
 	errors []counters.Sample // of each port, at the start
 
@@ -68,18 +69,19 @@ func (a *Agent) Reserve(stream pb.NetworkTest_ReserveServer) error {
 		return err
 	}
 	s := &session{test: first.Test, endpoints: map[bool]*endpoint.Process{}}
-	if s.plan, err = a.config.Plan(stream.Context()); err != nil {
+	planned, err := a.config.Plan(stream.Context())
+	if err != nil {
 		return rpc.Fault(err)
 	}
-	if s.host, err = describe(s.plan, a.config.Fabric); err != nil {
+	if s.plan, s.host, err = describe(planned, a.config.Fabric); err != nil {
 		return rpc.Fault(err)
 	}
 	s.errors = s.sampleErrors()
-	unlock, err := lockPorts(s.host.Ports, s.test)
+	locks, warnings, err := lockPorts(s.host.Ports, s.test, first.Waited)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer locks.release()
 	if !a.swap(nil, s) {
 		return errBusy
 	}
@@ -88,7 +90,7 @@ func (a *Agent) Reserve(stream pb.NetworkTest_ReserveServer) error {
 	if a.config.OnTest != nil {
 		a.config.OnTest(stream.Context())
 	}
-	findRivals(s.host.Ports)
+	s.host.Findings = slices.Concat(s.host.Findings, warnings, findRivals(stream.Context(), s.host.Ports))
 	if err := stream.Send(rpc.TestHostToProto(s.host)); err != nil {
 		return err
 	}

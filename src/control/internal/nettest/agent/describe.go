@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"io/fs"
 	"net"
 	"slices"
@@ -16,22 +17,24 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
-	"github.com/railyard-hpc/railyard/src/control/internal/nettest/diagnose"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
 
 // describe lists the planned ports as they are now, which may be weeks after the plan was made.
-func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
+// The plan that it returns also has the engines whose ports cannot be used.
+func describe(planned plan.Plan, fabric config.Fabric) (plan.Plan, nettest.Host, error) {
 	now, err := probe.Kernel()
 	if err != nil {
-		return nettest.Host{}, err
+		return plan.Plan{}, nettest.Host{}, err
 	}
+	p := withUnusable(planned)
 	h := nettest.Host{
 		Stack: probe.Machine(), IsolatedRails: fabric.IsolatedRails,
-		NetOnly: fabric.NetOnlyAddresses,
+		NetOnly: fabric.NetOnlyAddresses, DownLinks: downLinks(p, now),
 	}
 	h.Machine, _, _ = strings.Cut(h.Stack, " ")
-	h.Findings = untestedPorts(p, fabric)
+	planned.Findings = p.Findings
+	h.Findings = untestedPorts(planned, fabric)
 	for _, port := range topology.Ports(p) {
 		h.Ports = append(h.Ports, nettest.Port{Port: port})
 	}
@@ -49,8 +52,11 @@ func describe(p plan.Plan, fabric config.Fabric) (nettest.Host, error) {
 	for i := range h.Ports {
 		refreshLink(&h.Ports[i], now)
 		refreshRDMA(&h.Ports[i], now)
+		if h.Fault(&h.Ports[i]) != nil {
+			h.Ports[i].Down = cmp.Or(h.Ports[i].Down, "unusable")
+		}
 	}
-	return h, nil
+	return p, h, nil
 }
 
 // untestedPorts are the findings about ports that the plan lacks, which the test must not pass over without a word.
@@ -59,7 +65,7 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 		if f.Severity == finding.Error || f.Code == plan.CodeRail || f.Code == plan.CodeRailNotReady ||
 			f.Code == inspect.CodeChosen {
 			if f.Code == inspect.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
-				f.Code = diagnose.CodeInconclusive
+				f.Code = nettest.CodeInconclusive
 			}
 			findings.Add(f)
 		}

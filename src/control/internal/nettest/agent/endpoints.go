@@ -66,6 +66,8 @@ func (s *session) checkStart(start nettest.Start) error {
 	switch {
 	case end.Engine >= len(s.host.Engines) || !slices.Contains(s.host.Engines[end.Engine].Ports, end.Port):
 		return rpc.Errorf(rpc.CodeInvalid, "the host has no such engine or port")
+	case s.host.Fault(&s.host.Ports[end.Port]) != nil:
+		return rpc.Errorf(rpc.CodeInvalid, "the port has no plan")
 	case start.Size < 1 || start.Size > nettest.MaxSize || start.Timeout <= 0 || start.Timeout > nettest.MaxPairTimeout:
 		return rpc.Errorf(rpc.CodeInvalid, "an endpoint needs a size of at most %d bytes and a timeout of at most %v",
 			nettest.MaxSize, nettest.MaxPairTimeout)
@@ -176,7 +178,7 @@ func (s *session) watchDevices() func() []nettest.Device {
 		var devices []nettest.Device
 		for _, port := range ports {
 			traffic := counters.PortTraffic(sysfs, port)
-			devices = append(devices, nettest.Device{Name: port.String(), RDMA: true, Traffic: traffic})
+			devices = append(devices, nettest.Device{Name: port.String(), Traffic: traffic})
 		}
 		for _, entry := range interfaces {
 			traffic := counters.InterfaceTraffic(sysfs, entry.Name())

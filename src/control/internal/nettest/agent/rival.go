@@ -2,65 +2,141 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
+	"errors"
 	"net"
+	"net/netip"
 	"os"
+	"os/exec"
+	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
-const arpWait = 50 * time.Millisecond
+const (
+	arpWait       = 50 * time.Millisecond
+	arpingTimeout = 10 * time.Second // it ends by itself after one
+	macSize       = 6
+)
 
-// findRivals asks by ARP whether another machine has a port's address, as in RFC 5227. That needs CAP_NET_RAW.
-// Without it a duplicate shows only when a peer sends to the wrong machine.
-func findRivals(ports []nettest.Port) {
+// findRivals asks by ARP whether another machine has a port's address, as in RFC 5227. That takes a raw socket, or the
+// system's arping, which has the right to one. The findings say so if there is neither.
+func findRivals(ctx context.Context, ports []nettest.Port) finding.List {
 	own, _ := net.Interfaces() // without them nothing is asked
 	var asking sync.WaitGroup
+	var unasked atomic.Bool
 	for i := range ports {
 		port := &ports[i]
 		at := slices.IndexFunc(own, func(link net.Interface) bool { return link.Name == port.Interface })
-		if at >= 0 && port.LinkLayer == host.Ethernet && port.IP().Is4() && len(own[at].HardwareAddr) == 6 {
-			asking.Go(func() { port.Rival = askForAddress(own[at], port.IP().AsSlice(), own) })
+		usesARP := at >= 0 && port.LinkLayer == host.Ethernet && port.IP().Is4() && len(own[at].HardwareAddr) == macSize
+		if !usesARP || port.Down != "" {
+			continue
 		}
+		asking.Go(func() {
+			answers, err := askByRawSocket(own[at], port.IP())
+			if err != nil {
+				answers, err = askByArping(ctx, own[at], port.IP())
+			}
+			if err != nil {
+				unasked.Store(true)
+			}
+			port.Rival = firstStranger(answers, own)
+		})
 	}
 	asking.Wait()
+	if !unasked.Load() {
+		return nil
+	}
+	return finding.List{finding.New(finding.Info, nettest.CodeDuplicatesUnasked,
+		"the test may not send ARP requests here, so a duplicate address shows only if it disturbs the traffic").
+		WithFix("to rule one out, run the test with --ssh, as root or with arping from iputils on the hosts")}
 }
 
-// askForAddress returns the first MAC address that answers for ip and is not one of this host's.
-func askForAddress(link net.Interface, ip []byte, own []net.Interface) string {
+// firstStranger is the first MAC address that is not one of this host's, or nothing.
+func firstStranger(answers []net.HardwareAddr, own []net.Interface) string {
+	for _, mac := range answers {
+		if !slices.ContainsFunc(own, func(link net.Interface) bool { return bytes.Equal(link.HardwareAddr, mac) }) {
+			return mac.String()
+		}
+	}
+	return ""
+}
+
+// askByRawSocket returns the MAC addresses that answer for ip.
+func askByRawSocket(link net.Interface, ip netip.Addr) (answers []net.HardwareAddr, err error) {
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return ""
+		return nil, err
 	}
 	socket := os.NewFile(uintptr(fd), "arp")
 	defer socket.Close()
 	everyone := &unix.SockaddrLinklayer{
 		Protocol: binary.NativeEndian.Uint16([]byte{0x08, 0x06}), Ifindex: link.Index,
-		Halen: 6, Addr: [8]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff},
+		Halen: macSize, Addr: [8]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff},
 	}
 	// Ethernet, IPv4, the sizes of their addresses, and "request". A sender address of zero changes nobody's table.
-	request := slices.Concat([]byte{0, 1, 8, 0, 6, 4, 0, 1}, link.HardwareAddr, make([]byte, 4+6), ip)
-	if unix.Bind(fd, everyone) != nil || unix.Sendto(fd, request, 0, everyone) != nil {
-		return ""
+	request := slices.Concat([]byte{0, 1, 8, 0, 6, 4, 0, 1}, link.HardwareAddr, make([]byte, 4+macSize), ip.AsSlice())
+	if err := errors.Join(unix.Bind(fd, everyone), unix.Sendto(fd, request, 0, everyone)); err != nil {
+		return nil, err
 	}
-	const senderMAC, senderIP = 8, 14
-	reply := make([]byte, len(request))
-	_ = socket.SetReadDeadline(time.Now().Add(arpWait))
-	for {
-		size, err := socket.Read(reply)
+	// The socket keeps the answers, so none is missed on a busy host, as it could be with a deadline.
+	time.Sleep(arpWait)
+	packet := make([]byte, len(request))
+	for range 4096 { // a flood must not keep us here
+		size, err := unix.Read(fd, packet)
 		if err != nil {
-			return ""
+			break
 		}
-		mac := net.HardwareAddr(reply[senderMAC:senderIP])
-		isOwn := slices.ContainsFunc(own, func(link net.Interface) bool { return bytes.Equal(link.HardwareAddr, mac) })
-		if size == len(reply) && bytes.HasPrefix(reply[senderIP:], ip) && !isOwn {
-			return mac.String()
+		if mac := arpSender(packet[:size], ip); mac != nil {
+			answers = append(answers, mac)
 		}
 	}
+	return answers, nil
+}
+
+// arpSender is the MAC address of an ARP packet's sender, if that claims to have ip.
+func arpSender(packet []byte, ip netip.Addr) net.HardwareAddr {
+	const senderMAC, senderIP = 8, 8 + macSize
+	if len(packet) < senderIP || !bytes.HasPrefix(packet[senderIP:], ip.AsSlice()) {
+		return nil
+	}
+	return bytes.Clone(packet[senderMAC:senderIP])
+}
+
+// askByArping is askByRawSocket for an ordinary user.
+func askByArping(ctx context.Context, link net.Interface, ip netip.Addr) ([]net.HardwareAddr, error) {
+	ctx, cancel := context.WithTimeout(ctx, arpingTimeout)
+	defer cancel()
+	program, err := exec.LookPath("arping")
+	if err != nil {
+		program = "/usr/sbin/arping" // which a login may not have on its PATH
+	}
+	arping := exec.CommandContext(ctx, program, "-D", "-c", "1", "-w", "1", "-I", link.Name, ip.String())
+	arping.Env = []string{"LC_ALL=C"}
+	output, _ := arping.Output() // an answer makes the exit status 1, so the output has to tell
+	return parseArping(output)
+}
+
+var arpingReply = regexp.MustCompile(`(?m)^\w+ (?:reply|request) from \S+ \[([0-9A-Fa-f:]{17})\]`)
+
+// parseArping reads the output of iputils' arping.
+func parseArping(output []byte) (answers []net.HardwareAddr, err error) {
+	if !bytes.Contains(output, []byte("\nSent 1 probes")) {
+		return nil, errors.New("arping sent no request")
+	}
+	for _, match := range arpingReply.FindAllSubmatch(output, -1) {
+		if mac, err := net.ParseMAC(string(match[1])); err == nil {
+			answers = append(answers, mac)
+		}
+	}
+	return answers, nil
 }

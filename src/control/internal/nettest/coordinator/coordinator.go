@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/diagnose"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/schedule"
@@ -47,7 +46,7 @@ type test struct {
 	progress Progress
 }
 
-// Run tests the hosts. If ctx ends first, it returns ctx's error and every endpoint ends.
+// Run tests the hosts. If ctx ends first, every endpoint ends and the record has the rounds that were finished.
 func Run(ctx context.Context, roster Roster, options nettest.Options, progress Progress) (*nettest.Record, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -57,6 +56,7 @@ func Run(ctx context.Context, roster Roster, options nettest.Options, progress P
 		return nil, err
 	}
 	defer t.release()
+	adoptDownLinks(t.record.Hosts)
 	t.number(roster.Hosts)
 	if err := t.checkSize(); err != nil {
 		return nil, err
@@ -67,44 +67,8 @@ func Run(ctx context.Context, roster Roster, options nettest.Options, progress P
 		return ctx.Err() == nil
 	})
 	t.readErrors(ctx)
-	if err := context.Cause(ctx); err != nil {
-		return nil, err
-	}
+	t.record.Interrupted = ctx.Err() != nil
 	return t.record, nil
-}
-
-// number gives each engine its rank and each port its rail.
-func (t *test) number(hosts []Host) {
-	next := state.Rank(0)
-	ports := make([][]topology.Port, len(hosts))
-	for h, given := range hosts {
-		described := &t.record.Hosts[h]
-		for _, port := range described.Ports {
-			ports[h] = append(ports[h], port.Port)
-		}
-		for e := 0; given.Members == nil && e < len(described.Engines); e++ {
-			described.Engines[e].Rank, described.Engines[e].Selected = next, true
-			next++
-		}
-		for _, m := range given.Members {
-			e := slices.IndexFunc(described.Engines, func(e nettest.Engine) bool { return e.Index == m.Index })
-			if e >= 0 {
-				described.Engines[e].Rank, described.Engines[e].Selected = m.Rank, true
-				continue
-			}
-			absent := nettest.Rank{Rank: m.Rank, Host: given.Name, Interface: m.Interface, Faulty: true}
-			absent.Untested = "its server does not answer"
-			if described.Error == "" {
-				absent.Untested = "its server has no plan for it"
-			}
-			t.record.Absent = append(t.record.Absent, absent)
-		}
-	}
-	for h, rails := range topology.Rails(ports) {
-		for p, rail := range rails {
-			t.record.Hosts[h].Ports[p].Rail = rail
-		}
-	}
 }
 
 // checkSize refuses too many engines, and too few unless a host's own failure explains that.
@@ -134,16 +98,17 @@ func (t *test) measure(ctx context.Context, stage string, pairs []nettest.Pair) 
 	step, finish := t.progress(stage, len(pairs))
 	defer finish()
 	for _, round := range schedule.Rounds(pairs) {
+		measurements := t.runRound(ctx, round, step)
 		if ctx.Err() != nil {
-			return
+			return // pairs that were cut short mean nothing
 		}
-		t.runRound(ctx, round, step)
+		t.record.Measurements = append(t.record.Measurements, measurements...)
 		t.noteLostHosts()
 	}
 }
 
 // runRound takes all pairs through each phase together, so that no endpoint starts or ends while another measures.
-func (t *test) runRound(ctx context.Context, round []nettest.Pair, step func()) {
+func (t *test) runRound(ctx context.Context, round []nettest.Pair, step func()) []nettest.Measurement {
 	pairs := make([]*pairRun, len(round))
 	for i, pair := range round {
 		pairs[i] = t.newPairRun(pair)
@@ -165,9 +130,11 @@ func (t *test) runRound(ctx context.Context, round []nettest.Pair, step func()) 
 		}
 		step()
 	})
-	for _, p := range pairs {
-		t.record.Measurements = append(t.record.Measurements, p.Measurement)
+	measurements := make([]nettest.Measurement, len(pairs))
+	for i, p := range pairs {
+		measurements[i] = p.Measurement
 	}
+	return measurements
 }
 
 // cpuTurns limits the pairs that measure at once on a machine that holds several hosts, as with containers.
@@ -207,5 +174,7 @@ func (t *test) readErrors(ctx context.Context) {
 			}
 		}
 	})
-	t.noteLostHosts()
+	if ctx.Err() == nil { // otherwise we have ended every session ourselves
+		t.noteLostHosts()
+	}
 }

@@ -16,6 +16,8 @@ import (
 const (
 	// busyWait is how long a test waits for its turn.
 	busyWait = time.Minute
+	// strangerWait is how long it waits for a lock of another ordinary user. A test with the defaults is over by then.
+	strangerWait = 20 * time.Second
 	// describeTimeout covers a host that first has to ask its libraries for a plan.
 	describeTimeout = 30 * time.Second
 )
@@ -27,13 +29,13 @@ func (t *test) reserve(ctx context.Context, hosts []Host) error {
 	const pause = 250 * time.Millisecond
 	step, finish := func() {}, func() {}
 	defer func() { finish() }()
-	for try, deadline := 0, time.Now().Add(busyWait); ; try++ {
-		busy := t.tryToReserve(ctx, hosts)
+	for try, began := 0, time.Now(); ; try++ {
+		busy := t.tryToReserve(ctx, hosts, try > 0 && time.Since(began) > strangerWait)
 		if len(busy) == 0 {
 			return context.Cause(ctx)
 		}
 		t.release()
-		if time.Now().After(deadline) {
+		if time.Since(began) > busyWait {
 			return fmt.Errorf("the hosts are busy with another network test (%s): try again when it has ended",
 				hostlist.Fold(busy))
 		}
@@ -49,7 +51,7 @@ func (t *test) reserve(ctx context.Context, hosts []Host) error {
 	}
 }
 
-func (t *test) tryToReserve(ctx context.Context, hosts []Host) (busy []string) {
+func (t *test) tryToReserve(ctx context.Context, hosts []Host, waited bool) (busy []string) {
 	t.agents, t.record.Hosts = make([]*agentClient, len(hosts)), make([]nettest.Host, len(hosts))
 	for h, host := range hosts {
 		a := &agentClient{client: pb.NewNetworkTestClient(host.Conn), test: t.id, host: h}
@@ -59,7 +61,7 @@ func (t *test) tryToReserve(ctx context.Context, hosts []Host) (busy []string) {
 	each(t.agents, func(a *agentClient) {
 		err := hosts[a.host].Err
 		if err == nil {
-			t.record.Hosts[a.host], err = a.reserve()
+			t.record.Hosts[a.host], err = a.reserve(waited)
 		}
 		if err != nil {
 			a.end(err)
@@ -82,13 +84,13 @@ func (t *test) release() {
 }
 
 // reserve opens the session, and keeps it alive until it ends.
-func (a *agentClient) reserve() (nettest.Host, error) {
+func (a *agentClient) reserve(waited bool) (nettest.Host, error) {
 	watchdog := time.AfterFunc(describeTimeout, func() { a.end(errSilent) })
 	stream, err := a.client.Reserve(a.session)
 	if err != nil {
 		return nettest.Host{}, err
 	}
-	beat := &pb.TestHeartbeat{Test: a.test}
+	beat := &pb.TestHeartbeat{Test: a.test, Waited: waited}
 	_ = stream.Send(beat) // Recv gives the error
 	description, err := stream.Recv()
 	if err != nil {

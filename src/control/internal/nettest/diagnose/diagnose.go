@@ -16,23 +16,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/schedule"
 )
 
-// What a network test can find.
-const (
-	CodeUnreachable    finding.Code = "path-unreachable"
-	CodeWrongInterface finding.Code = "path-wrong-interface"
-	CodeMTU            finding.Code = "path-mtu"
-	CodeLoss           finding.Code = "path-loss"
-	CodePortBlocked    finding.Code = "port-blocked"
-	CodeRailIdle       finding.Code = "rail-idle"
-	CodeRailsIsolated  finding.Code = "rails-isolated"
-	CodeLinkSlow       finding.Code = "link-slow"
-	CodeFabricSlow     finding.Code = "fabric-slow"
-	CodeLinkErrors     finding.Code = "link-errors"
-	CodeEndpointFailed finding.Code = "endpoint-failed"
-	CodeInconclusive   finding.Code = "test-inconclusive"
-	CodeHostUntested   finding.Code = "host-untested"
-)
-
 // diagnosis is a record with its measurements sorted by port.
 type diagnosis struct {
 	*nettest.Record
@@ -43,6 +26,7 @@ type diagnosis struct {
 
 	findings []report
 	folded   map[finding.Finding]int // the index of each finding that further ports can join
+	unprobed bool                    // a finding says that loss and MTU were not judged
 }
 
 // port is what is known of one port.
@@ -234,7 +218,9 @@ func Judge(r *nettest.Record) nettest.Result {
 	d.judgeIdleRails()
 	d.judgeRetransmissions()
 	d.judgeErrorCounters()
-	d.judgeDoubts()
+	if !r.Interrupted { // otherwise the headline says that anything may be open
+		d.judgeDoubts()
+	}
 	return d.result()
 }
 

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/counters"
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
@@ -281,6 +282,40 @@ func TestCauses(t *testing.T) {
 				})
 			},
 		},
+		"healthy Ethernet": {plant: (*world).useEthernet},
+		"probes lost among other traffic": {
+			want: "test-inconclusive node1 ib0", text: "loss and MTU could not be judged, because other traffic",
+			plant: func(w *world) {
+				w.useEthernet()
+				w.change(where{1, 0}, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
+					t.Sender[0].Sent *= 2
+					m.Paths[0].Received = 200
+				})
+			},
+		},
+		"full probes lost among other traffic": {
+			want: "test-inconclusive node1 ib0", text: "loss and MTU could not be judged, because other traffic",
+			plant: func(w *world) {
+				w.useEthernet()
+				w.change(where{1, 0}, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
+					t.Sender[0].Sent *= 2
+					m.Paths[0].Largest = 1500
+				})
+			},
+		},
+		"payloads that pass a tcp socket by": {
+			hosts: 2, want: "test-inconclusive node[0-1] ib0;test-inconclusive node[0-1] ib1", text: "no counter",
+			plant: func(w *world) {
+				w.Options.IsolatedRails = true
+				w.eachPort(func(p *nettest.Port) { p.RDMA, p.MTU = host.PortID{}, 1500 })
+				w.change(everywhere, sending, func(m *nettest.Measurement, t *nettest.Transfer) {
+					t.Sender, t.Receiver = nil, nil
+					for side, end := range m.Ends {
+						m.Flows[side].Sockets = nettest.Sockets{Interface: w.Port(end).Interface, Packets: 9}
+					}
+				})
+			},
+		},
 		"symbol errors": {
 			plant: func(w *world) {
 				w.Hosts[1].Ports[1].Errors = counters.Change{Elapsed: time.Minute, Rises: map[string]uint64{"symbol_error": 50}}
@@ -317,6 +352,33 @@ func TestCauses(t *testing.T) {
 	}
 }
 
+func TestTrafficWithinAHostIsNoPass(t *testing.T) {
+	for name, alter := range map[string]func(*world){
+		"one host":                func(w *world) { w.Hosts = w.Hosts[:1] },
+		"two servers of one host": func(w *world) { w.Hosts[0].Stack, w.Hosts[1].Stack = "same", "same" },
+		"loopback":                func(w *world) { w.eachPort(func(p *nettest.Port) { p.LinkLayer = host.Loopback }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2, 2, false)
+			alter(w)
+			if r := Judge(w.run()); !strings.Contains(r.Headline, "no fabric was tested") || len(r.Findings) == 0 {
+				t.Error(r.Headline, r.Findings)
+			}
+		})
+	}
+}
+
+func TestAnInterruptedTestNamesNoCauseOnHalfTheEvidence(t *testing.T) {
+	w := newWorld(6, 2, false)
+	w.cut(where{0, 0})
+	w.run()
+	w.Measurements, w.Interrupted = w.Measurements[:3], true // the first round
+	r := Judge(&w.Record)
+	if len(r.Findings) != 1 || !strings.Contains(r.Findings.Error(), "1 pair had failed when the test was interrupted") {
+		t.Error(r.Findings)
+	}
+}
+
 func TestEachBadPortIsNamedAndNoOther(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		hosts, rails := rapid.IntRange(3, 14).Draw(t, "hosts"), rapid.IntRange(1, 3).Draw(t, "rails")
@@ -324,10 +386,10 @@ func TestEachBadPortIsNamedAndNoOther(t *testing.T) {
 		w.Options.AllPairs = rapid.Bool().Draw(t, "all pairs")
 		var want []string
 		for _, h := range rapid.SliceOfNDistinct(rapid.IntRange(0, hosts-1), 0, min(3, hosts/2), rapid.ID).Draw(t, "bad") {
-			at, code := where{h, rapid.IntRange(0, rails-1).Draw(t, "rail")}, CodeLinkSlow
+			at, code := where{h, rapid.IntRange(0, rails-1).Draw(t, "rail")}, nettest.CodeLinkSlow
 			if kind := rapid.IntRange(0, 2).Draw(t, "kind"); kind == 2 {
 				w.cut(at)
-				code = CodeUnreachable
+				code = nettest.CodeUnreachable
 			} else {
 				w.limit(at, direction(kind), healthyMBs*2/3)
 			}

@@ -12,7 +12,7 @@ import (
 // judgeEngines explains the pairs that cross rails, use several, or stay within a host.
 func (d *diagnosis) judgeEngines() {
 	links := d.judgeEvidence(d.symptomatic(acrossRails, multirail, withinHost))
-	if isolated := d.isolatedRails(); len(isolated) > 0 {
+	if isolated := d.isolatedRails(); len(isolated) > 0 && !d.Interrupted {
 		d.explainIsolated(isolated)
 		links = filter(links, func(l *link) bool {
 			explained := l.kind == multirail || slices.Contains(isolated, railsOf(l))
@@ -63,7 +63,7 @@ func (d *diagnosis) explainIsolated(isolated [][2]int) {
 	l := d.links[slices.IndexFunc(d.links, func(l *link) bool {
 		return l.kind == acrossRails && railsOf(l) == isolated[0] && l.symptom.failing()
 	})]
-	f := fault(CodeRailsIsolated, "each rail works, but no pair across rails does (%s)", listed(names)).
+	f := fault(nettest.CodeRailsIsolated, "each rail works, but no pair across rails does (%s)", listed(names)).
 		WithFix("connect or route the rails to each other; if they are meant to be apart, pass --isolated-rails " +
 			"or set fabric.isolated_rails: true")
 	if l.symptom == libraryOnly && !l.ports[0].IsRDMA() {
@@ -125,7 +125,7 @@ func loosen(p *port) string {
 }
 
 func (d *diagnosis) explainLocal(l *link) {
-	d.fold(fault(CodeEndpointFailed, "%s does not work between two engines of one host, on %s: %s",
+	d.fold(fault(nettest.CodeEndpointFailed, "%s does not work between two engines of one host, on %s: %s",
 		l.ports[0].Provider, listed(interfaceNames(l.ports[:])), l.shown.Failure.Message).
 		WithFix("dmg network check judges the sysctls that this needs; if they are right, try another provider"),
 		l.ports[:]...)
@@ -159,7 +159,7 @@ func (d *diagnosis) judgeIdleRails() {
 				d.fold(doubt("payloads of %d bytes are too small to show whether engines use all their rails", d.Options.Size).
 					WithFix("leave --size at 1MiB"), p)
 			default:
-				d.fold(fault(CodeRailIdle, "%s (%s) works alone, but carried none of the puts and gets of engine %d",
+				d.fold(fault(nettest.CodeRailIdle, "%s (%s) works alone, but carried none of the puts and gets of engine %d",
 					p.Name(), p.Device, engine.Index).
 					WithFix("remove what limits the rails (such as UCX_MAX_RMA_RAILS or D_DOMAIN) from env_vars and ucx.conf; "+
 						"if the rail is not meant to be used, leave it out of fabric.rails"), p)

@@ -16,7 +16,7 @@ import (
 func (d *diagnosis) judgeHosts() {
 	for _, h := range d.Hosts {
 		if h.Error != "" {
-			d.foldHost(fault(CodeHostUntested, "the host could not be tested: %s", h.Error).
+			d.foldHost(fault(nettest.CodeHostUntested, "the host could not be tested: %s", h.Error).
 				WithFix("see that it is up and that dmg can reach it, or leave it out of the test"), h.Name)
 		}
 		for _, f := range h.Findings {
@@ -28,7 +28,7 @@ func (d *diagnosis) judgeHosts() {
 			return h.Name == rank.Host && (h.Error != "" || h.Findings.Err() != nil)
 		})
 		if rank.Faulty && !explained {
-			d.foldHost(fault(CodeHostUntested, "a rank could not be tested: %s", rank.Untested).
+			d.foldHost(fault(nettest.CodeHostUntested, "a rank could not be tested: %s", rank.Untested).
 				WithFix("dmg system query -v shows its state; leave it out with --ranks, or exclude it"), rank.Host)
 		}
 	}
@@ -46,13 +46,7 @@ func (d *diagnosis) condemn(p *port, record func(finding.Finding, ...*port), f f
 func (d *diagnosis) judgeStates() {
 	proxies := d.proxies()
 	for p := range d.eachPort {
-		if p.Down == string(host.LinkDown) {
-			d.condemn(p, d.add, fault(CodeUnreachable, "%s reaches none of its peers: it is switched off", p.Name()).
-				WithFix("ip link set dev %s up", text.Shell(p.Name())))
-		} else if p.Down != "" {
-			d.condemn(p, d.add, fault(CodeUnreachable, "%s reaches none of its peers: its link is down (%s)", p.Name(), p.Down).
-				WithFix("check its cable and its switch port: %s", linkCommand(p)))
-		}
+		d.judgeDown(p)
 		rival := p.Rival
 		for _, l := range p.links {
 			for _, m := range l.attempts {
@@ -62,12 +56,26 @@ func (d *diagnosis) judgeStates() {
 			}
 		}
 		if rival != "" && !proxies[rival] {
-			d.condemn(p, d.add, fault(CodeUnreachable,
+			d.condemn(p, d.add, fault(nettest.CodeUnreachable,
 				"%s has a duplicate address: another machine, with the MAC address %s, answers for %v too",
 				p.Name(), rival, p.IP()).
 				WithFix("find %s in the switch's table of addresses, and give that machine or %s another address",
 					rival, p.Name()))
 		}
+	}
+}
+
+func (d *diagnosis) judgeDown(p *port) {
+	switch own := p.host.Fault(p.Port); {
+	case own != nil: // judgeHosts reports it
+		p.broken, p.verdict = true, own
+	case p.Down == string(host.LinkDown):
+		d.condemn(p, d.add, fault(nettest.CodeUnreachable, "%s reaches none of its peers: it is switched off", p.Name()).
+			WithFix("ip link set dev %s up", text.Shell(p.Name())))
+	case p.Down != "":
+		d.condemn(p, d.add, fault(nettest.CodeUnreachable,
+			"%s reaches none of its peers: its link is down (%s)", p.Name(), p.Down).
+			WithFix("check its cable and its switch port: %s", linkCommand(p)))
 	}
 }
 
@@ -122,7 +130,7 @@ func (d *diagnosis) judgeEvidence(links []*link) []*link {
 		switch {
 		case l.symptom == wouldNotOpen:
 			p := l.ports[l.shown.Failure.Side]
-			d.condemn(p, d.fold, fault(CodeEndpointFailed, "%s would not open: %s", p.Provider, l.shown.Failure.Message).
+			d.condemn(p, d.fold, fault(nettest.CodeEndpointFailed, "%s would not open: %s", p.Provider, l.shown.Failure.Message).
 				WithFix("put right what the library names; its settings come from the engine's env_vars and the host's limits"))
 			return false
 		case l.symptom == filtered && l.shown.Paths[0].TCP != l.shown.Paths[1].TCP:
@@ -163,7 +171,7 @@ func (d *diagnosis) judgeSubnet(p *port, in, out nettest.Route, usual netip.Pref
 	if out.Interface == p.Interface && in.Interface != "" && usual.Contains(p.IP()) {
 		return false // only its netmask differs, and that did no harm here
 	}
-	d.condemn(p, d.add, fault(CodeUnreachable,
+	d.condemn(p, d.add, fault(nettest.CodeUnreachable,
 		"%s is in another subnet than its peers: it has %v, and the rest of its rail is in %v", p.Name(), p.Address, usual).
 		WithFix("give %s an address in %v, or add routes between the two subnets that stay on the fabric", p.Name(), usual))
 	return true
@@ -179,20 +187,20 @@ func (d *diagnosis) judgeRoute(l *link, sender int) bool {
 	case l.kind != onRail && (route.Interface == "" || p.host.HasInterface(route.Interface)):
 		return false // that is a matter of the rails as a whole
 	case route.Interface == "":
-		d.condemn(p, d.fold, fault(CodeUnreachable, "%s has no route to peers on its rail%s", p.Name(), otherSubnet(p, peer)).
+		d.condemn(p, d.fold, fault(nettest.CodeUnreachable, "%s has no route to peers on its rail%s", p.Name(), otherSubnet(p, peer)).
 			WithFix("add a route to the peers' addresses by %s; dmg network check prints the command", name))
 	case !p.host.HasInterface(route.Interface):
-		d.condemn(p, d.fold, fault(CodeWrongInterface,
+		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface,
 			"traffic of %s leaves by %s, which is not part of the fabric: the route to its peers points there",
 			p.Name(), route.Interface).
 			WithFix("route the peers' addresses by %s instead; dmg network check prints the command", name))
 	case p.Binding == topology.Unbound && sameSubnet(p, route.Interface):
-		d.condemn(p, d.fold, fault(CodeWrongInterface,
+		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface,
 			"traffic of %s leaves by %s: both are in one subnet, and UCX cannot choose between them",
 			p.Name(), route.Interface).
 			WithFix("give each rail a subnet of its own, or use another provider, such as ofi+tcp;ofi_rxm"))
 	default:
-		d.condemn(p, d.fold, fault(CodeWrongInterface, "traffic of %s leaves by %s: the route to its peers points there",
+		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface, "traffic of %s leaves by %s: the route to its peers points there",
 			p.Name(), route.Interface).
 			WithFix("route what %s sends by %[1]s itself; dmg network check prints the commands", name))
 	}

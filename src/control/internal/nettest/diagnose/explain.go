@@ -11,6 +11,10 @@ import (
 
 // explain words the finding of a culprit.
 func (d *diagnosis) explain(c culprit) {
+	if d.Interrupted && c.symptom.failing() {
+		d.explainSoFar(c)
+		return
+	}
 	// A port that a listener answers on has a working path, whatever became of the probes.
 	if c.symptom == unreachable && c.example().kind == onRail && c.scope != ofPaths && !c.ports[0].IsRDMA() &&
 		!c.example().shown.Failure.Connected &&
@@ -27,7 +31,7 @@ func (d *diagnosis) explain(c culprit) {
 		d.explainCrash(c)
 		return
 	case corruption:
-		f = fault(CodeEndpointFailed, "data is corrupted %s: %s", c.where(), c.example().shown.Failure.Message).
+		f = fault(nettest.CodeEndpointFailed, "data is corrupted %s: %s", c.where(), c.example().shown.Failure.Message).
 			WithFix("do not store data over this path; check the cards' firmware, the hosts' memory and the libraries")
 	case smallMTU:
 		f = d.explainMTU(c)
@@ -42,6 +46,15 @@ func (d *diagnosis) explain(c culprit) {
 	}
 	c.markBroken()
 	d.add(f, c.ports...)
+}
+
+// explainSoFar names no cause, because the pairs that tell causes and ends apart may not have run.
+func (d *diagnosis) explainSoFar(c culprit) {
+	l := c.example()
+	c.markBroken()
+	d.add(fault(nettest.CodeUnreachable, "%s had failed when the test was interrupted, such as %v: %s",
+		text.Count(len(c.links), "pair"), l, l.shown.Failure.Message).
+		WithFix("let the test run to its end, so that it can name the faulty port and the cause"), c.ports...)
 }
 
 func (c culprit) markBroken() {
@@ -72,28 +85,28 @@ func explainUnreachable(c culprit) finding.Finding {
 	const firewall = "look for a firewall on the host or the switch; if one must stay, give its open ports to --port-range"
 	switch {
 	case l.shown.Failure.Connected:
-		return fault(CodeUnreachable, "small messages pass %s, but payloads do not: %s", c.where(), l.shown.Failure.Message).
+		return fault(nettest.CodeUnreachable, "small messages pass %s, but payloads do not: %s", c.where(), l.shown.Failure.Message).
 			WithFix("check that the MTU is the same along the path; on a very slow link, raise --pair-timeout")
 	case c.scope == ofPaths:
-		return fault(CodeUnreachable, "nothing passes %s, although each of these ports reaches other peers", c.where()).
+		return fault(nettest.CodeUnreachable, "nothing passes %s, although each of these ports reaches other peers", c.where()).
 			WithFix("check the links between their switches, and any VLAN, partition or firewall that parts them")
 	case l.kind != onRail && l.droppedAsStray() != nil:
-		return fault(CodeUnreachable, "nothing passes %s: %s", c.where(), strictCause).
+		return fault(nettest.CodeUnreachable, "nothing passes %s: %s", c.where(), strictCause).
 			WithFix("%s", loosen(l.droppedAsStray()))
 	case l.kind != onRail:
-		return fault(CodeUnreachable, "nothing passes %s, although each port works on its own rail", c.where()).
+		return fault(nettest.CodeUnreachable, "nothing passes %s, although each port works on its own rail", c.where()).
 			WithFix("check the routes between the rails, and any firewall that parts them")
 	case c.scope == ofAll && len(c.links) == 1:
-		return fault(CodeUnreachable, "%v do not reach each other; with two hosts the test cannot tell which is faulty", l).
+		return fault(nettest.CodeUnreachable, "%v do not reach each other; with two hosts the test cannot tell which is faulty", l).
 			WithFix("check both cables and switch ports, and any firewall; a third host would show which end it is")
 	case c.scope == ofAll:
-		return fault(CodeUnreachable, "no two hosts reach each other on %s", c.names()).
+		return fault(nettest.CodeUnreachable, "no two hosts reach each other on %s", c.names()).
 			WithFix("check the switch of this rail, its VLAN or subnet manager, and any firewall that all hosts have")
 	case len(c.ports) > 1:
-		return fault(CodeUnreachable, "%s have a link, but reach none of their peers", c.names()).
+		return fault(nettest.CodeUnreachable, "%s have a link, but reach none of their peers", c.names()).
 			WithFix("check that the cables are not swapped, and %s", firewall)
 	}
-	return fault(CodeUnreachable, "%s has a link, but reaches none of its peers", c.names()).
+	return fault(nettest.CodeUnreachable, "%s has a link, but reaches none of its peers", c.names()).
 		WithFix("check its cable (%s), and that its switch port is enabled and in the right VLAN or partition; "+
 			"if they are sound, look for a firewall", linkCommand(p))
 }
@@ -103,17 +116,17 @@ func explainLibrary(c culprit) finding.Finding {
 	provider, reason := l.ports[0].Provider, l.shown.Failure.Message
 	switch {
 	case provider != l.ports[1].Provider:
-		return fault(CodeEndpointFailed, "the providers differ %s: %s and %s", c.where(), provider, l.ports[1].Provider).
+		return fault(nettest.CodeEndpointFailed, "the providers differ %s: %s and %s", c.where(), provider, l.ports[1].Provider).
 			WithFix("give all hosts the same provider")
 	case l.kind == multirail:
-		return fault(CodeEndpointFailed, "each port works alone, but %s fails with all rails %s: %s",
+		return fault(nettest.CodeEndpointFailed, "each port works alone, but %s fails with all rails %s: %s",
 			provider, c.where(), reason).
 			WithFix("name the rails that reach each other in fabric.rails, or set fabric.multirail: false")
 	case l.ports[0].IsRDMA():
-		return fault(CodeUnreachable, "IP packets pass %s, but RDMA does not: %s", c.where(), reason).
+		return fault(nettest.CodeUnreachable, "IP packets pass %s, but RDMA does not: %s", c.where(), reason).
 			WithFix("check the GID, partition and traffic class with dmg network check, and any filter on UDP port 4791")
 	}
-	return fault(CodeEndpointFailed, "the network carries plain TCP %s, but %s cannot work over it: %s",
+	return fault(nettest.CodeEndpointFailed, "the network carries plain TCP %s, but %s cannot work over it: %s",
 		c.where(), provider, reason).
 		WithFix("compare the hosts' env_vars and library versions with dmg network check, or try another provider")
 }
@@ -143,7 +156,7 @@ func (d *diagnosis) explainCrash(c culprit) {
 	ofPeers := filter(crashes, func(l *link) bool { return crashed(l).host != c.ports[0].host })
 	c.markBroken()
 	if c.scope == ofPorts && len(ofPeers) > 0 {
-		d.add(fault(CodeEndpointFailed, "the library of its peers crashes when they talk to %s: %s",
+		d.add(fault(nettest.CodeEndpointFailed, "the library of its peers crashes when they talk to %s: %s",
 			c.ports[0].host.Name, ofPeers[0].shown.Failure.Message).
 			WithFix("give %s the same env_vars and library version as the others; dmg network check compares them",
 				c.ports[0].host.Name), c.ports...)
@@ -154,7 +167,7 @@ func (d *diagnosis) explainCrash(c culprit) {
 		ports = append(ports, crashed(l))
 	}
 	l := crashes[0]
-	d.add(fault(CodeEndpointFailed, "%s crashed in a pair with %v: %s",
+	d.add(fault(nettest.CodeEndpointFailed, "%s crashed in a pair with %v: %s",
 		crashed(l).Provider, l.other(crashed(l)), l.shown.Failure.Message).
 		WithFix("compare the two hosts' env_vars and library versions with dmg network check, and look at dmesg"), ports...)
 }
@@ -177,7 +190,7 @@ func (d *diagnosis) explainMTU(c culprit) finding.Finding {
 	if c.scope == ofPorts {
 		place = "the switch port of " + c.names()
 	}
-	return fault(CodeMTU, "both ends send packets of %d bytes %s, but the largest that passes has %s",
+	return fault(nettest.CodeMTU, "both ends send packets of %d bytes %s, but the largest that passes has %s",
 		worst.MTU, c.where(), largest).WithFix("raise the MTU of %s to at least %d", place, worst.MTU)
 }
 
@@ -188,7 +201,7 @@ func (d *diagnosis) explainLoss(c culprit) finding.Finding {
 		if d.lossRate(l.shown, 1) > d.lossRate(l.shown, 0) {
 			sender = 1
 		}
-		return fault(CodeLoss, "packets are lost %s: %.1f%% from %v to %v",
+		return fault(nettest.CodeLoss, "packets are lost %s: %.1f%% from %v to %v",
 			c.where(), 100*d.lossRate(l.shown, sender), l.ports[sender], l.ports[1-sender]).WithFix("%s", fix)
 	}
 	var sum, count [2]float64 // by direction
@@ -209,7 +222,7 @@ func (d *diagnosis) explainLoss(c culprit) finding.Finding {
 			losses = append(losses, fmt.Sprintf("%.1f%% of the packets that it %s", 100*sum[dir]/count[dir], verb))
 		}
 	}
-	return fault(CodeLoss, "%s loses %s", c.names(), listed(losses)).
+	return fault(nettest.CodeLoss, "%s loses %s", c.names(), listed(losses)).
 		WithFix("reseat or replace its cable and transceivers, and read the error counters of its switch port")
 }
 
@@ -232,19 +245,19 @@ func (d *diagnosis) explainStrays(c culprit) (finding.Finding, []*port) {
 	var f finding.Finding
 	switch {
 	case crossed && len(c.ports) == 2 && slices.Contains(interfaceNames(c.ports), s.seen):
-		f = fault(CodeWrongInterface, "the cables of %s are swapped: traffic for each arrives on the other", c.names()).
+		f = fault(nettest.CodeWrongInterface, "the cables of %s are swapped: traffic for each arrives on the other", c.names()).
 			WithFix("swap the two cables back, at the host or at the switches")
 	case crossed:
-		f = fault(CodeWrongInterface, "traffic for %s arrives on %s, so its cable leads to the wrong network",
+		f = fault(nettest.CodeWrongInterface, "traffic for %s arrives on %s, so its cable leads to the wrong network",
 			s.port.Name(), s.seen).
 			WithFix("check whether the cables of %s and %s are swapped, and the VLANs of their switch ports",
 				s.port.Name(), s.seen)
 	case s.dir == receiving:
-		f = fault(CodeWrongInterface, "traffic for %s arrives on %s", s.port.Name(), s.seen).
+		f = fault(nettest.CodeWrongInterface, "traffic for %s arrives on %s", s.port.Name(), s.seen).
 			WithFix("if the two share a switch, set arp_ignore and arp_announce as dmg network check says; " +
 				"if not, check for swapped cables")
 	default:
-		f = fault(CodeWrongInterface, "traffic of %s leaves by %s", s.port.Name(), s.seen).
+		f = fault(nettest.CodeWrongInterface, "traffic of %s leaves by %s", s.port.Name(), s.seen).
 			WithFix("look at ip route get for a peer's address, and at the devices in the engine's env_vars; "+
 				"the library was meant to use %s", text.Shell(s.port.Device))
 	}

@@ -63,19 +63,19 @@ func (d *diagnosis) explainSlowRails(rails []*suspect, judged int) {
 		if oneWay := d.oneWay(best); oneWay != "" {
 			subject = "the only pair is slow " + oneWay + ": it reaches"
 		}
-		d.add(fault(CodeFabricSlow, "%s %s, %v", subject, rate(best.low), best.limit).
+		d.add(fault(nettest.CodeFabricSlow, "%s %s, %v", subject, rate(best.low), best.limit).
 			WithFix("look for what the hosts share: a rate limit or slow uplink in the switches, a traffic class without "+
 				"bandwidth, or a shaper on the hosts; if this speed is expected, set --min-bandwidth below it"), all...)
 		return
 	}
 	for _, s := range rails {
 		if oneWay := d.oneWay(s); oneWay != "" {
-			d.add(fault(CodeLinkSlow, "traffic %s reaches only %s, %v", oneWay, rate(s.low), s.limit).
+			d.add(fault(nettest.CodeLinkSlow, "traffic %s reaches only %s, %v", oneWay, rate(s.low), s.limit).
 				WithFix("check both ports, their cables and their switch ports; a third host would show which end it is"),
 				s.ports...)
 			continue
 		}
-		d.add(fault(CodeLinkSlow, "the whole rail of %s is slow: its best port reaches %s, %v",
+		d.add(fault(nettest.CodeLinkSlow, "the whole rail of %s is slow: its best port reaches %s, %v",
 			d.railName(s.ports[0].Rail), rate(s.low), s.limit).
 			WithFix("check this rail's switches and their uplinks, and the PCIe slots of its cards"), s.ports...)
 	}
@@ -101,14 +101,14 @@ func (d *diagnosis) explainSlowPorts(suspects []*suspect) {
 		for _, ofPort := range byPort {
 			ports = append(ports, ofPort[0].ports[0])
 		}
-		d.add(fault(CodeLinkSlow, "all of the host's ports are slow: %s", slowness(byPort[0])).
+		d.add(fault(nettest.CodeLinkSlow, "all of the host's ports are slow: %s", slowness(byPort[0])).
 			WithFix("look at what they share: the PCIe link (daos_server network check), the CPUs' power settings, "+
 				"or a shaper on the host"), ports...)
 		return
 	}
 	for _, ofPort := range byPort {
 		p := ofPort[0].ports[0]
-		f := fault(CodeLinkSlow, "%s", slowness(ofPort)).
+		f := fault(nettest.CodeLinkSlow, "%s", slowness(ofPort)).
 			WithFix("check its cable, the speed and any rate limit of its switch port, and its PCIe link: %s", linkCommand(p))
 		d.add(d.asLoss(f, ofPort[0]), p)
 	}
@@ -146,7 +146,7 @@ func (d *diagnosis) asLoss(f finding.Finding, s *suspect) finding.Finding {
 	if least <= retransmitLimit {
 		return f
 	}
-	return fault(CodeLoss, "%s, and at least %.1f%% of those packets are lost and sent again", f.Message, 100*least).
+	return fault(nettest.CodeLoss, "%s, and at least %.1f%% of those packets are lost and sent again", f.Message, 100*least).
 		WithFix("reseat or replace its cable and transceivers, and read the drop counters of its switch port")
 }
 
@@ -156,7 +156,7 @@ func (d *diagnosis) explainSlowPaths(paths []*suspect) {
 		ports = append(ports, s.ports...)
 	}
 	worst := paths[0]
-	f := fault(CodeLinkSlow, "traffic from %v to %v reaches only %s, %v, although both ports are fast with other peers",
+	f := fault(nettest.CodeLinkSlow, "traffic from %v to %v reaches only %s, %v, although both ports are fast with other peers",
 		worst.ports[0], worst.ports[1], rate(worst.low), worst.limit).
 		WithFix("check the links between their switches")
 	if worst.samples[0].link.kind == multirail {

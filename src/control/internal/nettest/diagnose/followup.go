@@ -3,7 +3,6 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest/schedule"
 )
@@ -112,66 +111,4 @@ func (d *diagnosis) obstacle(pair nettest.Pair, end nettest.End) *port {
 		}
 	}
 	return nil
-}
-
-// judgeUnseen says what a working port has not shown.
-func (d *diagnosis) judgeUnseen(p *port) {
-	seen := slices.ContainsFunc(p.links, func(l *link) bool { return carrier(l.shown, l.side(p), p, sending) != "" })
-	if !seen {
-		d.fold(doubt("no counter of %s moved with its traffic, so the test cannot tell which wire carried it", p.Name()).
-			WithFix("see whether the driver has counters, under /sys/class/infiniband or /sys/class/net"), p)
-	}
-	for e, engine := range p.host.Engines {
-		if !engine.Selected || engine.Ports[0] != p.end.Port || engine.ListenPort == 0 || p.LinkLayer == host.EFA {
-			continue
-		}
-		settled := slices.ContainsFunc(p.knocks, func(m *nettest.Measurement) bool {
-			leftAlone := m.Listener != "" && m.Listener != nettest.ByEndpoint && m.Listener != nettest.ByEngine
-			return m.Ends[1].Engine == e && (m.Answered() || leftAlone)
-		})
-		switch {
-		case settled:
-		case !p.IP().IsValid():
-			d.fold(doubt("%s has no IP address, so nothing could connect to the engine's port as DAOS does", p.Name()).
-				WithFix("give the port's interface an address, unless your engines need none"), p)
-		default:
-			d.fold(doubt("no peer got to connect to the engine's port").WithFix("run the test again"), p)
-		}
-	}
-}
-
-// judgeDoubts says what was left open, so that it cannot be taken for a pass.
-func (d *diagnosis) judgeDoubts() {
-	for _, l := range d.links {
-		if l.ports[0].broken || l.ports[1].broken {
-			continue
-		}
-		failedOnce := slices.IndexFunc(l.attempts, func(m *nettest.Measurement) bool { return d.symptomOf(l, m).failing() })
-		switch {
-		case l.symptom == healthy && failedOnce >= 0:
-			d.fold(doubt("a pair failed and then passed, so either a host stalled or the path fails at times: %s",
-				l.attempts[failedOnce].Failure.Message).
-				WithFix("run the test again with a longer --duration and --pair-timeout"), l.ports[:]...)
-		case l.symptom == healthy && d.lossRate(l.shown, 0)+d.lossRate(l.shown, 1) > 0:
-			d.fold(doubt("some UDP probes were lost, although the provider's own traffic was not seen to suffer").
-				WithFix("unless the site limits UDP, run the test again with a longer --duration"), l.ports[:]...)
-		case l.symptom == unjudged && l.shown.Failure.Kind == nettest.Interrupted:
-			d.fold(doubt("some pairs were not measured, because the host kept losing touch with dmg").
-				WithFix("run dmg on a host that is less busy, or nearer to this one"), l.ports[l.shown.Failure.Side])
-		}
-	}
-	for p := range d.eachPort {
-		switch {
-		case p.broken || p.faulty() || p.host.Error != "":
-		case p.cleared:
-			d.judgeUnseen(p)
-		case p.verdict != nil:
-		case len(d.Hosts) == 1:
-			d.fold(doubt("only one host took part, so its engines talked to each other and no port was tested").
-				WithFix("to test a fabric, run the test with two hosts or more"), p)
-		default:
-			d.fold(doubt("%s was not tested, because no other host has a working port on its rail", p.Name()).
-				WithFix("run the test with at least two working hosts on each rail"), p)
-		}
-	}
 }

@@ -129,7 +129,7 @@ func (d *diagnosis) knockAgain() []nettest.Pair {
 func (d *diagnosis) judgeListeners() {
 	for p := range d.eachPort {
 		for _, knocks := range p.knocksByEngine() {
-			if !p.faulty() || p.verdict.Code == CodePortBlocked {
+			if !p.faulty() || p.verdict.Code == nettest.CodePortBlocked {
 				d.judgeListener(p, knocks)
 			}
 		}
@@ -149,20 +149,20 @@ func (d *diagnosis) judgeListener(p *port, knocks []*nettest.Measurement) {
 		d.fold(doubt("a stock daos_server runs here, so the test left the engine's port alone and did not connect to it").
 			WithFix("to test the port too, run the test while daos_server is stopped"), p)
 	case kind == nettest.WouldNotOpen || kind == nettest.Crashed:
-		d.fold(fault(CodeEndpointFailed, "%s cannot connect through a listener, as real engines do: %s",
+		d.fold(fault(nettest.CodeEndpointFailed, "%s cannot connect through a listener, as real engines do: %s",
 			p.Provider, first.Failure.Message).
 			WithFix("put right what the library names; over RDMA a listener needs an IP address and the rdma_ucm module"),
 			d.port(first.Ends[first.Failure.Side]))
 	case len(failed) < 2 || !p.pathWorks():
 	case !answered && p.IsRDMA():
-		d.fold(fault(CodePortBlocked, "RDMA works on %s, but connections to the engine's port %d through RDMA-CM fail: %s",
+		d.fold(fault(nettest.CodePortBlocked, "RDMA works on %s, but connections to the engine's port %d through RDMA-CM fail: %s",
 			p.Name(), first.ListenPort, failed[0].Failure.Message).
 			WithFix("check that the peers reach its IP address, and that the rdma_ucm module is loaded"), p)
 	case !answered:
-		d.fold(fault(CodePortBlocked, "the path to %s works, but peers cannot connect to the engine's port %d",
+		d.fold(fault(nettest.CodePortBlocked, "the path to %s works, but peers cannot connect to the engine's port %d",
 			p.Name(), first.ListenPort).WithFix("%s", openPort(first.ListenPort)), p)
 	case failed[0].Ends == failed[1].Ends:
-		d.add(fault(CodePortBlocked, "%s cannot connect to the engine's port %d of %v, although another host can",
+		d.add(fault(nettest.CodePortBlocked, "%s cannot connect to the engine's port %d of %v, although another host can",
 			d.port(failed[0].Ends[0]).Name(), first.ListenPort, p).
 			WithFix("allow TCP port %d between the two hosts, in the firewalls of both", first.ListenPort),
 			d.port(failed[0].Ends[0]))

@@ -53,6 +53,8 @@ func carrier(m *nettest.Measurement, sender int, p *port, dir direction) string 
 	moved := func(name string) bool { return bytesOf(countersOf(devices, name), dir) > transfer.Bytes/8 }
 	hint := flow.Sockets.Interface
 	switch {
+	case !p.IsRDMA() && !moved(planned) && hint == planned && flow.Sockets.Packets*uint64(p.MTU) < transfer.Bytes/8:
+		hint = "" // the socket is there, but the payloads went another way, such as through shared memory
 	case p.IsRDMA():
 		hint = "" // a library keeps RDMA to its device, and some counters lag
 		if !moved(planned) && usesDevice(flow.Lanes, p) || dir == receiving && !moved(planned) {

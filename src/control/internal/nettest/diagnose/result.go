@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
@@ -16,7 +17,7 @@ import (
 func (d *diagnosis) result() nettest.Result {
 	r := nettest.Result{
 		Size: d.Options.Size, Findings: d.list(), Unjoined: d.Unjoined, Ranks: append([]nettest.Rank{}, d.Absent...),
-		Ports: []nettest.PortResult{}, Pairs: make([]nettest.PairResult, 0, 2*len(d.links)),
+		Ports: []nettest.PortResult{}, Pairs: make([]nettest.PairResult, 0, 2*len(d.links)), Interrupted: d.Interrupted,
 	}
 	var providers []string
 	for h, host := range d.Hosts {
@@ -129,12 +130,19 @@ func transports(lanes, carriers []string, rdma bool) []string {
 func (d *diagnosis) headline(r *nettest.Result) string {
 	tested := fmt.Sprintf("%s of %s", text.Count(len(r.Ports), "port"), text.Count(len(d.Hosts), "host"))
 	errors, warnings := r.Count(finding.Error), r.Count(finding.Warning)
-	inconclusive := slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == CodeInconclusive })
+	inconclusive := slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == nettest.CodeInconclusive })
+	leavesHost := func(l *link) bool { return !d.Local(l.ends) && l.ports[0].LinkLayer != host.Loopback }
 	switch {
+	case d.Interrupted:
+		return fmt.Sprintf("INTERRUPTED: %s so far, in a test of %s that did not finish.",
+			text.Count(errors, "fault"), tested)
 	case errors > 0:
 		return fmt.Sprintf("FAILED: %s in a test of %s.", text.Count(errors, "fault"), tested)
-	case len(d.Hosts) == 1:
-		return "INCONCLUSIVE: the engines of this host reach each other, but it takes two hosts to test a fabric."
+	case !slices.ContainsFunc(d.links, leavesHost):
+		return "INCONCLUSIVE: no traffic left its host, so no fabric was tested."
+	case d.unprobed:
+		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged, "+
+			"such as packet loss and MTU.", tested)
 	case inconclusive || len(r.Unjoined) > 0:
 		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged.", tested)
 	case warnings > 0:
@@ -147,7 +155,7 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 func verdict(r *nettest.Result) []string {
 	sentences := []string{}
 	faults := filter(r.Findings, func(f finding.Finding) bool { return f.Severity != finding.Info })
-	if len(faults)+len(r.Unjoined) > 0 {
+	if len(faults)+len(r.Unjoined) > 0 || r.Interrupted {
 		sentences = append(sentences, r.Headline)
 	}
 	for _, f := range faults {

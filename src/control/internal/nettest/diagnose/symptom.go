@@ -81,13 +81,15 @@ func (d *diagnosis) mtuTooSmall(m *nettest.Measurement, sender int) bool {
 	return !offCourse && !d.congested(m)
 }
 
+func lostShare(path *nettest.Path) float64 { return 1 - float64(path.Received)/float64(path.Sent) }
+
 // lossRate is the share of probes that were lost, or 0 if that is within the limit or other traffic explains it.
 func (d *diagnosis) lossRate(m *nettest.Measurement, sender int) float64 {
 	path := &m.Paths[sender]
 	if path.Received == 0 || path.Received >= path.Sent {
 		return 0
 	}
-	share := 1 - float64(path.Received)/float64(path.Sent)
+	share := lostShare(path)
 	if share < lossLimit || d.congested(m) {
 		return 0
 	}

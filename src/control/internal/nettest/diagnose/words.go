@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -14,7 +15,7 @@ func fault(code finding.Code, format string, args ...any) finding.Finding {
 }
 
 func doubt(format string, args ...any) finding.Finding {
-	return finding.New(finding.Warning, CodeInconclusive, format, args...)
+	return finding.New(finding.Warning, nettest.CodeInconclusive, format, args...)
 }
 
 // String names the port with its host.

@@ -54,7 +54,7 @@ func (w *world) devices(end nettest.End, bytes uint64) (devices []nettest.Device
 	}
 	for _, p := range ports {
 		share := counters.Traffic{Sent: bytes / uint64(len(ports))}
-		devices = append(devices, nettest.Device{Name: w.Hosts[end.Host].Ports[p].Device, RDMA: true, Traffic: share})
+		devices = append(devices, nettest.Device{Name: w.Hosts[end.Host].Ports[p].Device, Traffic: share})
 	}
 	return devices
 }
@@ -96,6 +96,24 @@ func (w *world) run() *nettest.Record {
 		return true
 	})
 	return &w.Record
+}
+
+func (w *world) eachPort(alter func(*nettest.Port)) {
+	for _, h := range w.Hosts {
+		for i := range h.Ports {
+			alter(&h.Ports[i])
+		}
+	}
+}
+
+// useEthernet makes the fabric RoCE, and lets all probes through.
+func (w *world) useEthernet() {
+	w.eachPort(func(p *nettest.Port) { p.LinkLayer = host.Ethernet })
+	w.add(func(m *nettest.Measurement) {
+		for side := range m.Paths {
+			m.Paths[side] = nettest.Path{Sent: 256, Received: 256, MTU: 9000, Largest: 9000}
+		}
+	})
 }
 
 // where picks ends. A negative index stands for any.

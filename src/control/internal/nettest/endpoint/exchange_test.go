@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
@@ -92,4 +94,48 @@ func TestEveryPayloadIsChecked(t *testing.T) {
 			})
 		}
 	}
+}
+
+// recording is a peer that sends given bytes, and then falls silent.
+type recording struct {
+	wire
+	input []byte
+}
+
+func (r *recording) Send([]byte)     {}
+func (r *recording) Put([]byte, int) {}
+func (r *recording) Get([]byte, int) {}
+
+func (r *recording) Wait(context.Context) error {
+	for ; len(r.receives) > 0; r.receives = r.receives[1:] {
+		if len(r.input) < len(r.receives[0]) {
+			return errSilence
+		}
+		r.input = r.input[copy(r.receives[0], r.input):]
+	}
+	return nil
+}
+
+// FuzzPeersMessages gives an endpoint whatever a peer may send. It must neither crash nor report a senseless figure.
+func FuzzPeersMessages(f *testing.F) {
+	script := func(commands ...byte) (input []byte) {
+		for turn, command := range commands {
+			input = append(input, 0, 0, 0, 0, 0, 0, byte(turn+1), command, 0, 0, 0, 0, 0, 0, 0, 0)
+		}
+		return input
+	}
+	for operation := range uint8(3) {
+		f.Add(script(ping, 2, arrived, done), operation, false)
+		f.Add(script(ping, ping, ping, 1, arrived, 1, arrived, done), operation, true)
+	}
+	f.Fuzz(func(t *testing.T, input []byte, operation uint8, leads bool) {
+		const size = 8
+		operations := []nettest.Operation{nettest.Put, nettest.Get, nettest.Message}
+		e := newExchange(&recording{input: input}, make([]byte, memorySize(size)), nettest.Start{Size: size, Timeout: time.Hour})
+		defer unix.Close(e.cpu.fd)
+		speed := e.run(nettest.Step{Operation: operations[operation%3], Leads: leads}).Speed
+		if !(speed.MBs >= 0 && speed.UnhinderedMBs >= 0 && speed.UnhinderedMBs < 1e12) {
+			t.Errorf("%+v", speed)
+		}
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
 // want is a finding. Its text is what its message and fix must hold between them.
@@ -24,7 +23,7 @@ func at(p port, code finding.Code, text ...string) want {
 	return want{code, p.hostname(), p.iface(), text}
 }
 
-// fault is one entry of the catalogue. plant gets a port that was chosen at random, and the servers already run.
+// fault is one entry of the catalogue. plant gets a port that was chosen at random, after any servers started.
 type fault struct {
 	name         string
 	hosts, rails int // 4 and 2 unless set
@@ -113,7 +112,7 @@ var catalogue = []fault{
 	{name: "slower than the baseline", hosts: 2, rails: 1, needsCPU: true,
 		plant: func(t *testing.T, c *cluster, _ port) []want {
 			c.eachPort(func(each port) { c.shapeSending(t, each, 1000) })
-			baseline := testbed.WriteFile(t, "baseline.json", c.dmg(t, "-j", "network", "test").Stdout)
+			baseline := c.file(t, "baseline.json", c.dmg(t, "-j", "network", "test").Stdout)
 			c.flags = append(c.flags, "--baseline", baseline)
 			c.eachPort(func(each port) { c.shapeSending(t, each, 200) })
 			return []want{{"fabric-slow", "node[1-2]", "eth1", []string{"the baseline has"}}}
@@ -137,20 +136,36 @@ var catalogue = []fault{
 	}},
 }
 
-// Each fault runs with one provider, or with all under -full.
+// route is a way in which dmg reaches the hosts of a test.
+type route struct {
+	name    string
+	prepare func(*cluster, testing.TB) *cluster
+}
+
+var (
+	direct  = route{"direct", (*cluster).start}
+	overSSH = route{"ssh", func(c *cluster, t testing.TB) *cluster { return c.useLogins(t, nil) }}
+	routes  = []route{direct, overSSH}
+)
+
+// Each fault runs with one provider by one route, or with all by both under -full.
 func TestCatalogue(t *testing.T) {
 	for i, f := range catalogue {
+		turn := i + int(*seed)
 		for n, s := range stacks {
-			if s.name == f.harmlessWith || !*full && (i+int(*seed))%len(stacks) != n {
-				continue
-			}
-			t.Run(f.name+"/"+s.name, func(t *testing.T) {
-				if !f.needsCPU {
-					t.Parallel() // most of the time goes by in waiting
+			for r, route := range routes {
+				chosen := turn%len(stacks) == n && turn%len(routes) == r
+				if s.name == f.harmlessWith || !*full && !chosen {
+					continue
 				}
-				c := newCluster(t, s, cmp.Or(f.hosts, 4), cmp.Or(f.rails, 2)).start(t)
-				f.check(t, c, f.plant(t, c, c.randomPort(t)))
-			})
+				t.Run(f.name+"/"+s.name+"/"+route.name, func(t *testing.T) {
+					if !f.needsCPU {
+						t.Parallel() // most of the time goes by in waiting
+					}
+					c := route.prepare(newCluster(t, s, cmp.Or(f.hosts, 4), cmp.Or(f.rails, 2)), t)
+					f.check(t, c, f.plant(t, c, c.randomPort(t)))
+				})
+			}
 		}
 	}
 }

@@ -17,8 +17,8 @@ import (
 )
 
 var (
-	seed = flag.Uint64("seed", 1, "chooses the faulty hosts and rails, and each fault's provider")
-	full = flag.Bool("full", false, "run every fault with every provider, and the long runs at their full length")
+	seed = flag.Uint64("seed", 1, "chooses the faulty hosts and rails, and each fault's provider and route")
+	full = flag.Bool("full", false, "run every fault with every provider by both routes, and the long runs in full")
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -46,8 +46,9 @@ type cluster struct {
 	hosts   []*testbed.Host
 	rails   int
 	servers []*testbed.Process
-	route   []string // dmg's flags that reach the hosts
-	flags   []string // that each of its network tests gets
+	logins  *testbed.Logins // nil unless dmg runs over ssh
+	route   []string        // dmg's flags that reach the hosts
+	flags   []string        // that each of its network tests gets
 
 	engine func(host, rail int) string // further keys of an engine, each with a comma before it
 }
@@ -60,7 +61,7 @@ func (p port) iface() string    { return fmt.Sprint("eth", p.rail) }
 func (p port) ip() string       { return fmt.Sprintf("10.%d.0.%d", p.rail, p.host) }
 func (p port) enginePort() int  { return 30416 + 1000*p.rail }
 
-func newCluster(t *testing.T, s stack, hosts, rails int) *cluster {
+func newCluster(t testing.TB, s stack, hosts, rails int) *cluster {
 	testbed.Long(t)
 	testbed.NeedTool(t, "nft")
 	s.libraries(t)
@@ -95,7 +96,7 @@ func (c *cluster) config(host int) string {
 }
 
 // start runs a server on each host, and waits for all engines.
-func (c *cluster) start(t *testing.T) *cluster {
+func (c *cluster) start(t testing.TB) *cluster {
 	for i, h := range c.hosts {
 		dir := strings.TrimSpace(h.Must(t, "mktemp", "-d", "/dev/shm/XXXXXX")) // the host's own, and gone with it
 		config := c.config(i+1) + fmt.Sprintf(
@@ -114,11 +115,15 @@ func (c *cluster) start(t *testing.T) *cluster {
 	return c
 }
 
-func (c *cluster) command(t *testing.T, args ...string) []string {
-	return slices.Concat([]string{testbed.Dmg(t)}, c.route, args)
+func (c *cluster) command(t testing.TB, args ...string) []string {
+	command := slices.Concat([]string{testbed.Dmg(t)}, c.route, args)
+	if c.logins != nil {
+		return c.logins.AsUser(command...)
+	}
+	return command
 }
 
-func (c *cluster) dmg(t *testing.T, args ...string) testbed.Result {
+func (c *cluster) dmg(t testing.TB, args ...string) testbed.Result {
 	t.Helper()
 	return c.admin.Run(t, c.command(t, args...)...)
 }
@@ -129,7 +134,7 @@ type outcome struct {
 	status int
 }
 
-func parse(t *testing.T, result testbed.Result) outcome {
+func parse(t testing.TB, result testbed.Result) outcome {
 	t.Helper()
 	var document struct{ Response nettest.Result }
 	if err := json.Unmarshal([]byte(result.Stdout), &document); err != nil || document.Response.Headline == "" {
@@ -138,7 +143,7 @@ func parse(t *testing.T, result testbed.Result) outcome {
 	return outcome{document.Response, result.Status}
 }
 
-func (c *cluster) test(t *testing.T, args ...string) outcome {
+func (c *cluster) test(t testing.TB, args ...string) outcome {
 	t.Helper()
 	return parse(t, c.dmg(t, slices.Concat([]string{"-j", "network", "test"}, c.flags, args)...))
 }
@@ -158,17 +163,17 @@ func (o outcome) String() string {
 	return text.String()
 }
 
-// blamed leaves out what only says that something could not be judged, as it may on a busy machine.
+// blamed leaves out notes, and what only says that something could not be judged, as it may on a busy machine.
 func (o outcome) blamed() (findings finding.List) {
 	for _, f := range o.Findings {
-		if f.Code != "test-inconclusive" {
+		if f.Code != "test-inconclusive" && f.Severity != finding.Info {
 			findings = append(findings, f)
 		}
 	}
 	return findings
 }
 
-func (o outcome) requirePass(t *testing.T) outcome {
+func (o outcome) requirePass(t testing.TB) outcome {
 	t.Helper()
 	if o.status != 0 || len(o.blamed()) > 0 {
 		t.Fatal(o)
@@ -176,13 +181,13 @@ func (o outcome) requirePass(t *testing.T) outcome {
 	return o
 }
 
-func (c *cluster) on(t *testing.T, p port, format string, args ...any) {
+func (c *cluster) on(t testing.TB, p port, format string, args ...any) {
 	t.Helper()
 	c.hosts[p.host-1].Sh(t, fmt.Sprintf(format, args...))
 }
 
 // onSwitch runs a script in which $port is the switch's end of p's cable.
-func (c *cluster) onSwitch(t *testing.T, p port, script string) {
+func (c *cluster) onSwitch(t testing.TB, p port, script string) {
 	t.Helper()
 	c.Switches().Sh(t, "port="+c.SwitchPort(c.hosts[p.host-1], p.iface())+"; "+script)
 }
@@ -196,7 +201,7 @@ func (c *cluster) eachPort(do func(port)) {
 }
 
 // filter adds a rule to a host's firewall for arriving packets.
-func (c *cluster) filter(t *testing.T, p port, rule string) {
+func (c *cluster) filter(t testing.TB, p port, rule string) {
 	t.Helper()
 	c.on(t, p, "nft 'add table inet f; add chain inet f in { type filter hook input priority 0; }; add rule inet f in %s'",
 		rule)
@@ -206,16 +211,16 @@ func shaper(device string, mbit int) string {
 	return fmt.Sprintf("tc qdisc replace dev %s root tbf rate %dmbit burst 256k latency 50ms", device, mbit)
 }
 
-func (c *cluster) shapeSending(t *testing.T, p port, mbit int) {
+func (c *cluster) shapeSending(t testing.TB, p port, mbit int) {
 	c.on(t, p, "%s", shaper(p.iface(), mbit))
 }
 
-func (c *cluster) shapeReceiving(t *testing.T, p port, mbit int) {
+func (c *cluster) shapeReceiving(t testing.TB, p port, mbit int) {
 	c.onSwitch(t, p, shaper("$port", mbit))
 }
 
 // sent reads the kernel's count of an interface's bytes.
-func (c *cluster) sent(t *testing.T, host int, iface string) int {
+func (c *cluster) sent(t testing.TB, host int, iface string) int {
 	t.Helper()
 	text := c.hosts[host-1].Must(t, "cat", "/sys/class/net/"+iface+"/statistics/tx_bytes")
 	count, err := strconv.Atoi(strings.TrimSpace(text))

@@ -55,6 +55,21 @@ func TestInterruptsLeaveNothingBehind(t *testing.T) {
 	c.requireEnginesUntouched(t)
 }
 
+func TestCtrlCPrintsWhatWasFoundSoFar(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, builtin, 3, 1).useLogins(t, nil)
+	c.SetCarrier(t, c.hosts[2], "eth1", false)
+	dmg := c.startLongTest(t, "30s")
+	if err := syscall.Kill(-dmg.PID, syscall.SIGINT); err != nil { // to the whole group, as a terminal does
+		t.Fatal(err)
+	}
+	got := parse(t, dmg.Wait(t))
+	got.require(t, at(port{3, 1}, "path-unreachable", "no carrier"))
+	if !got.Interrupted || !strings.HasPrefix(got.Headline, "INTERRUPTED") {
+		t.Error(got)
+	}
+}
+
 func TestEndpointsEndWhenDmgFallsSilent(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, builtin, 2, 1).start(t)
@@ -148,7 +163,11 @@ func TestFilteredTestPortsAreNoFault(t *testing.T) {
 	if !strings.HasPrefix(got.Headline, "INCONCLUSIVE") || !strings.Contains(got.Findings.Error(), "--port-range") {
 		t.Fatal(got)
 	}
-	for _, p := range c.test(t, "--duration", "20ms", "--port-range", "20000-20009").requirePass(t).Ports {
+	got = c.test(t, "--duration", "20ms", "--port-range", "20000-20009").requirePass(t)
+	if !strings.HasPrefix(got.Headline, "INCONCLUSIVE") || !strings.Contains(got.Headline, "packet loss and MTU") {
+		t.Error(got)
+	}
+	for _, p := range got.Ports {
 		if !p.OK {
 			t.Errorf("%+v", p)
 		}

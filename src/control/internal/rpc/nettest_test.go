@@ -102,7 +102,8 @@ func FuzzTestReplies(f *testing.F) {
 		}
 		record := &nettest.Record{Options: nettest.Defaults, Hosts: []nettest.Host{h, h}}
 		transfer := nettest.Transfer{Operation: nettest.Put, Speed: o.Speed, Sender: o.Devices, Receiver: o.Devices}
-		flow := nettest.Flow{LatencyUS: o.LatencyUS, Lanes: o.Lanes, Sockets: o.Sockets, Transfers: []nettest.Transfer{transfer}}
+		flow := nettest.Flow{LatencyUS: o.LatencyUS, Lanes: o.Lanes, Sockets: o.Sockets}
+		flow.Transfers = []nettest.Transfer{transfer}
 		diagnose.Investigate(record, func(_ string, pairs []nettest.Pair) bool {
 			for _, pair := range pairs {
 				record.Measurements = append(record.Measurements, nettest.Measurement{

@@ -104,7 +104,7 @@ func loopbackProber(t testing.TB, seed uint64) (*prober, netip.AddrPort) {
 func (p *prober) readUntil(t testing.TB, size int) (all nettest.Arrivals) {
 	testbed.WaitFor(t, "the probes", func() bool {
 		next := p.read()
-		all = nettest.Arrivals{Small: all.Small + next.Small, Largest: max(all.Largest, next.Largest), Interface: next.Interface}
+		all.Small, all.Largest, all.Interface = all.Small+next.Small, max(all.Largest, next.Largest), next.Interface
 		return all.Largest >= size
 	})
 	return all

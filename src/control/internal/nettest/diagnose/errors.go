@@ -77,7 +77,8 @@ func (d *diagnosis) judgeErrorCounters() {
 			}
 		}
 		if len(rises) > 0 && !p.faulty() {
-			d.add(finding.New(severity, nettest.CodeLinkErrors, "%s counted errors during the test: %s", p.Name(), listed(rises)).
+			d.add(finding.New(severity, nettest.CodeLinkErrors,
+				"%s counted errors during the test: %s", p.Name(), listed(rises)).
 				WithFix("reseat or replace its cable and transceivers, and read the error counters of its switch port"), p)
 		}
 	}

@@ -187,7 +187,8 @@ func (d *diagnosis) judgeRoute(l *link, sender int) bool {
 	case l.kind != onRail && (route.Interface == "" || p.host.HasInterface(route.Interface)):
 		return false // that is a matter of the rails as a whole
 	case route.Interface == "":
-		d.condemn(p, d.fold, fault(nettest.CodeUnreachable, "%s has no route to peers on its rail%s", p.Name(), otherSubnet(p, peer)).
+		d.condemn(p, d.fold, fault(nettest.CodeUnreachable,
+			"%s has no route to peers on its rail%s", p.Name(), otherSubnet(p, peer)).
 			WithFix("add a route to the peers' addresses by %s; dmg network check prints the command", name))
 	case !p.host.HasInterface(route.Interface):
 		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface,
@@ -200,7 +201,8 @@ func (d *diagnosis) judgeRoute(l *link, sender int) bool {
 			p.Name(), route.Interface).
 			WithFix("give each rail a subnet of its own, or use another provider, such as ofi+tcp;ofi_rxm"))
 	default:
-		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface, "traffic of %s leaves by %s: the route to its peers points there",
+		d.condemn(p, d.fold, fault(nettest.CodeWrongInterface,
+			"traffic of %s leaves by %s: the route to its peers points there",
 			p.Name(), route.Interface).
 			WithFix("route what %s sends by %[1]s itself; dmg network check prints the commands", name))
 	}

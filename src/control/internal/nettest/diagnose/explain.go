@@ -85,10 +85,12 @@ func explainUnreachable(c culprit) finding.Finding {
 	const firewall = "look for a firewall on the host or the switch; if one must stay, give its open ports to --port-range"
 	switch {
 	case l.shown.Failure.Connected:
-		return fault(nettest.CodeUnreachable, "small messages pass %s, but payloads do not: %s", c.where(), l.shown.Failure.Message).
+		return fault(nettest.CodeUnreachable,
+			"small messages pass %s, but payloads do not: %s", c.where(), l.shown.Failure.Message).
 			WithFix("check that the MTU is the same along the path; on a very slow link, raise --pair-timeout")
 	case c.scope == ofPaths:
-		return fault(nettest.CodeUnreachable, "nothing passes %s, although each of these ports reaches other peers", c.where()).
+		return fault(nettest.CodeUnreachable,
+			"nothing passes %s, although each of these ports reaches other peers", c.where()).
 			WithFix("check the links between their switches, and any VLAN, partition or firewall that parts them")
 	case l.kind != onRail && l.droppedAsStray() != nil:
 		return fault(nettest.CodeUnreachable, "nothing passes %s: %s", c.where(), strictCause).
@@ -97,7 +99,8 @@ func explainUnreachable(c culprit) finding.Finding {
 		return fault(nettest.CodeUnreachable, "nothing passes %s, although each port works on its own rail", c.where()).
 			WithFix("check the routes between the rails, and any firewall that parts them")
 	case c.scope == ofAll && len(c.links) == 1:
-		return fault(nettest.CodeUnreachable, "%v do not reach each other; with two hosts the test cannot tell which is faulty", l).
+		return fault(nettest.CodeUnreachable,
+			"%v do not reach each other; with two hosts the test cannot tell which is faulty", l).
 			WithFix("check both cables and switch ports, and any firewall; a third host would show which end it is")
 	case c.scope == ofAll:
 		return fault(nettest.CodeUnreachable, "no two hosts reach each other on %s", c.names()).
@@ -116,7 +119,8 @@ func explainLibrary(c culprit) finding.Finding {
 	provider, reason := l.ports[0].Provider, l.shown.Failure.Message
 	switch {
 	case provider != l.ports[1].Provider:
-		return fault(nettest.CodeEndpointFailed, "the providers differ %s: %s and %s", c.where(), provider, l.ports[1].Provider).
+		return fault(nettest.CodeEndpointFailed,
+			"the providers differ %s: %s and %s", c.where(), provider, l.ports[1].Provider).
 			WithFix("give all hosts the same provider")
 	case l.kind == multirail:
 		return fault(nettest.CodeEndpointFailed, "each port works alone, but %s fails with all rails %s: %s",
@@ -245,7 +249,8 @@ func (d *diagnosis) explainStrays(c culprit) (finding.Finding, []*port) {
 	var f finding.Finding
 	switch {
 	case crossed && len(c.ports) == 2 && slices.Contains(interfaceNames(c.ports), s.seen):
-		f = fault(nettest.CodeWrongInterface, "the cables of %s are swapped: traffic for each arrives on the other", c.names()).
+		f = fault(nettest.CodeWrongInterface,
+			"the cables of %s are swapped: traffic for each arrives on the other", c.names()).
 			WithFix("swap the two cables back, at the host or at the switches")
 	case crossed:
 		f = fault(nettest.CodeWrongInterface, "traffic for %s arrives on %s, so its cable leads to the wrong network",

@@ -146,7 +146,8 @@ func (d *diagnosis) asLoss(f finding.Finding, s *suspect) finding.Finding {
 	if least <= retransmitLimit {
 		return f
 	}
-	return fault(nettest.CodeLoss, "%s, and at least %.1f%% of those packets are lost and sent again", f.Message, 100*least).
+	return fault(nettest.CodeLoss,
+		"%s, and at least %.1f%% of those packets are lost and sent again", f.Message, 100*least).
 		WithFix("reseat or replace its cable and transceivers, and read the drop counters of its switch port")
 }
 
@@ -156,7 +157,8 @@ func (d *diagnosis) explainSlowPaths(paths []*suspect) {
 		ports = append(ports, s.ports...)
 	}
 	worst := paths[0]
-	f := fault(nettest.CodeLinkSlow, "traffic from %v to %v reaches only %s, %v, although both ports are fast with other peers",
+	f := fault(nettest.CodeLinkSlow,
+		"traffic from %v to %v reaches only %s, %v, although both ports are fast with other peers",
 		worst.ports[0], worst.ports[1], rate(worst.low), worst.limit).
 		WithFix("check the links between their switches")
 	if worst.samples[0].link.kind == multirail {

@@ -155,7 +155,8 @@ func (d *diagnosis) judgeListener(p *port, knocks []*nettest.Measurement) {
 			d.port(first.Ends[first.Failure.Side]))
 	case len(failed) < 2 || !p.pathWorks():
 	case !answered && p.IsRDMA():
-		d.fold(fault(nettest.CodePortBlocked, "RDMA works on %s, but connections to the engine's port %d through RDMA-CM fail: %s",
+		d.fold(fault(nettest.CodePortBlocked,
+			"RDMA works on %s, but connections to the engine's port %d through RDMA-CM fail: %s",
 			p.Name(), first.ListenPort, failed[0].Failure.Message).
 			WithFix("check that the peers reach its IP address, and that the rdma_ucm module is loaded"), p)
 	case !answered:

@@ -131,7 +131,8 @@ func FuzzPeersMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte, operation uint8, leads bool) {
 		const size = 8
 		operations := []nettest.Operation{nettest.Put, nettest.Get, nettest.Message}
-		e := newExchange(&recording{input: input}, make([]byte, memorySize(size)), nettest.Start{Size: size, Timeout: time.Hour})
+		start := nettest.Start{Size: size, Timeout: time.Hour}
+		e := newExchange(&recording{input: input}, make([]byte, memorySize(size)), start)
 		defer unix.Close(e.cpu.fd)
 		speed := e.run(nettest.Step{Operation: operations[operation%3], Leads: leads}).Speed
 		if !(speed.MBs >= 0 && speed.UnhinderedMBs >= 0 && speed.UnhinderedMBs < 1e12) {

@@ -119,6 +119,11 @@ func limitCases() []limitCase {
 		{"65,537 logins", "dmg --ssh -l admin@n[0-65536] network scan", "", 2, "limit of 65536 hosts"},
 		{"9 ranges in a name", "dmg -i network scan -l " + strings.Repeat("n[1]", 9), "", 2, "limit of 8 ranges"},
 		{"a payload past 16 MiB", "dmg -i network test --size 17MiB", "", 2, "16"},
+		{"baseline of endless text", "dmg -i network test --baseline FILE",
+			fill(33*mebibyte, `{"response":{"headline":"`, "x", ""), 2, "limit of 100000 ports"},
+		{"16 MiB of baseline ports", "dmg -i network test --baseline FILE",
+			fill(16*mebibyte, `{"response":{"ports":[`, "{},", "{}]}}"), 2, "limit of 100000 ports"},
+
 		{"65,537 hosts", "dmg -i network scan -l n[0-65536]", "", 2, "limit of 65536 hosts"},
 		{"268 million hosts", "dmg -i network scan -l r[1-16384]n[1-16384]", "", 2, "limit of 65536 hosts"},
 		{"hosts past any number", "dmg -i network scan -l n[0-9223372036854775807]", "", 2, "limit of 65536 hosts"},

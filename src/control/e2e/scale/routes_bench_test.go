@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
@@ -17,11 +18,16 @@ func ownCPU(b *testing.B, j job) float64 { return j.time(b).cpuMs }
 
 var routes = []struct {
 	name  string
-	hosts int // a usual number
-	start func(b *testing.B, hosts int) timedDmg
+	usual int // hosts, or interfaces on each
+	start func(b *testing.B, size int) timedDmg
 }{
 	{"direct", 100, func(b *testing.B, hosts int) timedDmg {
 		f := fleet{size: hosts, certs: generateCerts(b), facts: readTwoRail(b).numbered}
+		return timedDmg{f.start(b).job(), ownCPU}
+	}},
+	{"direct-to-crowded-hosts", 40, func(b *testing.B, interfaces int) timedDmg {
+		crowded := readTwoRail(b).crowded(8, interfaces/10, interfaces*9/10-8)
+		f := fleet{size: 100, certs: generateCerts(b), facts: func(int) *host.Facts { return crowded }}
 		return timedDmg{f.start(b).job(), ownCPU}
 	}},
 	{"all", 100, func(b *testing.B, hosts int) timedDmg {
@@ -34,12 +40,12 @@ var routes = []struct {
 	}},
 }
 
-// BenchmarkRoutes is the CPU time of each command by each way to reach hosts, on ten times a usual number of them
-// against that on the usual number.
+// BenchmarkRoutes is the CPU time of each command by each way to reach hosts, on ten times a usual input against that
+// on the usual one.
 func BenchmarkRoutes(b *testing.B) {
 	for _, route := range routes {
 		b.Run(route.name, func(b *testing.B) {
-			sizes := []timedDmg{route.start(b, 10*route.hosts), route.start(b, route.hosts)}
+			sizes := []timedDmg{route.start(b, 10*route.usual), route.start(b, route.usual)}
 			for _, args := range []string{
 				"network scan", "network plan", "network check", "network snapshot", "config generate",
 			} {

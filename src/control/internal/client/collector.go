@@ -6,7 +6,10 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
+	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
@@ -35,13 +38,17 @@ func newCollector[T any](room int) *collector[T] {
 	return &collector[T]{room: room, groups: map[[sha256.Size]byte]*answer.Group[T]{}, errors: answer.Errors{}}
 }
 
-// add keeps a host's answer, which has so many list items. Two answers are equal if their data is.
-func (c *collector[T]) add(host string, value T, data []byte, items int) error {
+// add keeps a host's answer. Two answers are equal if their messages are.
+func (c *collector[T]) add(host string, value T, message proto.Message) error {
+	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
+		return err
+	}
 	key := sha256.Sum256(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.groups[key] == nil {
-		size := max(len(data), items*minItemSize)
+		size := max(len(data), rpc.CountItems(data, message)*minItemSize)
 		if size > c.room {
 			return errTooManyReplies
 		}

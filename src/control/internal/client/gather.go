@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
-	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 )
 
 // wave is how many hosts are asked at a time. More would only make each wait for the CPU, with its timeout running.
@@ -28,11 +27,7 @@ func gather[T any](ctx context.Context, c *Client, hosts []string, ask question[
 			if err != nil {
 				return err
 			}
-			data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-			if err != nil {
-				return err
-			}
-			return all.add(host, value, data, rpc.CountItems(data, message))
+			return all.add(host, value, message)
 		})
 		if err != nil {
 			all.fail(host, err)

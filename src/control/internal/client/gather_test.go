@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/inspect/answer"
@@ -139,17 +140,24 @@ func TestEqualScansFoldWhateverTheirOrderAndSize(t *testing.T) {
 }
 
 func TestOnlyDifferentRepliesCountTowardsTheLimit(t *testing.T) {
-	all := newCollector[string](2)
+	all := newCollector[string](6) // a reply of one letter is three bytes
 	for i, c := range []struct {
 		reply string
 		want  error
 	}{{"a", nil}, {"a", nil}, {"b", nil}, {"c", errTooManyReplies}, {"b", nil}} {
-		if err := all.add(strconv.Itoa(i), c.reply, []byte(c.reply), 0); !errors.Is(err, c.want) {
+		if err := all.add(strconv.Itoa(i), c.reply, wrapperspb.String(c.reply)); !errors.Is(err, c.want) {
 			t.Errorf("reply %d gives %v", i, err)
 		}
 	}
 	if got := all.set().Answered(); !slices.Equal(got, []string{"0", "1", "2", "4"}) {
 		t.Errorf("kept the hosts %v", got)
+	}
+}
+
+func TestEmptyItemsCountTowardsTheLimit(t *testing.T) {
+	reply := devices(make([]string, 100)...)
+	if err := newCollector[int](1000).add("node1", 0, reply); !errors.Is(err, errTooManyReplies) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/hostlist"
@@ -45,7 +46,7 @@ func (c *Client) SaveSnapshots(
 		}
 		if err == nil {
 			_ = os.Remove(path + host.StaleSuffix) // if it stays, the new file hides it
-			err = all.add(hosts[i], path, []byte(path), 0)
+			err = all.add(hosts[i], path, wrapperspb.Bytes([]byte(path)))
 		}
 		if err != nil {
 			all.fail(hosts[i], setAside(path, err))

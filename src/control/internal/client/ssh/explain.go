@@ -21,6 +21,8 @@ const orInstall = "install Railyard there and name its daos_server with --remote
 var (
 	errLost = rpc.Errorf(rpc.CodeConnectionLost,
 		"the login ended before the answer came; check the network to the host, or run with -d to see what ssh printed")
+	errTurnedAway = errors.New(
+		"sshd closed the connection before the login; see its log, and behind a jump host lower --fanout")
 	errOtherRelease = errors.New(
 		"the program of --remote-program is from another release; upgrade it, or drop the flag to have this one copied")
 )
@@ -69,12 +71,11 @@ var sshFailures = []struct{ words, explanation string }{
 	{"Too many authentication failures", "the host refused your ssh keys after too many tries; " +
 		"name the right one with IdentityFile and IdentitiesOnly in ~/.ssh/config"},
 	{"Could not resolve hostname", "the name does not resolve; check the host list"},
+	{"Name or service not known", "the name does not resolve on the jump host; check the host list"},
 	{"Connection refused", "the host refused the ssh connection; check that sshd runs there"},
 	{"No route to host", "ssh finds no route to the host; check that it is up"},
 	{"Network is unreachable", "ssh finds no route to the host; check that it is up"},
 	{"timed out", "the ssh connection timed out; check the host and its firewall"},
-	{"kex_exchange_identification", "sshd closed the connection before the login; " +
-		"see its log, and behind a jump host lower --fanout"},
 }
 
 // sshFailed is the exit status of ssh's own errors.
@@ -106,6 +107,9 @@ func (r *Route) explain(host string, l *login, err error) error {
 			if strings.Contains(printed, failure.words) {
 				return errors.New(failure.explanation)
 			}
+		}
+		if strings.Contains(printed, "kex_exchange_identification") {
+			return errTurnedAway
 		}
 	}
 	last := cmp.Or(strings.TrimSpace(printed[strings.LastIndexByte(printed, '\n')+1:]), l.output.lastLine,

@@ -4,10 +4,12 @@ package ssh
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
@@ -92,8 +94,22 @@ func (r *Route) commandLine(host string) []string {
 	return append(line, "--", host, "/bin/sh")
 }
 
-// Connect implements client.Route.
+// Connect implements client.Route. By default an sshd turns callers away at random once ten are logging in, as they
+// are on a jump host. Those try again. No other failure is repeated, since a refused key may lock an account.
 func (r *Route) Connect(ctx context.Context, host string) (client.Conn, error) {
+	const tries = 6 // in about 13 s
+	delays := backoff.NewExponentialBackOff()
+	delays.InitialInterval = time.Second
+	return backoff.Retry(ctx, func() (client.Conn, error) {
+		conn, err := r.logIn(ctx, host)
+		if err != nil && !errors.Is(err, errTurnedAway) {
+			err = backoff.Permanent(err)
+		}
+		return conn, err
+	}, backoff.WithBackOff(delays), backoff.WithMaxTries(tries), backoff.WithMaxElapsedTime(r.options.Timeout))
+}
+
+func (r *Route) logIn(ctx context.Context, host string) (client.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

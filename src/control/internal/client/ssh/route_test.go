@@ -113,6 +113,20 @@ func TestALoginThatMisbehavesEndsWithItsCause(t *testing.T) {
 	}
 }
 
+func TestOnlyALoginThatWasTurnedAwayIsTriedAgain(t *testing.T) {
+	testbed.Long(t)
+	for printed, succeeds := range map[string]bool{
+		"kex_exchange_identification: read: Connection reset by peer": true,
+		"tester@node1: Permission denied (publickey).":                false,
+	} {
+		login := fmt.Sprintf(`export HOME=%s
+			if mkdir ~/tried 2>/dev/null; then echo '%s' >&2; exit 255; fi; exec "$2"`, t.TempDir(), printed)
+		if err := connect(t, login, smallProgram(t, ""), defaultAges); (err == nil) != succeeds {
+			t.Errorf("after %q: %v", printed, err)
+		}
+	}
+}
+
 func TestADamagedCopyIsNotKept(t *testing.T) {
 	home, program := t.TempDir(), smallProgram(t, "sound")
 	program.file = smallProgram(t, "wound").file

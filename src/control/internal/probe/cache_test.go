@@ -67,3 +67,14 @@ func TestOnlyPrivateCacheFilesAreBelieved(t *testing.T) {
 		t.Error("saving must replace the link, and not write through it")
 	}
 }
+
+func FuzzCacheFile(f *testing.F) {
+	f.Add([]byte(`{"Answer":{"version":"1.22.0"},"World":"another world","Paths":["/"],"Stamps":"0"}`))
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, data []byte) {
+		must(t, os.WriteFile(cacheFile(dir, ucxQuestion), data, 0o600))
+		if load(dir, ucxQuestion).valid(digest("world")) {
+			t.Error("a damaged file is believed")
+		}
+	})
+}

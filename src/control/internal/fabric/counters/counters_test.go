@@ -58,3 +58,18 @@ func TestPortDataCountsUnitsOfFourBytes(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func FuzzCounter(f *testing.F) {
+	f.Add("7", "18446744073709551615")
+	f.Add("N/A (no PMA)", "-1")
+	f.Fuzz(func(t *testing.T, first, last string) {
+		read := func(text string) Sample {
+			return Read(files(map[string]string{portPath + "counters/link_downed": text}), "", port, time.Time{})
+		}
+		before, after := read(first), read(last)
+		rose := len(before.Counts) == 1 && after.Counts["link_downed"] > before.Counts["link_downed"]
+		if excesses := Between(before, after).Judge(); (excesses != nil) != rose {
+			t.Errorf("%q and then %q give %v", first, last, excesses)
+		}
+	})
+}

@@ -43,7 +43,7 @@ func variableNames(text string) []string {
 	for line := range strings.Lines(text) {
 		switch {
 		case strings.HasPrefix(line, prefix):
-			names = append(names, name.FindString(line))
+			names = append(names, name.FindAllString(line, 1)...)
 		case strings.HasPrefix(line, "# inherits:"):
 			names = append(names, name.FindAllString(line, -1)...)
 		}

@@ -131,14 +131,14 @@ func (l List) Error() string {
 	return strings.Join(lines, "; ")
 }
 
-// CodeKernel is a question about this host that the kernel did not answer.
-const CodeKernel Code = "kernel-unreadable"
+// codeKernel is a question about this host that the kernel did not answer.
+const codeKernel Code = "kernel-unreadable"
 
 // AddError adds err, if there is one, as the finding that it is or as a plain error.
 func (l *List) AddError(err error) {
 	if f, ok := errors.AsType[Finding](err); ok {
 		l.Add(f)
 	} else if err != nil {
-		l.Add(New(Error, CodeKernel, "%v", err))
+		l.Add(New(Error, codeKernel, "%v", err))
 	}
 }

@@ -47,7 +47,7 @@ func TestEveryErrorBecomesAFinding(t *testing.T) {
 	}{
 		"none":              {nil, nil},
 		"a wrapped finding": {fmt.Errorf("starting: %w", fault), List{fault}},
-		"a plain error":     {errors.New("100%"), List{{Severity: Error, Code: CodeKernel, Message: "100%"}}},
+		"a plain error":     {errors.New("100%"), List{{Severity: Error, Code: codeKernel, Message: "100%"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got List

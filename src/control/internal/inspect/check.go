@@ -58,7 +58,7 @@ func (h Host) judge(cfg *config.Server, p plan.Plan) check.Report {
 }
 
 func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error) {
-	facts, err := h.Everything(ctx, fresh)
+	facts, err := h.everything(ctx, fresh)
 	if err != nil {
 		return check.Report{}, err
 	}

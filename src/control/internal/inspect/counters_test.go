@@ -17,7 +17,7 @@ func TestACheckJudgesTheCountersOfEveryRail(t *testing.T) {
 	set := func(file string, count int) {
 		root["sys/class/infiniband/"+file] = &fstest.MapFile{Data: fmt.Appendln(nil, count)}
 	}
-	h := Captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
+	h := captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
 	h.counters = newLinkCounters(root)
 	expect := func(want string) {
 		t.Helper()
@@ -61,7 +61,7 @@ func TestACheckJudgesTheCablesUnderAnInterface(t *testing.T) {
 			for _, link := range []string{"eth0", "eth1", "tap0"} {
 				root["sys/class/net/"+link+"/statistics/rx_crc_errors"] = &fstest.MapFile{Data: []byte("9000\n")}
 			}
-			captured := Captured(cfg, h.Facts())
+			captured := captured(cfg, h.Facts())
 			captured.counters = newLinkCounters(root)
 			report, err := captured.Check(t.Context(), false)
 			var blamed []string

@@ -44,8 +44,8 @@ func Live(cfg *config.Server, prober *probe.Prober) Host {
 
 var bothLibraries = []provider.Library{provider.UCX, provider.Libfabric}
 
-// Everything gathers all that any command may want to know, for a snapshot.
-func (h Host) Everything(ctx context.Context, fresh bool) (*host.Facts, error) {
+// everything gathers all that any command may want to know, for a snapshot.
+func (h Host) everything(ctx context.Context, fresh bool) (*host.Facts, error) {
 	return h.everythingOf(ctx, bothLibraries, fresh)
 }
 

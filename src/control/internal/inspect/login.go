@@ -150,5 +150,5 @@ func (l Login) factsToChooseFrom(ctx context.Context, options generate.Options) 
 			return facts, nil
 		}
 	}
-	return l.Everything(ctx, false)
+	return l.everything(ctx, false)
 }

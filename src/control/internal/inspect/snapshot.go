@@ -20,7 +20,7 @@ import (
 
 // Snapshot gathers all that any command may want to know, with the config's fabric settings and without secrets.
 func (h Host) Snapshot(ctx context.Context, fresh bool) (*host.Facts, error) {
-	gathered, err := h.Everything(ctx, fresh)
+	gathered, err := h.everything(ctx, fresh)
 	if err != nil {
 		return nil, err
 	}

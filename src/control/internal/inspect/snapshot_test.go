@@ -23,12 +23,12 @@ func snapshotOf(t *testing.T, facts *host.Facts, file string) (live, stored Host
 	if findings.Err() != nil {
 		t.Fatal(findings)
 	}
-	live = Captured(cfg, facts)
+	live = captured(cfg, facts)
 	snapshot, err := live.Snapshot(t.Context(), false)
 	if err != nil {
 		t.Fatal(err)
 	}
-	stored, findings = Target{StoredConfig: true}.Configure(Captured(nil, snapshot), nil)
+	stored, findings = Target{StoredConfig: true}.Configure(captured(nil, snapshot), nil)
 	if findings.Err() != nil {
 		t.Fatalf("%v in\n%s", findings, snapshot.Config)
 	}
@@ -72,7 +72,7 @@ func TestASnapshotHoldsNoSecretButShowsThatOneDiffers(t *testing.T) {
 			`{provider: ofi+verbs, fabric_auth_key: X, name: X,
  client_env_vars: [A=X], engines: [{fabric_iface: ib0, command: [engine, X], env_pass_through: [PASSED],
  env_vars: [D_PROVIDER_AUTH_KEY=X, FI_PASSWORD=X, DATABASE=X]}]}`))
-		snapshot, _ := stored.Everything(t.Context(), false)
+		snapshot, _ := stored.everything(t.Context(), false)
 		document, err := json.Marshal(snapshot)
 		if err != nil || strings.Contains(string(document), secret) {
 			t.Errorf("%v in %s", err, document)
@@ -111,7 +111,7 @@ func TestSnapshotsShowThatPassedValuesDiffer(t *testing.T) {
 				cfg, _ := parseConfig(config.Source{Data: fmt.Appendf(nil,
 					"{provider: %s, engines: [{fabric_iface: ib0, env_pass_through: [%s], env_vars: [%[2]s=%s]}]}",
 					c.provider, c.variable, g.written)})
-				h := Captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
+				h := captured(cfg, synthetic.TwoRails().WithLibraries("1.22.0", "2.6"))
 				h.Environ = []string{c.variable + "=" + g.passed}
 				snapshot, err := h.Snapshot(t.Context(), false)
 				document, _ := json.Marshal(snapshot)
@@ -123,7 +123,7 @@ func TestSnapshotsShowThatPassedValuesDiffer(t *testing.T) {
 					r.Hosts, r.Findings = []string{fmt.Sprint("node", i)}, nil
 					return r
 				}
-				reopened, _ := Target{StoredConfig: true}.Configure(Captured(nil, snapshot), nil)
+				reopened, _ := Target{StoredConfig: true}.Configure(captured(nil, snapshot), nil)
 				live, stored = append(live, report(h)), append(stored, report(reopened))
 			}
 			for _, reports := range [][]check.Report{live, stored} {

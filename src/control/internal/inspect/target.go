@@ -138,9 +138,9 @@ func snapshotFiles(dir string) ([]string, error) {
 	return files, nil
 }
 
-// Captured is a host that is known only by its facts. It takes nothing from the live host:
+// captured is a host that is known only by its facts. It takes nothing from the live host:
 // what env_pass_through would pass is known only as far as the libraries saw it.
-func Captured(cfg *config.Server, facts *host.Facts) Host {
+func captured(cfg *config.Server, facts *host.Facts) Host {
 	return Host{
 		Name:    cmp.Or(facts.Hostname, "localhost"),
 		Config:  cfg,
@@ -160,7 +160,7 @@ func openSysroot(cfg *config.Server, dir string) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	h := Captured(cfg, facts)
+	h := captured(cfg, facts)
 	h.counters = newLinkCounters(root.FS())
 	return h, nil
 }
@@ -175,5 +175,5 @@ func openSnapshot(cfg *config.Server, path string) (Host, error) {
 	if err != nil {
 		return Host{}, fmt.Errorf("cannot read the snapshot %s: %w", path, err)
 	}
-	return Captured(cfg, facts), nil
+	return captured(cfg, facts), nil
 }

@@ -35,7 +35,7 @@ func Judge(reports []Report) (findings finding.List, ignored int) {
 	}
 	for f, hosts := range hostFindings(reports) {
 		// With several hosts, the routes to the real peers are judged instead.
-		if f.Code != CodeSubnetDetour || len(reports) == 1 {
+		if f.Code != codeSubnetDetour || len(reports) == 1 {
 			add(f, hosts)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // What can be wrong with the hosts' addresses.
 const (
-	CodeNetmask   finding.Code = "netmask-differs"
+	codeNetmask   finding.Code = "netmask-differs"
 	CodeDuplicate finding.Code = "address-duplicate"
 )
 
@@ -46,7 +46,7 @@ func newSubnetCensus(r rail) *subnetCensus {
 // matters.
 func (c *subnetCensus) judgeAddress(p railPort, detours []detour) (finding.Finding, bool) {
 	if usual := c.usualNetmask(p); usual != p.subnet() {
-		f := finding.New(finding.Warning, CodeNetmask, "the netmask is /%d", p.Address.Bits())
+		f := finding.New(finding.Warning, codeNetmask, "the netmask is /%d", p.Address.Bits())
 		if detours != nil {
 			f = describeDetour(p, detours[0])
 			f.Message += fmt.Sprintf(". The netmask is /%d", p.Address.Bits())

@@ -63,8 +63,8 @@ func Run(cfg *config.Server, p plan.Plan) Report {
 	return report
 }
 
-// CodeOutdated is engines that run on a plan which the host would no longer give.
-const CodeOutdated finding.Code = "plan-outdated"
+// codeOutdated is engines that run on a plan which the host would no longer give.
+const codeOutdated finding.Code = "plan-outdated"
 
 // Outdated compares the plan that is running with one made now. A link that is down has its own finding.
 func Outdated(running, now plan.Plan) finding.List {
@@ -74,7 +74,7 @@ func Outdated(running, now plan.Plan) finding.List {
 	for i, e := range now.Engines {
 		before := running.Engines[i]
 		outdated := func(was, is string) finding.List {
-			return finding.List{finding.New(finding.Warning, CodeOutdated,
+			return finding.List{finding.New(finding.Warning, codeOutdated,
 				"engine %d runs with %s, but the host has changed and now gives %s", i, was, is).
 				WithFix("systemctl restart railyard")}
 		}

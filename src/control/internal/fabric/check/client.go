@@ -14,12 +14,12 @@ import (
 )
 
 // serversOnly are about a storage engine's own needs, or about choices that only the servers' config makes.
-var serversOnly = []finding.Code{CodeRDMAUnused, CodeUnsuited, CodeRailWithoutEngine, CodeSocketBuffers}
+var serversOnly = []finding.Code{codeRDMAUnused, codeUnsuited, codeRailWithoutEngine, codeSocketBuffers}
 
 // clientFixes replace those that would change daos_server.yml.
 var clientFixes = map[finding.Code]string{
-	CodeRailManagement: "list that interface in exclude_fabric_ifaces",
-	CodeOverlay:        "run the client where it has the fabric's own interface",
+	codeRailManagement: "list that interface in exclude_fabric_ifaces",
+	codeOverlay:        "run the client where it has the fabric's own interface",
 }
 
 // Client judges a client's host. It takes a plan for each interface that a process there may get, and the engines'
@@ -50,7 +50,7 @@ func ClientLibrary(client plan.Engine, engineVersions []string) finding.List {
 	if i < 0 {
 		return nil
 	}
-	return finding.List{finding.New(finding.Error, CodeLibrary,
+	return finding.List{finding.New(finding.Error, codeLibrary,
 		"UCX is %s here, but %.40s on engines; these two cannot connect through a listener, as DAOS does",
 		own.Version, engineVersions[i]).
 		WithFix("install the engines' release of UCX on this host, or name its folder in LD_LIBRARY_PATH")}

@@ -7,8 +7,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-// CodeClock is a host whose clock differs from the others'.
-const CodeClock finding.Code = "clock-differs"
+// codeClock is a host whose clock differs from the others'.
+const codeClock finding.Code = "clock-differs"
 
 // maxClockSkew is far more than NTP leaves, and little enough for the hosts' logs to be read side by side.
 const maxClockSkew = 5 * time.Second
@@ -51,7 +51,7 @@ func compareClocks(reports []Report, add func(finding.Finding, []string)) {
 			skew, direction = usual.Least-r.ClockOffset.Most, "behind"
 		}
 		if skew > maxClockSkew {
-			f := finding.New(finding.Warning, CodeClock,
+			f := finding.New(finding.Warning, codeClock,
 				"the clock is %v %s the other hosts', so its log is out of step and certificates may seem invalid",
 				skew.Round(time.Second), direction)
 			add(f.WithFix("timedatectl set-ntp true"), r.Hosts)

@@ -13,9 +13,9 @@ import (
 
 // What a link's counters can show.
 const (
-	CodeFlapping  finding.Code = "link-flapping"
-	CodeErrors    finding.Code = "link-errors"
-	CodeSaturated finding.Code = "counter-saturated"
+	codeFlapping  finding.Code = "link-flapping"
+	codeErrors    finding.Code = "link-errors"
+	codeSaturated finding.Code = "counter-saturated"
 )
 
 // Link is what has counters: an interface, or else an RDMA port.
@@ -48,10 +48,10 @@ func Counters(link Link, sample counters.Sample, alarms []counters.Alarm) findin
 	}
 	var findings finding.List
 	if flaps != nil {
-		findings.Add(describeAlarms(CodeFlapping, link, "has been losing its link", flaps))
+		findings.Add(describeAlarms(codeFlapping, link, "has been losing its link", flaps))
 	}
 	if errs != nil {
-		findings.Add(describeAlarms(CodeErrors, link, "has errors", errs))
+		findings.Add(describeAlarms(codeErrors, link, "has errors", errs))
 	}
 	var stuck []string
 	for _, t := range counters.Thresholds {
@@ -60,7 +60,7 @@ func Counters(link Link, sample counters.Sample, alarms []counters.Alarm) findin
 		}
 	}
 	if stuck != nil && link.Interface == "" {
-		f := finding.New(finding.Info, CodeSaturated, "%s cannot be judged on %s: it is stuck at its maximum", list(stuck),
+		f := finding.New(finding.Info, codeSaturated, "%s cannot be judged on %s: it is stuck at its maximum", list(stuck),
 			link)
 		findings.Add(f.WithFix("perfquery -R -C %s -P %d  # resets the port's counters", text.Shell(link.Port.Device),
 			link.Port.Number))

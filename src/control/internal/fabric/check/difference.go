@@ -39,10 +39,10 @@ func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
 		f.Fix = "daos_server network plan  # on the odd host: it shows where each value comes from"
 	case CodeEnv:
 		f.Fix = "give it one value in the env_vars of all hosts, or remove it"
-	case CodeClass:
+	case codeClass:
 		f.Message += "; lossless RoCE needs one traffic class"
 		f.Fix = classFix(odd, usual.value)
-	case CodeSystem:
+	case codeSystem:
 		f.Severity = finding.Error
 		f.Message += "; these hosts are in different systems"
 		f.Fix = listReplicas
@@ -50,13 +50,13 @@ func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
 		explainMTU(&f, t, odd, usual, report)
 	case CodeRate:
 		f.Fix = odd.forEach("ethtool %s") + "  # or ibstat; check the cable and the switch port"
-	case CodeFirmware:
+	case codeFirmware:
 		f.Fix = odd.forEach("ibv_devinfo -d %s") + "  # then flash the same firmware everywhere"
-	case CodeSubnet:
+	case codeSubnet:
 		f.Fix = "ibstat  # on the odd host; check which switch it is cabled to"
-	case CodeRails:
+	case codeRails:
 		f.Fix = "daos_server network scan -v  # on the odd host: it says why a rail is left out"
-	case CodeLibrary:
+	case codeLibrary:
 		f.Fix = "ucx_info -v; fi_info --version  # then install the same release everywhere"
 		if t == libraryVersion(provider.UCX) && ucxCannotConnect(odd.value, usual.value) {
 			f.Severity = finding.Error

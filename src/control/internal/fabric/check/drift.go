@@ -21,7 +21,7 @@ type cause struct {
 
 func explainsAll(topic) bool { return true }
 
-func explainsRails(t topic) bool { return t.code == CodeRails }
+func explainsRails(t topic) bool { return t.code == codeRails }
 
 var causes = []cause{
 	{CodeContract, contract.Provider, explainsAll},
@@ -29,7 +29,7 @@ var causes = []cause{
 	{CodeContract, contract.LinkLayer, explainsAll},
 	{CodeContract, contract.AddressFamily, func(t topic) bool { return t == contractTopic("D_ADDR_FORMAT") }},
 	{CodeRate, "", explainsRails}, // a slow port is no rail
-	{CodeSubnet, "", explainsRails},
+	{codeSubnet, "", explainsRails},
 }
 
 // holder is one report's value for a topic, and the interfaces or devices that have it.

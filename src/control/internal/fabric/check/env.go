@@ -19,7 +19,7 @@ import (
 // Settings outside the contract in which hosts can differ.
 const (
 	CodeEnv   finding.Code = "env-differs"
-	CodeClass finding.Code = "class-differs"
+	codeClass finding.Code = "class-differs"
 )
 
 var (
@@ -69,7 +69,7 @@ func classTraits(p plan.Plan) []Trait {
 			continue
 		}
 		if port := e.Fabric.Ports[0]; port.TrafficClass == nil && port.DefaultToS != nil {
-			traits = append(traits, Trait{CodeClass, "default_roce_tos", fmt.Sprint(*port.DefaultToS), port.ID.String()})
+			traits = append(traits, Trait{codeClass, "default_roce_tos", fmt.Sprint(*port.DefaultToS), port.ID.String()})
 		}
 	}
 	return traits

@@ -10,9 +10,9 @@ import (
 
 // Limits of the host that are below what DAOS requires.
 const (
-	CodeMemlock       finding.Code = "memlock"
-	CodeSocketBuffers finding.Code = "socket-buffers"
-	CodeMapCount      finding.Code = "map-count"
+	codeMemlock       finding.Code = "memlock"
+	codeSocketBuffers finding.Code = "socket-buffers"
+	codeMapCount      finding.Code = "map-count"
 )
 
 const keepSysctl = "  # and keep it in /etc/sysctl.d"
@@ -34,24 +34,24 @@ func memlock(s subject) finding.List {
 		severity = finding.Error
 	}
 	if s.Host.Login != nil {
-		return finding.List{finding.New(severity, CodeMemlock,
+		return finding.List{finding.New(severity, codeMemlock,
 			"this login may lock only %d KiB of memory (memlock), and the service may have another limit: %s",
 			*limit>>10, effect).
 			WithFix("for a test over ssh, add \"USER - memlock unlimited\" to /etc/security/limits.conf")}
 	}
-	return finding.List{finding.New(severity, CodeMemlock,
+	return finding.List{finding.New(severity, codeMemlock,
 		"engines may lock only %d KiB of memory (memlock): %s", *limit>>10, effect).
 		WithFix("ulimit -l unlimited  # under systemd, which ignores limits.conf: LimitMEMLOCK=infinity")}
 }
 
 func socketBuffers(s subject) finding.List {
 	const effect = "a DAOS engine with NVMe drives cannot set up SPDK's socket for PCI events"
-	return s.sysctlsBelow(1<<20, CodeSocketBuffers, effect, "net/core/rmem_max", "net/core/rmem_default")
+	return s.sysctlsBelow(1<<20, codeSocketBuffers, effect, "net/core/rmem_max", "net/core/rmem_default")
 }
 
 func mapCount(s subject) finding.List {
 	const effect = "registering memory fails once an engine has that many mappings"
-	return s.sysctlsBelow(1_000_000, CodeMapCount, effect, "vm/max_map_count")
+	return s.sysctlsBelow(1_000_000, codeMapCount, effect, "vm/max_map_count")
 }
 
 func (s subject) sysctlsBelow(least int64, code finding.Code, effect string, paths ...string) finding.List {

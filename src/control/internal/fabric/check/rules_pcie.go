@@ -13,9 +13,9 @@ import (
 
 // What holds a card back on its way to the processor.
 const (
-	CodePCIeDegraded   finding.Code = "pcie-degraded"
-	CodePCIeBottleneck finding.Code = "pcie-bottleneck"
-	CodeFunctionIdle   finding.Code = "port-function-idle"
+	codePCIeDegraded   finding.Code = "pcie-degraded"
+	codePCIeBottleneck finding.Code = "pcie-bottleneck"
+	codeFunctionIdle   finding.Code = "port-function-idle"
 )
 
 var pcieRules = []rule{pcieDegraded, pcieBottleneck, functionIdle}
@@ -58,7 +58,7 @@ func pcieDegraded(s subject) (found finding.List) {
 				continue
 			}
 			card, _, _ := strings.Cut(hop.Device, ".") // the functions of one card share its link
-			found.Add(finding.New(finding.Warning, CodePCIeDegraded,
+			found.Add(finding.New(finding.Warning, codePCIeDegraded,
 				"the PCIe link of %s runs at x%d, %g GT/s, though both ends can do x%d, %g GT/s: "+
 					"reseat the card, or check its riser and BIOS setting",
 				card, hop.Now.Lanes, hop.Now.GTs, hop.Best.Lanes, hop.Best.GTs).
@@ -96,7 +96,7 @@ func pcieBottleneck(s subject) (found finding.List) {
 			total += other.gbps
 		}
 		if total > limit {
-			found.Add(finding.New(finding.Info, CodePCIeBottleneck,
+			found.Add(finding.New(finding.Info, codePCIeBottleneck,
 				"%s can carry %g Gb/s, but the card's PCIe link at most %g Gb/s (%s); "+
 					"a faster slot or another card would lift that",
 				strings.Join(names, " and "), total, limit, path.Base(w.hardware.Slot())).
@@ -133,7 +133,7 @@ func functionIdle(s subject) (found finding.List) {
 		if !idle {
 			continue
 		}
-		found.Add(finding.New(finding.Warning, CodeFunctionIdle,
+		found.Add(finding.New(finding.Warning, codeFunctionIdle,
 			"%s reaches at most %g of its port's %g Gb/s: the port has a second PCI function, %s (%s), which has no address",
 			w.name, s.pcieLimit(w.hardware), w.gbps, link.Name, link.Port).
 			WithFix("%s", s.Host.AddressFix(link)))

@@ -11,10 +11,10 @@ import (
 
 // An engine on the wrong node, interface or port. CodeLoopback is also found across hosts.
 const (
-	CodeNUMAMismatch finding.Code = "numa-mismatch"
-	CodeOverlay      finding.Code = "overlay-fabric"
+	codeNUMAMismatch finding.Code = "numa-mismatch"
+	codeOverlay      finding.Code = "overlay-fabric"
 	CodeLoopback     finding.Code = "loopback-fabric"
-	CodePortOverlap  finding.Code = "port-overlap"
+	codePortOverlap  finding.Code = "port-overlap"
 )
 
 var placementRules = []rule{numaMismatch, overlayFabric, loopbackFabric, portOverlap}
@@ -29,7 +29,7 @@ func numaMismatch(s subject) finding.List {
 	if !s.Host.HasCPUs(near) || len(s.CPUs) == 0 || host.SameNode(near, s.NUMANode) {
 		return nil
 	}
-	return finding.List{finding.New(finding.Warning, CodeNUMAMismatch,
+	return finding.List{finding.New(finding.Warning, codeNUMAMismatch,
 		"engine %d is pinned to NUMA node %d, but %s is on node %d, so its traffic crosses sockets",
 		s.Index, *s.NUMANode, s.Fabric.Link.Name, *near).
 		WithFix("pinned_numa_node: %d", *near)}
@@ -40,7 +40,7 @@ func overlayFabric(s subject) finding.List {
 	if !link.Overlay() {
 		return nil
 	}
-	return finding.List{finding.New(finding.Warning, CodeOverlay,
+	return finding.List{finding.New(finding.Warning, codeOverlay,
 		"%s is a %s with no card of its own, as containers and tunnels use; other hosts may not reach it",
 		link.Name, link.Kind).
 		WithFix(pickInterface)}
@@ -91,7 +91,7 @@ func portOverlap(s subject) finding.List {
 	if clashes == nil {
 		return nil
 	}
-	return finding.List{finding.New(finding.Error, CodePortOverlap,
+	return finding.List{finding.New(finding.Error, codePortOverlap,
 		"engine %d needs ports %d to %d of %s, and %s", s.Index, first, last, s.Fabric.Link.Name, clashes[0]).
 		WithFix("fabric_iface_port: %d", s.freePort())}
 }

@@ -16,8 +16,8 @@ const (
 	CodeRailSlow          finding.Code = "rail-slow"
 	CodeRailLost          finding.Code = "rail-lost"
 	CodeRailPlanes        finding.Code = "rail-planes"
-	CodeRailManagement    finding.Code = "rail-on-management"
-	CodeRailWithoutEngine finding.Code = "rail-without-engine"
+	codeRailManagement    finding.Code = "rail-on-management"
+	codeRailWithoutEngine finding.Code = "rail-without-engine"
 )
 
 var railRules = []rule{lostRails, railPlanes, railsWithoutEngine}
@@ -103,14 +103,14 @@ func railsWithoutEngine(s subject) (found finding.List) {
 		withoutManagement = append(withoutManagement, name)
 	}
 	for _, link := range management {
-		found.Add(finding.New(finding.Warning, CodeRailManagement,
+		found.Add(finding.New(finding.Warning, codeRailManagement,
 			"%s is used as a rail, but %s has the default route, so it looks like the management network",
 			link.Port, link.Name).
 			WithFix("%s", railsKey(withoutManagement)))
 	}
 	if unconfirmed != nil {
 		slices.SortFunc(unconfirmed, text.CompareNames)
-		found.Add(finding.New(finding.Info, CodeRailWithoutEngine,
+		found.Add(finding.New(finding.Info, codeRailWithoutEngine,
 			"the rails include %s, which no engine names; if that is another fabric, leave it out",
 			list(unconfirmed)).
 			WithFix("%s", railsKey(rails)))

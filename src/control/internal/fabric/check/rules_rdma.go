@@ -11,11 +11,11 @@ import (
 
 // RDMA that goes unused, or that real engines could not connect through.
 const (
-	CodeRDMAUnused    finding.Code = "rdma-unused"
-	CodeUnaccelerated finding.Code = "library-unaccelerated"
-	CodeUnsuited      finding.Code = "provider-unsuited"
-	CodeWithoutIP     finding.Code = "rdma-without-ip"
-	CodeZeroGUID      finding.Code = "node-guid-zero"
+	codeRDMAUnused    finding.Code = "rdma-unused"
+	codeUnaccelerated finding.Code = "library-unaccelerated"
+	codeUnsuited      finding.Code = "provider-unsuited"
+	codeWithoutIP     finding.Code = "rdma-without-ip"
+	codeZeroGUID      finding.Code = "node-guid-zero"
 )
 
 var rdmaRules = []rule{rdmaUnused, libraryUnaccelerated, providerUnsuited, rdmaWithoutIP, rdmaCMMissing, zeroNodeGUID}
@@ -35,12 +35,12 @@ func rdmaUnused(s subject) finding.List {
 	switch port := s.Host.Port(f.Link.Port); {
 	case f.Component != provider.TCP:
 	case port == nil && f.Link.Hardware.Driver == "mlx5_core":
-		return finding.List{finding.New(finding.Info, CodeRDMAUnused,
+		return finding.List{finding.New(finding.Info, codeRDMAUnused,
 			"%s uses tcp on %s: its card can do RDMA, but the kernel shows no RDMA device", f.Provider.Name, f.Link.Name).
 			WithFix("modprobe mlx5_ib")}
 	case port == nil || port.State != host.PortActive || port.NodeType != "CA" || port.NoGIDs:
 	case adviceFor(port).Component != provider.TCP:
-		return finding.List{finding.New(finding.Info, CodeRDMAUnused,
+		return finding.List{finding.New(finding.Info, codeRDMAUnused,
 			"%s uses tcp on %s, which has the RDMA port %s", f.Provider.Name, f.Link.Name, port.ID).
 			WithFix("provider: %s", adviceFor(port).Name)}
 	}
@@ -55,7 +55,7 @@ func libraryUnaccelerated(s subject) finding.List {
 	if slices.ContainsFunc(ucx.Offers, func(o host.Offer) bool { return strings.HasSuffix(o.Transport, "_mlx5") }) {
 		return nil
 	}
-	return finding.List{finding.New(finding.Warning, CodeUnaccelerated,
+	return finding.List{finding.New(finding.Warning, codeUnaccelerated,
 		"UCX %s has only its generic verbs transports for this host's mlx5 cards: "+
 			"install its mlx5 module (ucx-ib-mlx5), or a build with it", ucx.Version).
 		WithFix("ucx_info -b | grep -i mlx5")}
@@ -66,7 +66,7 @@ func providerUnsuited(s subject) finding.List {
 	if !f.Multirail() || f.Provider.Suits(f.Ports[0]) {
 		return nil
 	}
-	return finding.List{finding.New(finding.Warning, CodeUnsuited,
+	return finding.List{finding.New(finding.Warning, codeUnsuited,
 		"%s is an Omni-Path port, and DAOS supports only libfabric there", f.Ports[0].ID).
 		WithFix("provider: %s", adviceFor(f.Ports[0]).Name)}
 }
@@ -81,7 +81,7 @@ func rdmaWithoutIP(s subject) finding.List {
 	if !s.usesRDMACM() || f.LinkLayer() != host.InfiniBand || f.Link.Kind != provider.BarePort || !s.Host.AddressesKnown {
 		return nil
 	}
-	return finding.List{finding.New(finding.Warning, CodeWithoutIP,
+	return finding.List{finding.New(finding.Warning, codeWithoutIP,
 		"%s has no IPoIB address: UCX itself needs none, but Mercury, and so DAOS, connects through one", f.Ports[0].ID).
 		WithFix("%s", s.Host.IPoIBFix(f.Ports[0]))}
 }
@@ -109,7 +109,7 @@ func zeroNodeGUID(s subject) finding.List {
 	if s.Fabric.RoCE() {
 		setting = "a MAC address (ip link set PF vf N mac MAC)"
 	}
-	return finding.List{finding.New(finding.Warning, CodeZeroGUID,
+	return finding.List{finding.New(finding.Warning, codeZeroGUID,
 		"%s has a node GUID of zero, which has been seen to break RDMA-CM, and so every engine's connections",
 		s.Fabric.Ports[0].ID.Device).
 		WithFix("on the card's own host, give the virtual function %s, and bind its driver again", setting)}

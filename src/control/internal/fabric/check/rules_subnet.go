@@ -20,10 +20,10 @@ var subnetRules = []rule{subnetSysctl, subnetRoute, subnetDetour, subnetShared}
 
 // What can be wrong on such a host.
 const (
-	CodeSubnetSysctl finding.Code = "subnet-sysctl"
-	CodeSubnetRoute  finding.Code = "subnet-route"
-	CodeSubnetDetour finding.Code = "subnet-detour"
-	CodeSubnetShared finding.Code = "subnet-shared"
+	codeSubnetSysctl finding.Code = "subnet-sysctl"
+	codeSubnetRoute  finding.Code = "subnet-route"
+	codeSubnetDetour finding.Code = "subnet-detour"
+	codeSubnetShared finding.Code = "subnet-shared"
 )
 
 // port is the engine's own.
@@ -122,7 +122,7 @@ func subnetSysctl(s subject) finding.List {
 	if management != nil {
 		fix += "; the default route's interface needs " + strings.Join(management, " and ")
 	}
-	return finding.List{finding.New(finding.Warning, CodeSubnetSysctl,
+	return finding.List{finding.New(finding.Warning, codeSubnetSysctl,
 		"%s %s, but %s", list(judged), situation, strings.Join(distinct(faults), "; ")).WithFix("%s", fix)}
 }
 
@@ -139,7 +139,7 @@ func subnetRoute(s subject) finding.List {
 		message = fmt.Sprintf("IP traffic from %s leaves by %s, whose route to their common subnet wins; "+
 			"RoCE may not follow that route, but timeouts have been reported on such hosts", f.Link.Name, by)
 	}
-	return finding.List{finding.New(finding.Warning, CodeSubnetRoute, "%s", message).
+	return finding.List{finding.New(finding.Warning, codeSubnetRoute, "%s", message).
 		WithFix("%s", sourceRoutingFix(s.port(), f.Address.Masked(), s.ports, s.Host.Routing))}
 }
 
@@ -168,7 +168,7 @@ func subnetDetour(s subject) finding.List {
 		path := s.router.Lookup(own.Port, addr)
 		if by := wrongInterface(own, path.Route); by != "" && !path.Route.Connected {
 			peer := railPort{Port: topology.Port{Address: netip.PrefixFrom(addr, own.Address.Bits())}}
-			return finding.List{finding.New(finding.Warning, CodeSubnetDetour,
+			return finding.List{finding.New(finding.Warning, codeSubnetDetour,
 				"traffic from %s to its own subnet leaves by %s, because it takes %s", own.Interface, by, routeName(path.Route)).
 				WithFix("%s", routeFix(own, []detour{{path, []railPort{peer}}}))}
 		}
@@ -188,7 +188,7 @@ func subnetShared(s subject) finding.List {
 		return !slices.ContainsFunc(s.all, func(e plan.Engine) bool { return e.Fabric.Link.Name == name })
 	})
 	if len(planned) > 1 || len(neighbours) > 1 && s.losesSubnetRoute() {
-		return finding.List{finding.New(finding.Error, CodeSubnetShared,
+		return finding.List{finding.New(finding.Error, codeSubnetShared,
 			"%s are on one subnet, and UCX's tcp transport cannot keep each engine to its own", list(neighbours)).
 			WithFix("provider: ofi+tcp;ofi_rxm  # or give each interface its own subnet")}
 	}

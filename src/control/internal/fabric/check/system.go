@@ -11,10 +11,10 @@ import (
 
 // What can be wrong with a running server's place in its system.
 const (
-	CodeNoSession finding.Code = "system-unreachable"
-	CodeUnjoined  finding.Code = "replica-never-joined"
-	CodeSystem    finding.Code = "system-differs"
-	CodeAlone     finding.Code = "systems-of-one"
+	codeNoSession finding.Code = "system-unreachable"
+	codeUnjoined  finding.Code = "replica-never-joined"
+	codeSystem    finding.Code = "system-differs"
+	codeAlone     finding.Code = "systems-of-one"
 )
 
 // JoinStatus is a server's place in its system. It is empty until its first try to join has ended.
@@ -26,20 +26,20 @@ type JoinStatus struct {
 }
 
 var (
-	heldBy = topic{CodeSystem, "the holder of the system's record"}
-	listed = topic{CodeSystem, "mgmt_svc_replicas"}
+	heldBy = topic{codeSystem, "the holder of the system's record"}
+	listed = topic{codeSystem, "mgmt_svc_replicas"}
 )
 
 // AddJoinStatus judges a server's place, unless it runs only to be scanned.
 func (r *Report) AddJoinStatus(cfg *config.Server, s JoinStatus) {
 	r.Findings.Add(s.Findings...)
 	if s.NoSession != "" {
-		r.Findings.Add(finding.New(finding.Warning, CodeNoSession,
+		r.Findings.Add(finding.New(finding.Warning, codeNoSession,
 			"the server is not in touch with its system, so no engine can start: %s", s.NoSession).
 			WithFix("dmg system leader-query  # start the replicas, or correct mgmt_svc_replicas"))
 	}
 	for _, replica := range s.Unjoined {
-		r.Findings.Add(finding.New(finding.Warning, CodeUnjoined,
+		r.Findings.Add(finding.New(finding.Warning, codeUnjoined,
 			"the replica %s has never joined, so the system lacks its engines and its vote", replica).
 			WithFix("systemctl start railyard  # on that host, with this mgmt_svc_replicas; " +
 				"see its log, and that its name resolves"))
@@ -82,7 +82,7 @@ func strays(members, askers []holder, reports []Report, add func(finding.Finding
 		switch {
 		case askers == nil && usual.hosts == 1 && len(members) > 1:
 			const alone = "each of these servers is a system of its own, so no network test runs between them"
-			add(finding.New(finding.Info, CodeAlone, alone).WithFix(listReplicas), reports[h.report].Hosts)
+			add(finding.New(finding.Info, codeAlone, alone).WithFix(listReplicas), reports[h.report].Hosts)
 		case usual.hosts > 0 && h.value != usual.value:
 			add(describe(heldBy, h, usual, &reports[h.report]), reports[h.report].Hosts)
 		}

@@ -18,10 +18,10 @@ const (
 	CodeContract finding.Code = "contract-differs"
 	CodeMTU      finding.Code = "mtu-differs"
 	CodeRate     finding.Code = "rate-differs"
-	CodeFirmware finding.Code = "firmware-differs"
-	CodeLibrary  finding.Code = "library-differs"
-	CodeRails    finding.Code = "rail-missing"
-	CodeSubnet   finding.Code = "subnet-differs"
+	codeFirmware finding.Code = "firmware-differs"
+	codeLibrary  finding.Code = "library-differs"
+	codeRails    finding.Code = "rail-missing"
+	codeSubnet   finding.Code = "subnet-differs"
 )
 
 // Trait is a value by which hosts are compared.
@@ -41,7 +41,7 @@ type topic struct {
 var ipoibMTU = topic{CodeMTU, "IPoIB MTU"}
 
 func libraryVersion(library provider.Library) topic {
-	return topic{CodeLibrary, library.Title() + " version"}
+	return topic{codeLibrary, library.Title() + " version"}
 }
 
 func contractTopic(field contract.Field) topic { return topic{CodeContract, string(field)} }
@@ -62,7 +62,7 @@ func ContractTraits(shown map[string]string) []Trait {
 func lacksAPort(findings finding.List) bool {
 	return slices.ContainsFunc(findings, func(f finding.Finding) bool {
 		causes := []finding.Code{
-			plan.CodeRailNotReady, provider.CodeNoInterface, CodeRailLost, CodeRailSlow, CodeFunctionIdle,
+			plan.CodeRailNotReady, provider.CodeNoInterface, CodeRailLost, CodeRailSlow, codeFunctionIdle,
 		}
 		return provider.Transient(f.Code) || slices.Contains(causes, f.Code) && f.Severity != finding.Info
 	})
@@ -87,11 +87,11 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 			add(libraryVersion(library), e.Host.Library(library).Version, "")
 		}
 		if f.Multirail() && !lacksAPort(findings) {
-			add(topic{CodeRails, "number of rails"}, fmt.Sprint(len(f.Devices)), f.Link.Name)
+			add(topic{codeRails, "number of rails"}, fmt.Sprint(len(f.Devices)), f.Link.Name)
 		}
 		for _, port := range f.Ports {
 			card := fmt.Sprintf("firmware of card %04x:%04x", port.Hardware.Vendor, port.Hardware.Model)
-			add(topic{CodeFirmware, card}, port.Firmware, port.ID.Device)
+			add(topic{codeFirmware, card}, port.Firmware, port.ID.Device)
 		}
 	}
 	if len(p.Engines) == 0 {
@@ -114,7 +114,7 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 	}
 	// As one value, so that a site with several planes on every host has no odd one.
 	if p.Findings.Err() == nil {
-		add(topic{CodeSubnet, "InfiniBand subnet"}, strings.Join(distinct(subnets), " and "), "")
+		add(topic{codeSubnet, "InfiniBand subnet"}, strings.Join(distinct(subnets), " and "), "")
 	}
 	return withPassed(traits, p)
 }

@@ -59,9 +59,9 @@ func (hw Hardware) common(other Hardware) Hardware {
 
 // The PCI vendors that need their own treatment.
 const (
-	VendorAmazon   = 0x1d0f
+	vendorAmazon   = 0x1d0f
 	VendorIntel    = 0x8086
-	VendorMellanox = 0x15b3
+	vendorMellanox = 0x15b3
 )
 
 // subfunction reports a device such as mlx5_core.sf.2. It lies below its PCI function, and has no physfn link.

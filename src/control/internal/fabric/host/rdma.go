@@ -69,7 +69,7 @@ func markNVSwitchBridges(devices dir, ports []*sysfsPort) {
 	slots, cards := map[string]bool{}, map[GUID]bool{}
 	for _, p := range ports {
 		hw := p.Hardware
-		if p.LinkLayer != InfiniBand || hw.Vendor != VendorMellanox || hw.Virtual() || slots[hw.Slot()] {
+		if p.LinkLayer != InfiniBand || hw.Vendor != vendorMellanox || hw.Virtual() || slots[hw.Slot()] {
 			continue
 		}
 		vpd, err := devices.sub(hw.Path).read("vpd")
@@ -118,7 +118,7 @@ func (p *sysfsPort) read() {
 		p.LaneSpeed = strings.TrimSuffix(speed, ")")
 	}
 	// The vendor alone would also match Amazon's Ethernet adapter.
-	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == VendorAmazon && hw.Model&0xfff0 == 0xefa0 {
+	if hw := p.Hardware; hw.Driver == "efa" || hw.Vendor == vendorAmazon && hw.Model&0xfff0 == 0xefa0 {
 		p.LinkLayer = EFA
 	} else if layer := LinkLayer(p.dir.text("link_layer")); layer == InfiniBand || layer == Ethernet {
 		p.LinkLayer = layer

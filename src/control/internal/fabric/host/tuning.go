@@ -37,10 +37,10 @@ type PCIeSpeed struct {
 	GTs   float64 `json:"gt_s"`
 }
 
-// HostSysctls and InterfaceSysctls are the settings that Tuning holds.
+// hostSysctls and interfaceSysctls are the settings that Tuning holds.
 var (
-	HostSysctls      = []string{"net/core/rmem_max", "net/core/rmem_default", "vm/max_map_count"}
-	InterfaceSysctls = []string{"accept_local", "arp_ignore", "rp_filter"}
+	hostSysctls      = []string{"net/core/rmem_max", "net/core/rmem_default", "vm/max_map_count"}
+	interfaceSysctls = []string{"accept_local", "arp_ignore", "rp_filter"}
 )
 
 // IPv4Sysctl is the path of one of an interface's settings, or of "all".
@@ -59,10 +59,10 @@ func ReadTuning(fsys fs.FS, facts *Facts) Tuning {
 			t.PCIe[hw.Card()] = readPCIe(dir{fsys, "sys/devices"}.sub(hw.Card()))
 		}
 	}
-	for _, path := range HostSysctls {
+	for _, path := range hostSysctls {
 		sysctl(path)
 	}
-	for _, name := range InterfaceSysctls {
+	for _, name := range interfaceSysctls {
 		sysctl(IPv4Sysctl("all", name))
 	}
 	for _, link := range facts.Interfaces {
@@ -73,7 +73,7 @@ func ReadTuning(fsys fs.FS, facts *Facts) Tuning {
 	}
 	for _, link := range facts.Interfaces {
 		if len(link.Routable()) > 0 {
-			for _, name := range InterfaceSysctls {
+			for _, name := range interfaceSysctls {
 				sysctl(IPv4Sysctl(link.Name, name))
 			}
 		}

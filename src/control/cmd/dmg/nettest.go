@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -127,6 +128,7 @@ func (f *testFlags) run(ctx context.Context, c cluster) (render.Result, error) {
 	if err := c.Route.CheckSessions(len(roster.Addresses)); err != nil {
 		return nil, cli.Usagef("%w", err)
 	}
+	allowMemoryFor(len(roster.Hosts))
 	sessions, closeAll := c.Sessions(ctx, roster.Addresses)
 	defer closeAll()
 	for i, session := range sessions {
@@ -143,6 +145,15 @@ func (f *testFlags) run(ctx context.Context, c cluster) (render.Result, error) {
 		result.System = c.Name
 	}
 	return result, errors.Join(result.Err(), writeReport(f.report, result))
+}
+
+// allowMemoryFor raises dmg's own soft limit on memory. A test holds 60 KiB for each host of two rails, and the
+// collector would run without pause once that came near the limit.
+func allowMemoryFor(hosts int) {
+	const perHost = 256 << 10
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(debug.SetMemoryLimit(-1), int64(hosts)*perHost))
+	}
 }
 
 // loggedProgress draws a bar for each stage, and tells the debug log what the stage took.

@@ -8,7 +8,7 @@ import (
 // The coordinator sends each host a heartbeat. A host that hears none for the time of a lease ends its endpoints, and
 // either side gives the other up after the session's timeout.
 const (
-	HeartbeatInterval = 250 * time.Millisecond
+	HeartbeatInterval = 500 * time.Millisecond
 	Lease             = 1750 * time.Millisecond
 	SessionTimeout    = 10 * time.Second
 )

@@ -60,8 +60,9 @@ func (*TestEmpty) Descriptor() ([]byte, []int) {
 
 type TestHeartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Test          uint64                 `protobuf:"fixed64,1,opt,name=test,proto3" json:"test,omitempty"`    // random
+	Test          uint64                 `protobuf:"fixed64,1,opt,name=test,proto3" json:"test,omitempty"`    // random; only the first heartbeat has this and the next field
 	Waited        bool                   `protobuf:"varint,2,opt,name=waited,proto3" json:"waited,omitempty"` // long enough to go ahead if another ordinary user holds the host's lock
+	NoEcho        bool                   `protobuf:"varint,3,opt,name=no_echo,json=noEcho,proto3" json:"no_echo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +107,13 @@ func (x *TestHeartbeat) GetTest() uint64 {
 func (x *TestHeartbeat) GetWaited() bool {
 	if x != nil {
 		return x.Waited
+	}
+	return false
+}
+
+func (x *TestHeartbeat) GetNoEcho() bool {
+	if x != nil {
+		return x.NoEcho
 	}
 	return false
 }
@@ -1436,10 +1444,11 @@ var File_railyard_v1_nettest_proto protoreflect.FileDescriptor
 const file_railyard_v1_nettest_proto_rawDesc = "" +
 	"\n" +
 	"\x19railyard/v1/nettest.proto\x12\vrailyard.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19railyard/v1/network.proto\"\v\n" +
-	"\tTestEmpty\";\n" +
+	"\tTestEmpty\"T\n" +
 	"\rTestHeartbeat\x12\x12\n" +
 	"\x04test\x18\x01 \x01(\x06R\x04test\x12\x16\n" +
-	"\x06waited\x18\x02 \x01(\bR\x06waited\"6\n" +
+	"\x06waited\x18\x02 \x01(\bR\x06waited\x12\x17\n" +
+	"\ano_echo\x18\x03 \x01(\bR\x06noEcho\"6\n" +
 	"\bTestSide\x12\x12\n" +
 	"\x04test\x18\x01 \x01(\x06R\x04test\x12\x16\n" +
 	"\x06second\x18\x02 \x01(\bR\x06second\"\xc4\x02\n" +

@@ -119,16 +119,18 @@ func (a *Agent) session(side *pb.TestSide) (*session, error) {
 var errNotReserved = rpc.Errorf(rpc.CodeWrongState, "the host is not reserved for this test")
 
 func (s *session) echoHeartbeats(stream pb.NetworkTest_ReserveServer) error {
-	beats := make(chan struct{}, 1)
+	beats := make(chan *pb.TestHeartbeat)
 	go func() {
 		defer close(beats)
 		for {
-			if _, err := stream.Recv(); err != nil {
+			beat, err := stream.Recv()
+			if err != nil {
 				return
 			}
 			select {
-			case beats <- struct{}{}:
-			default:
+			case beats <- beat:
+			case <-stream.Context().Done():
+				return
 			}
 		}
 	}()
@@ -136,11 +138,14 @@ func (s *session) echoHeartbeats(stream pb.NetworkTest_ReserveServer) error {
 	defer lease.Stop()
 	for {
 		select {
-		case _, open := <-beats:
+		case beat, open := <-beats:
 			if !open {
 				return nil
 			}
 			lease.Reset(nettest.Lease)
+			if beat.NoEcho {
+				continue
+			}
 			if err := stream.Send(new(pb.TestHost)); err != nil {
 				return err
 			}

@@ -90,14 +90,15 @@ func (a *agentClient) reserve(waited bool) (nettest.Host, error) {
 	if err != nil {
 		return nettest.Host{}, err
 	}
-	beat := &pb.TestHeartbeat{Test: a.test, Waited: waited}
-	_ = stream.Send(beat) // Recv gives the error
+	_ = stream.Send(&pb.TestHeartbeat{Test: a.test, Waited: waited}) // Recv gives the error
 	description, err := stream.Recv()
 	if err != nil {
 		return nettest.Host{}, err
 	}
 	go func() {
-		for stream.Send(beat) == nil {
+		// The host must soon notice that dmg is gone, but dmg has more time, and saves a tenth of its CPU on fewer echoes.
+		const echoEvery = 4
+		for n := 1; stream.Send(&pb.TestHeartbeat{NoEcho: n%echoEvery != 0}) == nil; n++ {
 			time.Sleep(nettest.HeartbeatInterval)
 		}
 	}()

@@ -60,7 +60,7 @@ func hostOf(ip netip.Addr) int { return int(ip.As4()[2])*250 + int(ip.As4()[3]) 
 func interfaceOf(rail int) string { return fmt.Sprint("eth", rail) }
 
 func (f *fabric) start(t testing.TB, size int) *fabric {
-	server := grpc.NewServer()
+	server := grpc.NewServer(grpc.StaticConnWindowSize(1<<20), grpc.StaticStreamWindowSize(64<<10)) // as a real one
 	pb.RegisterNetworkTestServer(server, f)
 	mgmtpb.RegisterMgmtSvcServer(server, f)
 	t.Cleanup(server.Stop)
@@ -110,10 +110,11 @@ func (f *fabric) Reserve(stream pb.NetworkTest_ReserveServer) error {
 		}
 	}
 	for reply := rpc.TestHostToProto(h); ; reply = new(pb.TestHost) {
-		if _, err := stream.Recv(); err != nil {
-			return err
+		beat, err := stream.Recv()
+		if err == nil && !beat.NoEcho {
+			err = stream.Send(reply)
 		}
-		if err := stream.Send(reply); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -49,6 +49,9 @@ type routeFlags struct {
 	serverConfig string
 }
 
+// logsIn reports whether --ssh was given, or implied.
+func (r *routeFlags) logsIn() bool { return r.ssh || r.login.Command != "" }
+
 // sshOnlyFlags mean nothing to a running server.
 var sshOnlyFlags = []string{"remote-program", "server-config", "fanout"}
 
@@ -107,7 +110,7 @@ type action func(context.Context, cluster) (render.Result, error)
 // command completes cmd with work that needs running servers.
 func (a *app) command(cmd *cobra.Command, work action) *cobra.Command {
 	return a.Command(cmd, func(cmd *cobra.Command) (render.Result, error) {
-		if a.ssh || a.login.Command != "" {
+		if a.logsIn() {
 			return nil, cli.Usagef("this command needs running servers, so it does not work with --ssh")
 		}
 		return a.run(cmd, work)
@@ -130,7 +133,7 @@ func (a *app) run(cmd *cobra.Command, work action) (render.Result, error) {
 	c := cluster{
 		Control: cfg,
 		Client:  &client.Client{Timeout: a.timeout, Log: a.Log, Progress: cli.Progress},
-		overSSH: a.ssh || a.login.Command != "",
+		overSSH: a.logsIn(),
 	}
 	if c.overSSH {
 		err = a.routeOverSSH(cmd.Flags(), c)

@@ -152,7 +152,7 @@ func TestAllRepliesTogetherHaveALimit(t *testing.T) {
 	f := withBad(t, 10, func(n int, _ proto.Message) (proto.Message, error) {
 		return &pb.CheckReply{Machine: fmt.Sprint(n, long)}, nil
 	})
-	result := f.admin.Run(t, f.command("network check --timeout 1m")...)
+	result := f.admin.Run(t, limited(memoryCap, f.command("network check --timeout 1m")...)...)
 	expect(t, result, 1, "together are larger than the limit of 128 MiB", "2 of 110 hosts failed")
 }
 

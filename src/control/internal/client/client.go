@@ -68,8 +68,8 @@ func (c *Client) Call(
 	return err
 }
 
-// ErrInterrupted is the error of each host that had not answered at Ctrl-C.
-var ErrInterrupted = rpc.Errorf(rpc.CodeCanceled, "interrupted before an answer came")
+// errInterrupted is the error of each host that had not answered at Ctrl-C.
+var errInterrupted = rpc.Errorf(rpc.CodeCanceled, "interrupted before an answer came")
 
 // Explain puts the error of a call under ctx in plain words, with what to do.
 // The words do not name the host, so that equal errors fold. rpc.CodeOf gives the code.
@@ -85,7 +85,7 @@ func (c *Client) Explain(ctx context.Context, err error) error {
 	expired := bounded && !time.Now().Before(deadline) // a server may notice before our own timer does
 	switch code := rpc.CodeOf(err); {
 	case errors.Is(ctx.Err(), context.Canceled):
-		return ErrInterrupted
+		return errInterrupted
 	case code == rpc.CodeTimeout, expired:
 		return rpc.Errorf(rpc.CodeTimeout,
 			"no answer within %s; check the host and its firewall, or raise --timeout", c.Timeout)

@@ -196,7 +196,7 @@ func TestSilenceEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
 	}
 	ctx, interrupt := context.WithCancel(t.Context())
 	time.AfterFunc(50*time.Millisecond, interrupt)
-	if err := New(nil, time.Hour).Call(ctx, silent, scan); !errors.Is(err, ErrInterrupted) {
+	if err := New(nil, time.Hour).Call(ctx, silent, scan); !errors.Is(err, errInterrupted) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -61,7 +61,8 @@ func setAside(path string, cause error) error {
 		return cause
 	}
 	if err := os.Rename(path, path+host.StaleSuffix); err != nil {
-		return fmt.Errorf("%w (its older file cannot be renamed, and a check would judge that: %w)", cause, errors.Unwrap(err))
+		return fmt.Errorf("%w (its older file cannot be renamed, and a check would judge that: %w)",
+			cause, errors.Unwrap(err))
 	}
 	return fmt.Errorf("%w (its older file now ends in %s)", cause, host.StaleSuffix)
 }

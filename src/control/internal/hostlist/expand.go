@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxHosts is the most hosts that one list may name.
-	MaxHosts = 65536
+	// maxHosts is the most hosts that one list may name.
+	maxHosts = 65536
 	// maxName is DNS's limit.
 	maxName     = 253
 	maxBrackets = 8
@@ -29,7 +29,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Cause + "; " + e.Fix }
 
 func tooMany() *Error {
-	return &Error{Cause: fmt.Sprintf("it names more than the limit of %d hosts", MaxHosts), Fix: "split the list"}
+	return &Error{Cause: fmt.Sprintf("it names more than the limit of %d hosts", maxHosts), Fix: "split the list"}
 }
 
 func tooLong() *Error {
@@ -42,7 +42,7 @@ func Expand(lists []string, defaultPort uint16) ([]string, error) {
 	var addresses []string
 	for index, list := range lists {
 		for _, entry := range split(list) {
-			names, err := expandEntry(entry, MaxHosts-len(addresses))
+			names, err := expandEntry(entry, maxHosts-len(addresses))
 			for i := 0; err == nil && i < len(names); i++ {
 				names[i], err = address(names[i], defaultPort)
 			}
@@ -137,7 +137,7 @@ func expandRanges(ranges string) ([]string, *Error) {
 		if errFirst != nil || errLast != nil || first > last || len(from) > maxDigits {
 			return nil, &Error{Cause: fmt.Sprintf("%.40q is not a rising range of numbers", span), Fix: "write it as 01-16"}
 		}
-		if last-first >= uint64(MaxHosts-len(numbers)) {
+		if last-first >= uint64(maxHosts-len(numbers)) {
 			return nil, tooMany()
 		}
 		for n := first; n <= last; n++ {

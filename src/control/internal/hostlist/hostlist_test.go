@@ -38,7 +38,7 @@ func TestExpandNamesTheCause(t *testing.T) {
 			t.Errorf("%.40q gives %v, want %q", list, err, want)
 		}
 	}
-	if hosts, err := Expand([]string{"n[1-65536]"}, 1); len(hosts) != MaxHosts {
+	if hosts, err := Expand([]string{"n[1-65536]"}, 1); len(hosts) != maxHosts {
 		t.Errorf("a list at the limit gives %d hosts, %v", len(hosts), err)
 	}
 }

@@ -15,7 +15,7 @@ func ExpandLogins(lists []string, controlPort uint16) ([]string, error) {
 	seen := map[string]bool{}
 	for index, list := range lists {
 		for _, entry := range split(list) {
-			names, err := expandLogin(entry, controlPort, MaxHosts-len(logins))
+			names, err := expandLogin(entry, controlPort, maxHosts-len(logins))
 			if err != nil {
 				return nil, &Error{index, fmt.Sprintf("host list %.80q: %s", entry, err.Cause), err.Fix}
 			}

@@ -57,7 +57,9 @@ func FuzzCountItems(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, m := range []proto.Message{&ctl.NetworkScanResp{}, &pb.PlanReply{}, &pb.CheckReply{}, &mgmt.SystemQueryResp{}} {
+		for _, m := range []proto.Message{
+			&ctl.NetworkScanResp{}, &pb.PlanReply{}, &pb.CheckReply{}, &mgmt.SystemQueryResp{},
+		} {
 			counted := CountItems(data, m)
 			_ = proto.Unmarshal(data, m) // what it has built before an error costs memory too
 			// The item in which the decoder fails may be built, once for each level of nesting.

@@ -11,7 +11,7 @@ import (
 // ReportToProto puts a host's part of a check in a reply. The caller knows the host's name.
 func ReportToProto(r check.Report) *pb.CheckReply {
 	m := &pb.CheckReply{
-		Findings:  FindingsToProto(r.Findings),
+		Findings:  findingsToProto(r.Findings),
 		Machine:   r.Machine,
 		Assumed:   r.Assumed,
 		Ports:     portsToProto(r.Ports),
@@ -33,7 +33,7 @@ func ReportToProto(r check.Report) *pb.CheckReply {
 // ReportFromProto is the inverse of ReportToProto.
 func ReportFromProto(m *pb.CheckReply) check.Report {
 	r := check.Report{
-		Findings:  FindingsFromProto(m.GetFindings()),
+		Findings:  findingsFromProto(m.GetFindings()),
 		Machine:   m.GetMachine(),
 		Assumed:   m.GetAssumed(),
 		Ports:     portsFromProto(m.GetPorts()),
@@ -54,8 +54,8 @@ func ReportFromProto(m *pb.CheckReply) check.Report {
 	return r
 }
 
-// FindingsToProto puts the findings of one host in a reply.
-func FindingsToProto(findings finding.List) []*pb.Finding {
+// findingsToProto puts the findings of one host in a reply.
+func findingsToProto(findings finding.List) []*pb.Finding {
 	var messages []*pb.Finding
 	for _, f := range findings {
 		messages = append(messages, &pb.Finding{
@@ -71,8 +71,8 @@ func FindingsToProto(findings finding.List) []*pb.Finding {
 	return messages
 }
 
-// FindingsFromProto is the inverse of FindingsToProto. A severity that it does not know counts as an error.
-func FindingsFromProto(messages []*pb.Finding) finding.List {
+// findingsFromProto is the inverse of findingsToProto. A severity that it does not know counts as an error.
+func findingsFromProto(messages []*pb.Finding) finding.List {
 	var findings finding.List
 	for _, m := range messages {
 		severity := finding.Severity(m.GetSeverity())

@@ -62,7 +62,7 @@ func TestStockListsOfInterfacesMayHoldSpaces(t *testing.T) {
 }
 
 func TestAnUnknownSeverityCountsAsAnError(t *testing.T) {
-	if FindingsFromProto([]*pb.Finding{{Severity: "fatal"}}).Err() == nil {
+	if findingsFromProto([]*pb.Finding{{Severity: "fatal"}}).Err() == nil {
 		t.Error("it passed")
 	}
 }

@@ -148,7 +148,7 @@ func (w *watcher) interceptCall(
 	err := invoke(ctx, method, request, reply, conn, append(options, grpc.Header(&header), grpc.ForceCodecV2(codec))...)
 	// A server that refuses a call sends no header. After one, this status is gRPC refusing the reply.
 	if status.Code(err) == codes.ResourceExhausted && header != nil {
-		return ErrTooLarge
+		return errTooLarge
 	}
 	return codec.explain(w.explain(err))
 }

@@ -4,5 +4,5 @@ package rpc
 // MaxMessage is the limit of a gRPC message, either way.
 const MaxMessage = 16 << 20
 
-// ErrTooLarge is a reply past MaxMessage.
-var ErrTooLarge = Errorf(CodeTooLarge, "the reply is larger than the limit of 16 MiB; narrow a scan with -p")
+// errTooLarge is a reply past MaxMessage.
+var errTooLarge = Errorf(CodeTooLarge, "the reply is larger than the limit of 16 MiB; narrow a scan with -p")

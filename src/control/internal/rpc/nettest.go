@@ -42,7 +42,7 @@ func convertNumbers[To, From int | uint32](numbers []From) []To {
 func TestHostToProto(h nettest.Host) *pb.TestHost {
 	out := &pb.TestHost{
 		Machine: h.Machine, Stack: h.Stack, IsolatedRails: h.IsolatedRails, NetOnly: h.NetOnly,
-		Ports: testPortsToProto(h.Ports), DownLinks: testPortsToProto(h.DownLinks), Findings: FindingsToProto(h.Findings),
+		Ports: testPortsToProto(h.Ports), DownLinks: testPortsToProto(h.DownLinks), Findings: findingsToProto(h.Findings),
 	}
 	for _, e := range h.Engines {
 		out.Engines = append(out.Engines, &pb.TestEngine{
@@ -76,7 +76,7 @@ func TestHostFromProto(in *pb.TestHost) (nettest.Host, error) {
 	h := nettest.Host{
 		Machine: testName(in.Machine), Stack: testName(in.Stack), IsolatedRails: in.IsolatedRails, NetOnly: in.NetOnly,
 		Ports: testPortsFromProto(in.Ports), DownLinks: testPortsFromProto(in.DownLinks),
-		Findings: FindingsFromProto(in.Findings),
+		Findings: findingsFromProto(in.Findings),
 	}
 	for _, e := range in.Engines {
 		if len(e.Ports) == 0 || len(e.Ports) > len(in.Ports) || int(slices.Max(e.Ports)) >= len(in.Ports) {

@@ -7,7 +7,7 @@ import (
 
 // PlanToProto puts a host's plan in a reply.
 func PlanToProto(p answer.Plan) *pb.PlanReply {
-	m := &pb.PlanReply{Contract: p.Contract, Findings: FindingsToProto(p.Findings), Inferred: p.Inferred}
+	m := &pb.PlanReply{Contract: p.Contract, Findings: findingsToProto(p.Findings), Inferred: p.Inferred}
 	for _, e := range p.Engines {
 		engine := &pb.EnginePlan{
 			Index:      uint32(e.Index),
@@ -29,7 +29,7 @@ func PlanToProto(p answer.Plan) *pb.PlanReply {
 
 // PlanFromProto is the inverse of PlanToProto.
 func PlanFromProto(m *pb.PlanReply) answer.Plan {
-	p := answer.Plan{Contract: m.GetContract(), Findings: FindingsFromProto(m.GetFindings()), Inferred: m.GetInferred()}
+	p := answer.Plan{Contract: m.GetContract(), Findings: findingsFromProto(m.GetFindings()), Inferred: m.GetInferred()}
 	for _, e := range m.GetEngines() {
 		engine := answer.Engine{
 			Index:      int(e.GetIndex()),

@@ -40,7 +40,7 @@ func AnswerRelayedCall(ctx context.Context, m *pb.RelayedCall, answer Answerer) 
 	defer cancel()
 	reply, err := answer(ctx, Call{Method: m.GetMethod(), Request: m.GetRequest()})
 	if len(reply) > MaxMessage-envelope { // the leader would end the whole session over it
-		err = ErrTooLarge
+		err = errTooLarge
 	}
 	if err == nil {
 		return &pb.RelayedAnswer{Id: m.GetId(), Reply: reply}

@@ -320,3 +320,14 @@ func FuzzSystemEnv(f *testing.F) {
 		}
 	})
 }
+
+func FuzzDistances(f *testing.F) {
+	f.Add("10 21\n")
+	f.Fuzz(func(t *testing.T, row string) {
+		nodes := []host.Node{{ID: 0, CPUs: []int{0}}, {ID: 1, CPUs: []int{1}}}
+		c := caller{distances: distances(nodes, func(cpu int) bool { return cpu == 0 }, func(int) string { return row })}
+		if own := c.distanceTo(new(0)); own > 0 || len(c.distances) > len(nodes) {
+			t.Errorf("%q gives %v", row, c.distances)
+		}
+	})
+}

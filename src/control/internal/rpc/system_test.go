@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -96,6 +97,36 @@ func FuzzServerReport(f *testing.F) {
 		report, err := ServerReportFromProto(&message)
 		if err == nil && (len(report.Engines) == 0) != (len(report.Contract) == 0) {
 			t.Errorf("accepted %+v", report)
+		}
+	})
+}
+
+func FuzzPeersUpdate(f *testing.F) {
+	seed, _ := EncodePeersUpdate(state.PeersUpdate{
+		Version: 3, Removed: []state.Rank{2},
+		Changed: []state.EnginePeer{{Rank: 1, Host: "h", State: state.Joined, URI: "u"}},
+	})
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		update, err := DecodePeersUpdate(data)
+		if err != nil || update == nil || update.Version == 0 {
+			return
+		}
+		encoded, err := EncodePeersUpdate(*update)
+		if again, _ := DecodePeersUpdate(encoded); err != nil || !cmp.Equal(update, again) {
+			t.Errorf("%+v comes back as %+v, %v", update, again, err)
+		}
+	})
+}
+
+func FuzzVersion(f *testing.F) {
+	for _, seed := range []string{"1.2.3", "v1.2.3-rc1", "devel"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, version string) {
+		info := versionToProto(version)
+		if shown := VersionFromProto(info); !strings.HasSuffix(shown, info.Tag) || shown == "" {
+			t.Errorf("%q is shown as %q", version, shown)
 		}
 	})
 }

@@ -4,9 +4,14 @@ import (
 	"bytes"
 	"encoding/hex"
 	"io"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"unicode"
 
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
@@ -100,6 +105,23 @@ func FuzzReadMessage(f *testing.F) {
 		}
 		if _, err := readMessage(&wire, &again); err != nil || !proto.Equal(&call, &again) {
 			t.Errorf("%v comes back as %v, %v", &call, &again, err)
+		}
+	})
+}
+
+func FuzzEngineCalls(f *testing.F) {
+	seed, _ := proto.Marshal(&drpc.NotifyReady{Uri: "ucx+tcp://10.0.0.1:1", Incarnation: 1, Socket: "/run/e/s"})
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		log, logged := logtest.NewNullLogger()
+		s := &session{Engine: Engine{SocketDir: "/run/e", Log: logrus.NewEntry(log), Redact: strings.Clone}}
+		notice, err := s.parseNotifyReady(body)
+		if err == nil && (filepath.Dir(notice.Socket) != s.SocketDir || strings.ContainsAny(notice.Uri, " \n")) {
+			t.Errorf("accepted %v", notice)
+		}
+		s.logEvent(body)
+		if entry := logged.LastEntry(); entry != nil && strings.ContainsFunc(entry.Message, unicode.IsControl) {
+			t.Errorf("logged %q", entry.Message)
 		}
 	})
 }

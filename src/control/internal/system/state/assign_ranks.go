@@ -51,7 +51,7 @@ func (r *Record) restoreRanks(s *server, report *Report, now time.Time) {
 }
 
 func (r *Record) isFree(rank Rank) bool {
-	return rank != NoRank && r.member(rank) == nil && !r.Removed.Has(rank)
+	return rank != NoRank && r.member(rank) == nil && !r.Removed.has(rank)
 }
 
 // NeedsRanks reports whether a report would have the record give a new rank.

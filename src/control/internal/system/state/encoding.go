@@ -20,7 +20,7 @@ func Decode(data []byte) (*Record, error) {
 		return nil, errors.New("it has no list of servers")
 	}
 	for i, m := range r.Members {
-		if m == nil || m.Rank > MaxRank || i > 0 && m.Rank <= r.Members[i-1].Rank || r.Removed.Has(m.Rank) {
+		if m == nil || m.Rank > MaxRank || i > 0 && m.Rank <= r.Members[i-1].Rank || r.Removed.has(m.Rank) {
 			return nil, fmt.Errorf("member %d is malformed or out of order", i)
 		}
 		r.NextRank = max(r.NextRank, m.Rank+1)

@@ -119,7 +119,7 @@ func (r *Record) join(s *server, report *Report, now time.Time) {
 func (r *Record) restoreExclusions(s *server, claims []Claim, now time.Time) {
 	for index, claim := range claims {
 		m := r.member(s.rank(index))
-		if m != nil && claim.Decided > m.Decided && !r.Removed.Has(claim.Rank) {
+		if m != nil && claim.Decided > m.Decided && !r.Removed.has(claim.Rank) {
 			r.setExcluded(m, claim.Excluded, claim.Decided, now)
 		}
 	}

@@ -28,11 +28,11 @@ const (
 )
 
 // Mask is the state's bit in stock DAOS's state mask, or 0 for an unknown state.
-func (s State) Mask() uint32 {
-	return map[State]uint32{
-		Starting: 0x2, Joined: 0x8, Stopping: 0x10, Stopped: 0x20,
-		Excluded: 0x40, Errored: 0x80, Unresponsive: 0x100, AdminExcluded: 0x200,
-	}[s]
+func (s State) Mask() uint32 { return masks[s] }
+
+var masks = map[State]uint32{
+	Starting: 0x2, Joined: 0x8, Stopping: 0x10, Stopped: 0x20,
+	Excluded: 0x40, Errored: 0x80, Unresponsive: 0x100, AdminExcluded: 0x200,
 }
 
 // runs reports whether the engine is allowed to run.

@@ -85,8 +85,8 @@ func (set RankSet) With(ranks ...Rank) RankSet {
 	return slices.Concat(set, NewRankSet(ranks...)).merged()
 }
 
-// Has reports whether the set holds a rank.
-func (set RankSet) Has(rank Rank) bool {
+// has reports whether the set holds a rank.
+func (set RankSet) has(rank Rank) bool {
 	i, _ := slices.BinarySearchFunc(set, rank, func(s span, rank Rank) int { return cmp.Compare(s.last, rank) })
 	return i < len(set) && set[i].first <= rank
 }

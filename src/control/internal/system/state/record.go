@@ -128,7 +128,7 @@ func (r *Record) remove(ranks []Rank) {
 		removed = append(removed, m.Rank)
 	}
 	r.Removed = r.Removed.With(removed...)
-	r.Members = slices.DeleteFunc(r.Members, func(m *Member) bool { return r.Removed.Has(m.Rank) })
+	r.Members = slices.DeleteFunc(r.Members, func(m *Member) bool { return r.Removed.has(m.Rank) })
 	for s := range owners {
 		if s.Silent && s.Replica == "" && len(r.members(s.Ranks)) == 0 {
 			r.releaseAddress(s)

@@ -49,8 +49,8 @@ type Identity struct {
 	Emptied    bool   `json:"emptied,omitempty"`     // of format 1: it replaced a record that was moved away
 }
 
-// ErrInUse is a state folder that a running server has locked.
-var ErrInUse = errors.New("is in use by another server")
+// errInUse is a state folder that a running server has locked.
+var errInUse = errors.New("is in use by another server")
 
 // Lock creates a state folder and keeps other servers out of it until the file is closed.
 func Lock(dir string) (*os.File, error) {
@@ -62,7 +62,7 @@ func Lock(dir string) (*os.File, error) {
 	}
 	// A look at whether the folder is in use locks it for a moment.
 	folder, err := lock(dir)
-	if errors.Is(err, ErrInUse) {
+	if errors.Is(err, errInUse) {
 		time.Sleep(100 * time.Millisecond)
 		return lock(dir)
 	}
@@ -81,7 +81,7 @@ func lock(dir string) (*os.File, error) {
 	folder.Close()
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fmt.Errorf("the state folder %s %w: stop that one, or give this one its own control_metadata.path",
-			dir, ErrInUse)
+			dir, errInUse)
 	}
 	return nil, fmt.Errorf("lock the state folder %s: %w", dir, err)
 }

@@ -64,7 +64,7 @@ func InUse(stateDir string) bool {
 	if err == nil {
 		folder.Close()
 	}
-	return errors.Is(err, ErrInUse)
+	return errors.Is(err, errInUse)
 }
 
 // readThroughCopy is needed because bolt lets no other process open a file that is being written.
@@ -87,7 +87,7 @@ func readThroughCopy(stateDir string) (*Copy, error) {
 // lockStopped locks the state folder of a server that must not be running.
 func lockStopped(stateDir string) (*os.File, error) {
 	folder, err := Lock(stateDir)
-	if errors.Is(err, ErrInUse) {
+	if errors.Is(err, errInUse) {
 		return nil, fmt.Errorf("the server that uses %s is running: stop it first", stateDir)
 	}
 	return folder, err

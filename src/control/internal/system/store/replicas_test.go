@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	raftpb "github.com/Jille/raft-grpc-transport/proto"
@@ -178,6 +179,28 @@ func FuzzReadMembership(f *testing.F) {
 		must(t, os.WriteFile(filepath.Join(dir, membershipFile), data, 0o600))
 		if m, err := ReadMembership(dir); err == nil && m.SystemID == "" {
 			t.Errorf("%q passes for no membership at all", data)
+		}
+	})
+}
+
+// FuzzSmallFiles damages the files that lie beside a membership and a record's log.
+func FuzzSmallFiles(f *testing.F) {
+	f.Add([]byte(`{"format":2,"system":"s","system_id":"a","self":"r","next_rank":9}`))
+	f.Add([]byte("00000000000000000012\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, membershipFile), []byte(`{"system_id":"a","next_rank":4}`), 0o600))
+		for _, name := range []string{nextRankFile, identityFile, lastIndexFile} {
+			must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		}
+		if m, err := ReadMembership(dir); err != nil || m.NextRank < 4 || m.NextRank > state.MaxRank {
+			t.Errorf("the membership is %+v, %v", m, err)
+		}
+		if id, err := readIdentity(dir); err == nil && (id.Format < 1 || id.Format == Format && id.SystemID == "") {
+			t.Errorf("accepted %+v", id)
+		}
+		if index := notedLastIndex(dir); index > 0 && !strings.Contains(string(data), fmt.Sprint(index)) {
+			t.Errorf("read the index %d", index)
 		}
 	})
 }

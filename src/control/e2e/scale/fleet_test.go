@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -97,6 +98,7 @@ func (f fleet) start(t testing.TB) *fleet {
 	ctl.RegisterCtlSvcServer(rpc, hosts)
 	pb.RegisterNetworkServer(rpc, hosts)
 	mgmtpb.RegisterMgmtSvcServer(rpc, mgmtpb.UnimplementedMgmtSvcServer{}) // for reply to answer
+	pb.RegisterNetworkTestServer(rpc, hosts)
 	pb.RegisterRelayServer(rpc, pb.UnimplementedRelayServer{})
 	go func() { _ = rpc.Serve(hosts) }()
 	t.Cleanup(rpc.Stop)
@@ -117,6 +119,7 @@ func raw(data []byte) proto.Message {
 type simulated struct {
 	ctl.UnimplementedCtlSvcServer
 	pb.UnimplementedNetworkServer
+	pb.UnimplementedNetworkTestServer
 	net.Listener
 	*fleet
 	servers []func() inspect.Host
@@ -198,6 +201,15 @@ func (s *simulated) Snapshot(ctx context.Context, _ *pb.SnapshotRequest) (*pb.Sn
 		return nil, err
 	}
 	return rpc.SnapshotToProto(facts)
+}
+
+// Reserve describes a host to the network test as reply does, and takes no further part.
+func (s *simulated) Reserve(stream pb.NetworkTest_ReserveServer) error {
+	description, err := s.reply(stream.Context(), called(stream.Context()), &pb.TestHeartbeat{})
+	for err = cmp.Or(err, stream.SendMsg(description)); err == nil; {
+		_, err = stream.Recv()
+	}
+	return err
 }
 
 // outcome is the hosts in the JSON of a scan.

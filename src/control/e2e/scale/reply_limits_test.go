@@ -3,6 +3,7 @@ package scale
 import (
 	"bytes"
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,22 @@ type replyCase struct {
 
 func onlyEmptyItems(request proto.Message) (proto.Message, error) {
 	return emptyItems(request, rpc.MaxMessage/2), nil
+}
+
+// inATest is a system with a rank on each of so many hosts, which all describe themselves alike.
+func inATest(hosts, ports int) func(proto.Message) (proto.Message, error) {
+	return func(request proto.Message) (proto.Message, error) {
+		if _, ok := request.(*pb.TestHeartbeat); ok {
+			return &pb.TestHost{
+				Ports: slices.Repeat([]*pb.TestPort{{}}, ports), Engines: []*pb.TestEngine{{Ports: []uint32{0}}},
+			}, nil
+		}
+		query := &mgmtpb.SystemQueryResp{}
+		for n := range hosts {
+			query.Members = append(query.Members, &mgmtpb.SystemMember{Rank: uint32(n), Addr: hostAddress(n), State: "joined"})
+		}
+		return query, nil
+	}
 }
 
 const tooManyItems = "more list items than the limit of 262144"
@@ -49,6 +66,9 @@ var replyCases = []replyCase{
 		document := fill(rpc.MaxMessage-8, `{"railyard_snapshot":1,"interfaces":[`, "{},", "{}]}")
 		return &pb.SnapshotReply{Document: []byte(document)}, nil
 	}},
+	{"257 ports in a test", "network test", "could not be tested", inATest(2, 257)},
+	{"a test of empty ports", "network test", tooManyItems, inATest(2, rpc.MaxItems)},
+	{"513 ranks in all pairs", "network test --all-pairs", "512", inATest(513, 1)},
 	{"an error of 8 MiB", "network scan", "1 of 1 host", func(proto.Message) (proto.Message, error) {
 		return nil, status.Error(codes.Internal, strings.Repeat("x", 8*mebibyte))
 	}},

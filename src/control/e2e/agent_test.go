@@ -212,7 +212,8 @@ engines: [{fabric_iface: fabric0, fabric_iface_port: 31416}]`, dir, secret))
 			t.Error(result)
 		}
 	}
-	if files := s.server.Run(t, "grep", "-rl", secret, dir).Stdout; files != "" || strings.Contains(server.Stderr(), secret) {
+	files := s.server.Run(t, "grep", "-rl", secret, dir).Stdout
+	if files != "" || strings.Contains(server.Stderr(), secret) {
 		t.Errorf("the secret is in the server's log, or in these files: %s", files)
 	}
 }

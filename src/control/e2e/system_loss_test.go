@@ -179,7 +179,8 @@ func TestARestoredBackupGivesNoRankTwice(t *testing.T) {
 			if c.diskIsLost {
 				replica.wipe(t)
 			}
-			replica.Sh(t, fmt.Sprintf("mkdir -pm 700 %s; cd %[1]s; rm -rf %s; cp -a %s/* .", replica.state(), stateFiles, backup))
+			const putBack = "mkdir -pm 700 %s; cd %[1]s; rm -rf %s; cp -a %s/* ."
+			replica.Sh(t, fmt.Sprintf(putBack, replica.state(), stateFiles, backup))
 			startAll(t, newcomer, replica)
 			system.await(t, "joined", newcomer)
 			if !c.ownerRuns {

@@ -340,7 +340,7 @@ func TestARemovedAuthorityEndsAStreamBetweenServers(t *testing.T) {
 			check(t, err)
 
 			overwrite(t, ours.CA, own)
-			id.Check(time.Now()) // as a server does every minute
+			check(t, id.Check(time.Now()).Err()) // as a server does every minute
 			if _, err := stream.Recv(); status.Code(err) != codes.Unavailable || ping(conn) == nil {
 				t.Errorf("got %v", err)
 			}

@@ -168,7 +168,7 @@ func ParseServer(source Source) (*Server, finding.List) {
 		"engines":               s.decodeEngines,
 
 		"fabric.multirail":                  placed(&f.Multirail, Boolean),
-		"fabric.rails":                      words(&f.Rails, oneLine),
+		"fabric.rails":                      f.decodeRails,
 		"fabric.traffic_class":              placed(&f.TrafficClass, trafficClass),
 		"fabric.multithreaded_registration": placed(&f.MultithreadedRegistration, autoSwitch),
 		"fabric.efa_unsolicited_write_recv": placed(&f.EFAUnsolicitedWriteRecv, autoSwitch),
@@ -219,6 +219,16 @@ func (n *Network) networkKeys() keys {
 		"fabric_auth_key":   placed(&n.AuthKey, secret),
 		"fabric_iface":      placed(&n.Iface, oneLine),
 		"fabric_iface_port": nonZero(&n.IfacePort, number[uint16](0, math.MaxUint16)),
+	}
+}
+
+func (f *Fabric) decodeRails(d *decoder, e entry) {
+	const maxRails = 1024 // each that the host lacks is a finding for each engine
+	words(&f.Rails, oneLine)(d, e)
+	if count := len(f.Rails); count > maxRails {
+		f.Rails = nil
+		d.reject(e, finding.New(finding.Error, CodeLimit,
+			"%d rails are more than the limit of %d", count, maxRails).WithFix("remove some"))
 	}
 }
 

@@ -139,14 +139,16 @@ func TestCommandEnginesNoticeNothing(t *testing.T) {
 }
 
 func TestAPortIsLeftToAStockServer(t *testing.T) {
-	c := newCluster(t, builtin, 2, 1).useLogins(t, nil)
+	c := newCluster(t, builtin, 3, 1).useLogins(t, nil)
 	stock := c.hosts[1].Start(t, "bash", "-c", "exec -a /usr/bin/daos_server sleep infinity")
 	testbed.WaitFor(t, "its name", func() bool {
 		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", stock.PID))
 		return strings.HasPrefix(string(command), "/usr/bin/daos_server")
 	})
+	// On node1 an ordinary user sees no processes but its own, and only the server's socket tells.
+	c.hosts[0].Sh(t, "mount -t proc -o hidepid=2 proc /proc; install -D /dev/null /run/daos_server/daos_server.sock")
 	got := c.test(t, "--duration", "20ms").requirePass(t)
-	if !strings.Contains(strings.Join(got.Verdict, "\n"), "node2: a stock daos_server runs here") {
+	if !strings.Contains(strings.Join(got.Verdict, "\n"), "node[1-2]: a stock daos_server runs here") {
 		t.Error(got)
 	}
 }

@@ -77,6 +77,9 @@ type Outcome struct {
 // MaxProbes is the most packets of one Probe. They all fit in the receiver's socket.
 const MaxProbes = 64
 
+// MaxPacket is the largest probe, headers included.
+const MaxPacket = 65535
+
 // Probe asks a host to send plain UDP packets from a port. One without packets looks up the route.
 type Probe struct {
 	Target netip.AddrPort

@@ -3,6 +3,7 @@ package nettest
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -39,6 +40,12 @@ func (r *Result) Count(severity finding.Severity) (count int) {
 		}
 	}
 	return count
+}
+
+// Inconclusive tells whether something could not be judged.
+func (r *Result) Inconclusive() bool {
+	isDoubt := func(f finding.Finding) bool { return f.Code == CodeInconclusive }
+	return len(r.Unjoined) > 0 || slices.ContainsFunc(r.Findings, isDoubt)
 }
 
 // Err tells whether the test found an error, or did not finish.

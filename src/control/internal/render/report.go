@@ -79,9 +79,9 @@ func (t Traffic) WriteReport(w io.Writer) error {
 	}
 	r := report{Result: t.Result, Outcome: passed, Map: newPortMap(t.Ports, t.Findings)}
 	switch {
-	case t.Err() != nil || t.Findings.Err() != nil:
+	case t.Err() != nil:
 		r.Outcome = failed
-	case slices.ContainsFunc(t.Findings, func(f finding.Finding) bool { return f.Severity == finding.Warning }):
+	case t.Inconclusive() || t.Count(finding.Warning) > 0:
 		r.Outcome = warned
 	}
 	r.addPairs()

@@ -114,9 +114,11 @@ func TestTheVerdictsColour(t *testing.T) {
 		result nettest.Result
 		want   outcome
 	}{
-		"healthy":          {madeUpResult(2, 1), passed},
-		"inconclusive":     {warning, warned},
-		"nothing measured": {nettest.Result{Findings: finding.List{{Severity: finding.Error}}}, failed},
+		"healthy":            {madeUpResult(2, 1), passed},
+		"inconclusive":       {warning, warned},
+		"a replica left out": {nettest.Result{Unjoined: []string{"node3"}}, warned},
+		"interrupted":        {nettest.Result{Interrupted: true}, failed},
+		"nothing measured":   {nettest.Result{Findings: finding.List{{Severity: finding.Error}}}, failed},
 	} {
 		t.Run(name, func(t *testing.T) { reportOf(t, c.result, fmt.Sprintf(`id="verdict" class="box %s"`, c.want)) })
 	}

@@ -99,7 +99,7 @@ func (t Traffic) rails(p *Page) {
 	}
 	// Where no port could be tested, a table of zeros would read as a failure.
 	anyOK := slices.ContainsFunc(t.Ports, func(port nettest.PortResult) bool { return port.OK })
-	if anyOK || len(rows) > 0 && t.Err() != nil {
+	if anyOK || len(rows) > 0 && t.Findings.Err() != nil {
 		p.Table([]string{"Rail", "Ports OK", "Send (MB/s)", "Receive (MB/s)", "Latency (us)"}, rows)
 		p.Blank()
 	}

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -130,11 +129,11 @@ func FuzzProbePacket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		const last = 2000
 		packet = packet[:min(len(packet), last/2)]
-		if _, err := receiver.udp.WriteToUDPAddrPort(packet, address); err != nil {
-			t.Fatal(err)
+		for _, payload := range [][]byte{packet, append(bytes.Clone(receiver.mark), make([]byte, last)...)} {
+			if _, err := receiver.udp.WriteToUDPAddrPort(payload, address); err != nil {
+				t.Fatal(err)
+			}
 		}
-		receiver.send(nettest.Probe{Target: address, Sizes: []int{last}})
-		_ = receiver.udp.SetWriteDeadline(time.Time{})
 		if got := receiver.readUntil(t, last); (got.Small == 1) != bytes.Equal(packet, receiver.mark) {
 			t.Errorf("got %+v", got)
 		}

@@ -19,7 +19,6 @@ import (
 
 const (
 	markSize     = 8 // a small probe holds only the pair's seed
-	maxPacket    = 65535
 	copiesOfSize = 2
 )
 
@@ -105,11 +104,11 @@ func (p *prober) byOwnInterface() []byte {
 func (p *prober) send(probe nettest.Probe) {
 	sizes := slices.Repeat([]int{p.headerSize() + markSize}, probe.Small)
 	sizes = append(sizes, slices.Repeat(probe.Sizes, copiesOfSize)...)
-	packet, options := make([]byte, maxPacket), p.byOwnInterface()
+	packet, options := make([]byte, nettest.MaxPacket), p.byOwnInterface()
 	copy(packet, p.mark)
 	_ = p.udp.SetWriteDeadline(time.Now().Add(time.Second))
 	for _, size := range sizes {
-		payload := packet[:max(min(size, maxPacket)-p.headerSize(), markSize)]
+		payload := packet[:max(min(size, nettest.MaxPacket)-p.headerSize(), markSize)]
 		_, _, _ = p.udp.WriteMsgUDPAddrPort(payload, options, probe.Target) // one that cannot leave is lost
 	}
 }

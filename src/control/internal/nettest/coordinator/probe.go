@@ -19,7 +19,6 @@ const (
 	packetLifetime = 150 * time.Millisecond
 	sizesAtOnce    = 8
 	openingSize    = 100
-	largestPacket  = 65535
 )
 
 // probe has the two hosts send plain packets between the pair's ports.
@@ -47,7 +46,7 @@ func (p *pairRun) probe(ctx context.Context) {
 		path := paths[side]
 		if opened {
 			path.countLoss(ctx)
-			path.findMTU(ctx, min(p.record.Port(p.Ends[0]).MTU, p.record.Port(p.Ends[1]).MTU, largestPacket))
+			path.findMTU(ctx, min(p.record.Port(p.Ends[0]).MTU, p.record.Port(p.Ends[1]).MTU, nettest.MaxPacket))
 		}
 		var last nettest.Probe
 		if p.Failure.Failed() && path.Received > 0 {

@@ -231,12 +231,9 @@ func (d *diagnosis) explainOddRates(ports []*port) {
 }
 
 func (d *diagnosis) explainMissingBaseline(ports []*port) {
-	known := map[[3]string]bool{}
-	for _, earlier := range d.Options.Baseline {
-		known[[3]string{earlier.Host, earlier.Interface, earlier.Device}] = earlier.SendMBs > 0 && earlier.ReceiveMBs > 0
-	}
+	baseline := d.baseline()
 	for _, p := range ports {
-		if !known[[3]string{p.host.Name, p.Interface, p.Device}] {
+		if earlier := baseline(p); earlier.SendMBs <= 0 || earlier.ReceiveMBs <= 0 {
 			d.fold(doubt("the baseline has no figures for some ports, so they were only held against their equals").
 				WithFix("make a new baseline: dmg -j network test > baseline.json"), p)
 		}

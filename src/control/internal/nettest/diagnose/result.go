@@ -130,7 +130,6 @@ func transports(lanes, carriers []string, rdma bool) []string {
 func (d *diagnosis) headline(r *nettest.Result) string {
 	tested := fmt.Sprintf("%s of %s", text.Count(len(r.Ports), "port"), text.Count(len(d.Hosts), "host"))
 	errors, warnings := r.Count(finding.Error), r.Count(finding.Warning)
-	isDoubt := func(f finding.Finding) bool { return f.Code == nettest.CodeInconclusive }
 	leavesHost := func(l *link) bool { return !d.Local(l.ends) && l.ports[0].LinkLayer != host.Loopback }
 	switch {
 	case d.Interrupted:
@@ -143,7 +142,7 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 	case d.unprobed:
 		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged, "+
 			"such as packet loss and MTU.", tested)
-	case slices.ContainsFunc(r.Findings, isDoubt) || len(r.Unjoined) > 0:
+	case r.Inconclusive():
 		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged.", tested)
 	case warnings > 0:
 		return fmt.Sprintf("PASSED with %s: %s carry traffic both ways.", text.Count(warnings, "warning"), tested)

@@ -133,6 +133,16 @@ func (d *diagnosis) hasOwnLimits() bool {
 	return d.Options.MinBandwidth > 0 || len(d.Options.Baseline) > 0
 }
 
+// baseline returns a function that finds a port's earlier result, or the zero value.
+func (d *diagnosis) baseline() func(*port) nettest.PortResult {
+	type name struct{ host, iface, device string }
+	results := map[name]nettest.PortResult{}
+	for _, earlier := range d.Options.Baseline {
+		results[name{earlier.Host, earlier.Interface, earlier.Device}] = earlier
+	}
+	return func(p *port) nettest.PortResult { return results[name{p.host.Name, p.Interface, p.Device}] }
+}
+
 // setLimits gives each direction of each port the strictest limit that applies to it.
 func (d *diagnosis) setLimits(ports []*port) {
 	type class struct {
@@ -140,15 +150,11 @@ func (d *diagnosis) setLimits(ports []*port) {
 		layer    host.LinkLayer
 		provider string
 	}
-	type name struct{ host, iface, device string }
-	baseline := map[name]nettest.PortResult{}
-	for _, earlier := range d.Options.Baseline {
-		baseline[name{earlier.Host, earlier.Interface, earlier.Device}] = earlier
-	}
+	baseline := d.baseline()
 	for _, group := range groupBy(ports, func(p *port) class { return class{p.RateMBs, p.LinkLayer, p.Provider} }) {
 		e := newEquals(group)
 		for _, p := range group {
-			earlier := baseline[name{p.host.Name, p.Interface, p.Device}]
+			earlier := baseline(p)
 			for dir, before := range [2]float64{earlier.SendMBs, earlier.ReceiveMBs} {
 				limits := []limit{
 					e.limit(), {slowShare * before, byBaseline, before}, {d.Options.MinBandwidth, byFlag, d.Options.MinBandwidth},

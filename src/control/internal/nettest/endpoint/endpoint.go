@@ -68,7 +68,7 @@ func serve(s Settings, steps <-chan nettest.Step, reply func(nettest.Outcome)) {
 		reply(failed(nettest.WouldNotOpen, bad))
 		return
 	}
-	config := transport.Config{Provider: p, Domain: s.Domain, IP: s.IP, Ports: transport.PortRange(s.Ports)}
+	config := transport.Config{Provider: p, Domain: s.Domain, IP: s.IP, Ports: s.Ports}
 	switch s.Role {
 	case nettest.Listen:
 		listen(config, s.ListenPort, reply)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
@@ -30,7 +31,7 @@ type job struct {
 	Provider string
 	Domain   string
 	IP       netip.Addr
-	Ports    PortRange
+	Ports    nettest.PortRange
 	Port     netip.AddrPort // to listen on, or to knock at
 	Timeout  time.Duration
 

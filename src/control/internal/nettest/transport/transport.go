@@ -9,18 +9,16 @@ import (
 	"net/netip"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
 // Config says what to open. The libraries read the rest from the environment.
 type Config struct {
 	Provider provider.Provider
-	Domain   string     // libfabric's domain. UCX reads UCX_NET_DEVICES instead.
-	IP       netip.Addr // invalid for a port that has none
-	Ports    PortRange  // the TCP ports that Open may listen on; the zero value is any
+	Domain   string            // libfabric's domain. UCX reads UCX_NET_DEVICES instead.
+	IP       netip.Addr        // invalid for a port that has none
+	Ports    nettest.PortRange // the TCP ports that Open may listen on; the zero value is any
 }
-
-// PortRange is the ports from First to Last.
-type PortRange struct{ First, Last uint16 }
 
 // Transport carries messages to and from one peer, each way in order. Only one goroutine uses it, and all its work
 // happens on that goroutine. A buffer lies in the memory given to Open, and is the transport's until Wait returns.

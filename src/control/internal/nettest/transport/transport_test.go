@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
@@ -78,13 +79,14 @@ func TestOpenKeepsToItsPorts(t *testing.T) {
 		for _, port := range []int{20000, 20001} {
 			p.start(t, leader, func(j *job) {
 				j.Dir = t.TempDir()
-				j.Ports = PortRange{20000, 20001}
+				j.Ports = nettest.PortRange{First: 20000, Last: 20001}
 			}).WaitForOutput(t, "open")
 			if count := strings.Count(h.Must(t, "ss", "-Hltn"), ":2000"); count != port-19999 {
 				t.Fatalf("listening are:\n%s", h.Must(t, "ss", "-Hltn"))
 			}
 		}
-		expect(t, p.start(t, leader, func(j *job) { j.Ports = PortRange{20000, 20001} }).Wait(t), 1, "in use: true")
+		inRange := func(j *job) { j.Ports = nettest.PortRange{First: 20000, Last: 20001} }
+		expect(t, p.start(t, leader, inRange).Wait(t), 1, "in use: true")
 	})
 }
 

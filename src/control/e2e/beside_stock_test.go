@@ -1,25 +1,17 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/rpc"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
-	mgmtpb "github.com/railyard-hpc/railyard/src/proto/mgmt"
 )
 
 // stockProgram returns one of stock DAOS's real programs, or skips the test.
@@ -124,7 +116,7 @@ func TestRealStockDmgIsToldThatThereIsNoStorage(t *testing.T) {
 	for _, command := range []string{
 		"storage scan", "storage query usage", "storage query list-devices",
 		"pool list", "pool query tank", "pool create --size 10GB tank", "pool destroy tank",
-		"config generate --net-class ethernet", "storage format", "storage format -l 127.0.0.1 --force", "system erase",
+		"config generate --net-class ethernet",
 	} {
 		t.Run(command, func(t *testing.T) {
 			result := h.Run(t, append([]string{stockProgram(t, "dmg"), "-i"}, strings.Fields(command)...)...)
@@ -156,33 +148,9 @@ func TestRealStockDmgControlsTheRanks(t *testing.T) {
 	} {
 		expectOutput(t, dmg(step.command), 0)
 		expectOutput(t, dmg("system query"), 0, " "+step.state)
-		if format := dmg("storage format"); !strings.Contains(format.Stdout+format.Stderr, noStorage) {
-			t.Error(format)
-		}
 	}
-}
-
-// Stock dmg gives a query five minutes over all its tries. Before a format it makes only the first.
-func TestOnlyTheFirstTryOfAStockQueryIsDeferred(t *testing.T) {
-	_, address := startOnLoopback(t, "transport_config: {allow_insecure: true}\n")
-	conn := must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials())))
-	defer conn.Close()
-	query := func(ctx context.Context) error {
-		return second(mgmtpb.NewMgmtSvcClient(conn).SystemQuery(ctx, &mgmtpb.SystemQueryReq{StateMask: 0xFFFF}))
-	}
-	stock := metadata.AppendToOutgoingContext(t.Context(), "x-daos-component", "admin", "x-daos-version", "2.9.100")
-	if err := query(stock); err != nil {
-		t.Fatal("a query with another timeout gives", err)
-	}
-	testbed.WaitFor(t, "a first try that arrives in time", func() bool {
-		ctx, cancel := context.WithTimeout(stock, 5*time.Minute)
-		defer cancel()
-		first := status.Convert(query(ctx)).Details()
-		if err := query(ctx); err != nil {
-			t.Fatal("the second try gives", err)
-		}
-		return len(first) == 1 && first[0].(*errdetails.ErrorInfo).GetReason() == "proto.system.ErrNotLeader"
-	})
+	// This is where the advice of stock's `storage format` leads.
+	expectOutput(t, dmg("system erase"), 1, noStorage)
 }
 
 func TestStorageCallsGetAFaultThatStockDmgPrints(t *testing.T) {

@@ -45,14 +45,6 @@ func Fault(err error) error {
 	return faultStatus(codes.Internal, f).Err()
 }
 
-// StockTryAgain makes stock dmg repeat a call to the same servers, as it does during an election.
-func StockTryAgain() error {
-	detailed, err := status.New(codes.Unavailable, "try again").WithDetails(&errdetails.ErrorInfo{
-		Reason: "proto.system.ErrNotLeader", Domain: "DAOS", Metadata: map[string]string{"Replicas": "[]"},
-	})
-	return cmp.Or(err, detailed.Err())
-}
-
 func faultStatus(code codes.Code, f finding.Finding) *status.Status {
 	valid := func(s string) string { return strings.ToValidUTF8(s, "\uFFFD") } // protobuf refuses other text
 	plain := status.New(code, f.Error())

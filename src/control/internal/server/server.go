@@ -198,7 +198,7 @@ func (s *server) answers() network {
 // newGRPC makes the server with all its services.
 func (s *server) newGRPC() *grpc.Server {
 	answers := s.answers()
-	grpcServer := s.newHostGRPC(answers, append(unknownCalls(answerUnknown), grpc.ChainUnaryInterceptor(deferStockQuery)))
+	grpcServer := s.newHostGRPC(answers, unknownCalls(answerUnknown))
 	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
 	s.system.Register(grpcServer)
 	logTest := func(ctx context.Context) { s.log.WithField("caller", security.Caller(ctx)).Info("network test") }

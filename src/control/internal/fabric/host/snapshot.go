@@ -37,6 +37,9 @@ func ReadSnapshot(r io.Reader) (*Facts, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isTooCrowded(data) {
+		return nil, errTooCrowded
+	}
 	var doc struct {
 		Snapshot
 		Response *Snapshot `json:"response"`
@@ -55,10 +58,25 @@ func ReadSnapshot(r io.Reader) (*Facts, error) {
 	case doc.Format < 1:
 		return nil, errors.New("it is JSON but not a snapshot; " + fix)
 	case len(doc.Interfaces) > maxInterfaces || len(doc.Ports) > maxPorts:
-		return nil, fmt.Errorf("it holds more than the limit of %d interfaces or %d RDMA ports; "+
-			"check that this is the right file", maxInterfaces, maxPorts)
+		return nil, errTooCrowded
 	}
 	return &doc.Facts, nil
+}
+
+var errTooCrowded = fmt.Errorf("it holds more than the limit of %d interfaces or %d RDMA ports; "+
+	"check that this is the right file", maxInterfaces, maxPorts)
+
+// isTooCrowded counts the lists of a very large document and decodes no item, which refuses it in half the time.
+func isTooCrowded(document []byte) bool {
+	if len(document) < maxDocument/2 {
+		return false
+	}
+	var lists struct {
+		Interfaces []struct{} `json:"interfaces"`
+		Ports      []struct{} `json:"rdma_ports"`
+	}
+	_ = json.Unmarshal(document, &lists) // the full decoding reports what is wrong
+	return len(lists.Interfaces) > maxInterfaces || len(lists.Ports) > maxPorts
 }
 
 func readDocument(r io.Reader) ([]byte, error) {

@@ -92,6 +92,11 @@ func TestPutsAndGetsThatCannotSpreadKeepToTheEnginesPort(t *testing.T) {
 			findings: []expected{{finding.Info, CodeRailsUnused, "every rail still serves an engine"}},
 		},
 		{
+			name: "idle rails are named in one order", config: file("ucx+all", "ib0", ""),
+			facts:    synthetic.TwoRails().IB("mlx5_2", "", 0, "").WithLibraries("1.15.0", ""),
+			findings: warning("no storage data goes by mlx5_1:1, mlx5_2:1"),
+		},
+		{
 			name: "old UCX has four lanes", facts: manyRails(6, "200 Gb/sec (4X HDR)").WithLibraries("1.15.0", ""),
 			config: file("ucx+all", "ib1", ""), env: values{rndvRails: "4"}, findings: warning("200 of 1200 Gb/s"),
 		},

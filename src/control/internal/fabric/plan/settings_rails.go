@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 const (
@@ -184,6 +186,7 @@ func (e *draft) judgeRMARails() {
 	}
 	severity, rest := finding.Info, "every rail still serves an engine"
 	if idle != nil {
+		slices.SortFunc(idle, text.CompareNames) // so that the engines of a host share one finding
 		severity, rest = finding.Warning, "no storage data goes by "+strings.Join(idle, ", ")
 	}
 	e.findings.Add(finding.New(severity, CodeRailsUnused, "%s, so %s; %s", limit.cause, cost, rest).

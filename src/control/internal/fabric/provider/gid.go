@@ -47,10 +47,10 @@ func (h *Host) refillGIDsFix(link host.Interface) string {
 	switch {
 	case link.Kind == BarePort:
 		return "give the port's Ethernet interface an IP address; a container needs that interface, or a macvlan on it"
-	case h.HasDefaultRoute(link):
+	case h.carriesDefaultRoute(link):
 		return fmt.Sprintf("restart %s from the console: it also carries this host's default route", link.Name)
 	}
-	return restart(link, link.Name)
+	return h.restart(link, link.Name)
 }
 
 func (h *Host) emptyGIDTable(port *host.Port) *finding.Finding {

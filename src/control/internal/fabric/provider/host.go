@@ -30,6 +30,7 @@ type Host struct {
 
 	byName  map[string]*host.Interface
 	onPort  map[host.PortID][]*host.Interface // without the stand-ins
+	uppers  map[string][]string               // the interfaces directly above each
 	ports   map[host.PortID]*host.Port
 	subnets map[netip.Prefix]bool // of all addresses
 	offered map[offerKey][]host.Offer
@@ -49,6 +50,7 @@ func NewHost(facts *host.Facts, env []string) *Host {
 		Candidates: slices.Clone(facts.Interfaces),
 		byName:     map[string]*host.Interface{},
 		onPort:     map[host.PortID][]*host.Interface{},
+		uppers:     map[string][]string{},
 		ports:      map[host.PortID]*host.Port{},
 		subnets:    map[netip.Prefix]bool{},
 		offered:    map[offerKey][]host.Offer{},
@@ -67,6 +69,9 @@ func NewHost(facts *host.Facts, env []string) *Host {
 	for i := range h.Candidates {
 		link := &h.Candidates[i]
 		h.onPort[link.Port] = append(h.onPort[link.Port], link)
+		for _, lower := range link.Lower {
+			h.uppers[lower] = append(h.uppers[lower], link.Name)
+		}
 		for _, a := range link.Addresses {
 			h.subnets[a.Prefix.Masked()] = true
 		}
@@ -159,9 +164,11 @@ func (h *Host) FindInterface(name string) (host.Interface, *finding.Finding) {
 	}
 	if port := h.NamedPort(name); port != nil {
 		link, _ := h.InterfaceOf(port)
-		return link, new(finding.New(finding.Error, CodeNoInterface,
-			"%s is an RDMA device, and fabric_iface takes its interface", name).
-			WithFix("fabric_iface: %s", text.YAML(link.Name)))
+		bad := finding.New(finding.Error, CodeNoInterface, "%s is an RDMA device, and fabric_iface takes its interface", name)
+		if link.Enslaved() {
+			return link, new(bad.WithFix("%s", h.leaveMemberFix(link)))
+		}
+		return link, new(bad.WithFix("%s", h.moveFix(link)))
 	}
 	var usable []string
 	for _, link := range h.Candidates {

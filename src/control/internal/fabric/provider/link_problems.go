@@ -25,27 +25,28 @@ func (h *Host) nameProblem(p Provider, link host.Interface) *finding.Finding {
 		return nil
 	}
 	bad := finding.New(finding.Error, CodeBadName, "the name %q cannot be passed to an engine as one device", link.Name)
-	if h.HasDefaultRoute(link) {
+	if h.carriesDefaultRoute(link) {
 		return new(bad.WithFix("rename it from the console: it also carries this host's default route"))
 	}
-	return new(bad.WithFix("%s  # then set fabric_iface: fabric0", restart(link, "fabric0")))
+	name := h.newName(link, special)
+	return new(bad.WithFix("%s  # then set fabric_iface: %s", h.restart(link, name), name))
 }
 
-// restart is the commands that take link down and bring it up under a name, which may be its own.
-func restart(link host.Interface, name string) string {
-	dev := text.Shell(link.Name)
-	commands := []string{fmt.Sprintf("ip link set dev %s down", dev)}
-	if name != link.Name {
-		commands = append(commands, fmt.Sprintf("ip link set dev %s name %s", dev, text.Shell(name)))
-		dev = text.Shell(name)
-	}
-	commands = append(commands, fmt.Sprintf("ip link set dev %s up", dev))
-	for _, a := range link.Routable() {
-		if a.Prefix.Addr().Is6() { // the kernel drops these when the interface goes down
-			commands = append(commands, fmt.Sprintf("ip address replace %s dev %s", a.Prefix, dev))
+// newName is a free name for link, and not that of an earlier interface whose name has one of the special characters.
+func (h *Host) newName(link host.Interface, special string) string {
+	n := 0
+	for _, other := range h.Interfaces {
+		for h.byName[fmt.Sprint("fabric", n)] != nil {
+			n++
+		}
+		if other.Name == link.Name {
+			break
+		}
+		if strings.ContainsAny(other.Name, special) {
+			n++
 		}
 	}
-	return strings.Join(commands, " && ")
+	return fmt.Sprint("fabric", n)
 }
 
 // bridgeProblem refuses a port that leads only to the NVSwitches of a GPU board.
@@ -90,11 +91,20 @@ func (h *Host) IPoIBFix(port *host.Port) string {
 	if !found {
 		return "modprobe ib_ipoib  # then give the new interface an address, and name it in fabric_iface"
 	}
+	return h.moveFix(link)
+}
+
+// moveFix puts an engine on link, after switching that on and giving it an address if it lacks either.
+func (h *Host) moveFix(link host.Interface) string {
+	line := "fabric_iface: " + text.YAML(link.Name)
 	commands, note, _ := strings.Cut(h.AddressFix(link), "  # ")
+	if commands == "" {
+		return line
+	}
 	if note != "" {
 		note += ", "
 	}
-	return fmt.Sprintf("%s  # %sthen set fabric_iface: %s", commands, note, text.YAML(link.Name))
+	return fmt.Sprintf("%s  # %sthen set %s", commands, note, line)
 }
 
 // wireProblem looks at an InfiniBand port before its interface, which has no carrier while the port is not ACTIVE.
@@ -167,7 +177,7 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 	case link.Enslaved():
 		return h.memberProblem(link)
 	case link.State == host.LinkDown:
-		return new(finding.New(finding.Error, CodeLinkDown, "%s is down", link.Name).WithFix("%s", h.bringUp(link)))
+		return new(finding.New(finding.Error, CodeLinkDown, "%s is down", link.Name).WithFix("%s", h.AddressFix(link)))
 	case link.State == host.LinkNoCarrier:
 		return h.noCarrier(link)
 	case h.AddressesKnown && !addressed:
@@ -184,9 +194,9 @@ func (h *Host) linkProblem(link host.Interface) *finding.Finding {
 // bringUp starts with the interfaces under link: the kernel refuses to bring up a VLAN whose parent is down.
 func (h *Host) bringUp(link host.Interface) string {
 	var commands []string
-	for _, name := range append(slices.Clone(link.Lower), link.Name) {
-		if h.Interface(name).State == host.LinkDown {
-			commands = append(commands, fmt.Sprintf("ip link set dev %s up", text.Shell(name)))
+	for _, layer := range slices.Backward(h.Stack(link)) {
+		if layer.State == host.LinkDown {
+			commands = append(commands, fmt.Sprintf("ip link set dev %s up", text.Shell(layer.Name)))
 		}
 	}
 	return strings.Join(commands, " && ")
@@ -194,10 +204,10 @@ func (h *Host) bringUp(link host.Interface) string {
 
 // noCarrier blames what lies under the interface, where that is the cause.
 func (h *Host) noCarrier(link host.Interface) *finding.Finding {
-	for _, name := range link.Lower {
-		if h.Interface(name).State == host.LinkDown {
-			return new(finding.New(finding.Error, CodeLinkDown, "%s has no carrier because %s is down", link.Name, name).
-				WithFix("%s", h.bringUp(link)))
+	for _, lower := range h.Stack(link)[1:] {
+		if lower.State == host.LinkDown {
+			bad := finding.New(finding.Error, CodeLinkDown, "%s has no carrier because %s is down", link.Name, lower.Name)
+			return new(bad.WithFix("%s", h.AddressFix(link)))
 		}
 	}
 	if port := h.ports[link.Port]; port != nil && port.LinkLayer == host.InfiniBand && h.PortProblem(port) != nil {

@@ -55,6 +55,9 @@ func (h *Host) explainMisfit(f Fabric, port *host.Port, link host.Interface, mis
 		if f.RoCE() {
 			return h.explainGID(f, port, link)
 		}
+		if port.SubnetManager == own.SubnetManager { // without a GID, its subnet prefix is unknown
+			return "its GID table is empty", h.emptyGIDTable(port).Fix
+		}
 	case MisfitTrafficClass:
 		class := "-1" // clears it
 		if own.TrafficClass != nil {

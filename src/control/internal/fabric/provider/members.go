@@ -10,10 +10,21 @@ import (
 
 // Stack is an interface and all that lie under it.
 func (h *Host) Stack(top host.Interface) []host.Interface {
-	links := []host.Interface{top}
+	return h.walk(top, func(link host.Interface) []string { return link.Lower })
+}
+
+// above is an interface and all that are stacked on it, such as its VLANs.
+func (h *Host) above(bottom host.Interface) []host.Interface {
+	return h.walk(bottom, func(link host.Interface) []string { return h.uppers[link.Name] })
+}
+
+// walk lists start and all that next leads to, once each and nearest first.
+func (h *Host) walk(start host.Interface, next func(host.Interface) []string) []host.Interface {
+	links, seen := []host.Interface{start}, map[string]bool{start.Name: true}
 	for i := 0; i < len(links); i++ {
-		for _, name := range links[i].Lower {
-			if !slices.ContainsFunc(links, func(l host.Interface) bool { return l.Name == name }) {
+		for _, name := range next(links[i]) {
+			if !seen[name] {
+				seen[name] = true
 				links = append(links, h.Interface(name))
 			}
 		}
@@ -78,12 +89,22 @@ func (h *Host) detachAccelerators() {
 func (h *Host) memberProblem(member host.Interface) *finding.Finding {
 	bad := finding.New(finding.Error, CodeMember,
 		"%s is a member of %s, and has no address of its own", member.Name, member.Master)
+	return new(bad.WithFix("%s", h.leaveMemberFix(member)))
+}
+
+// leaveMemberFix moves an engine to an interface above member that has an address, such as a bond's VLAN.
+func (h *Host) leaveMemberFix(member host.Interface) string {
 	holder := h.Interface(member.Master)
 	if above := h.byName[holder.Master]; above != nil && len(holder.Routable()) == 0 { // a bond in a bridge
 		holder = *above
 	}
-	if holder.Kind == "openvswitch" && len(holder.Routable()) == 0 {
-		return new(bad.WithFix("set fabric_iface to the Open vSwitch port that has this host's address"))
+	addressed := slices.DeleteFunc(h.above(holder), func(l host.Interface) bool { return len(l.Routable()) == 0 })
+	notManagement := slices.IndexFunc(addressed, func(l host.Interface) bool { return !h.HasDefaultRoute(l) })
+	switch {
+	case len(addressed) > 0:
+		holder = addressed[max(notManagement, 0)]
+	case holder.Kind == "openvswitch":
+		return "set fabric_iface to the Open vSwitch port that has this host's address"
 	}
-	return new(bad.WithFix("fabric_iface: %s", text.YAML(holder.Name)))
+	return "fabric_iface: " + text.YAML(holder.Name)
 }

@@ -62,7 +62,7 @@ func (h *Host) fullPartitionFix(link host.Interface, port *host.Port, limited ho
 	}
 	for _, child := range h.onPort[port.ID] {
 		if fullMember(port, child.PKey.Partition()) {
-			return "fabric_iface: " + text.YAML(child.Name)
+			return h.moveFix(*child)
 		}
 	}
 	parent := link.Name

@@ -44,13 +44,29 @@ func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
 		echo 1 >/proc/sys/net/ipv4/conf/under/arp_ignore
 		ip link add link under name fab0 type macvlan
 		ip address add $a dev fab0`
+	const bridged = `a=$(ip -4 -br address show fab0 | awk '{print $3}')
+		ip address flush fab0
+		ip link add name switch up type bridge
+		ip link set fab0 master switch
+		ip link add link switch name storage up type macvlan
+		echo 1 >/proc/sys/net/ipv4/conf/switch/arp_ignore
+		ip address add $a dev storage`
+	// Each host reaches the other only by a route, which the kernel drops when the interface goes down.
+	const routed = `a=$(ip -4 -br address show fab0 | awk '{print $3}')
+		ip address flush fab0
+		ip link set fab0 down; ip link set fab0 name a,b up
+		ip address add ${a%/*}/32 dev a,b; ip route add 10.1.0.0/24 dev a,b`
 	for name, test := range map[string]struct {
 		plant, iface, port string // on both hosts
 		want               finding.Code
 	}{
-		"switched off":        {"ip link set fab0 down", "fab0", "31416", "link-down"},
-		"off with its parent": {stacked, "fab0", "31416", "link-down"},
-		"no address":          {"ip address flush fab0", "fab0", "31416", "no-address"},
+		"switched off":                    {"ip link set fab0 down", "fab0", "31416", "link-down"},
+		"off with its parent":             {stacked, "fab0", "31416", "link-down"},
+		"no address":                      {"ip address flush fab0", "fab0", "31416", "no-address"},
+		"off and without an address":      {"ip address flush fab0; ip link set fab0 down", "fab0", "31416", "link-down"},
+		"a bridge's member":               {bridged, "fab0", "31416", "interface-is-member"},
+		"a comma and a route":             {routed, "a,b", "31416", "interface-name"},
+		"a route to a part of the subnet": {"ip route add 10.1.0.0/25 dev mgmt", "fab0", "31416", "subnet-detour"},
 		"a self-assigned address": {
 			"ip address flush fab0; ip address add 169.254.7.7/16 dev fab0", "fab0", "31416", "address-self-assigned",
 		},
@@ -62,7 +78,7 @@ func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
 			text := fmt.Sprintf("transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n"+
 				"provider: builtin+tcp\nengines:\n- fabric_iface: %q\n  fabric_iface_port: %s\n", test.iface, test.port)
 			for _, h := range m.hosts {
-				const management = "ip -4 address show dev mgmt; ip route show dev mgmt"
+				const management = "ip -4 address show dev mgmt; ip route show default; ip route show 192.168.77.0/24"
 				before := h.Sh(t, management)
 				m.config = testbed.WriteFile(t, "daos_server.yml", text)
 				check := func() finding.List { return faults(t, h, testbed.Server(t), "-o", m.config) }
@@ -80,6 +96,45 @@ func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
 			}
 			if test.want == "interface-name" {
 				m.stem = "fabric"
+			}
+			m.requireTrafficOnTheFabric(t)
+		})
+	}
+}
+
+// variableLine finds the entry of env_vars that a fix asks for.
+var variableLine = regexp.MustCompile(`^(?:add|set) (\w+=\w+) (?:to|in) .*env_vars`)
+
+func TestConfigFixesPutTheTrafficOnTheFabric(t *testing.T) {
+	testbed.Long(t)
+	testbed.SystemLibraries(t)
+	for name, test := range map[string]struct {
+		provider, env string
+		want          finding.Code
+	}{
+		"two providers":                 {"ofi+tcp;ofi_rxm,ucx+tcp", "", "provider-unsupported"},
+		"plain tcp in an old libfabric": {"ofi+tcp", "", "provider-unavailable"},
+		"the scan's word for all":       {"all", "", "provider-unknown"},
+		"segments that do not fit":      {"ucx+tcp", "UCX_TCP_TX_SEG_SIZE=128k", "env-value"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24")
+			write := func(env ...string) {
+				m.config = testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("transport_config: {allow_insecure: true}\n"+
+					"mgmt_svc_replicas: [192.168.77.1]\nprovider: %s\nengines:\n- fabric_iface: fab0\n  env_vars: [%s]\n",
+					test.provider, strings.Join(env, ", ")))
+			}
+			write(test.env)
+			found := faults(t, m.hosts[0], testbed.Server(t), "-o", m.config)
+			if len(found) == 0 && test.provider == "ofi+tcp" {
+				t.Skip("this libfabric has plain tcp")
+			}
+			f := expectCodes(t, found, test.want)[0]
+			if entry := variableLine.FindStringSubmatch(f.Fix); entry != nil {
+				write(test.env, entry[1])
+			} else {
+				f.Fix = strings.TrimPrefix(f.Fix, "keep the first: ")
+				applyFix(t, m.hosts[0], m.config, f)
 			}
 			m.requireTrafficOnTheFabric(t)
 		})
@@ -190,6 +245,28 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 			t.Errorf("the bond sent %d of about %d packets", sent, perftestPackets)
 		}
 	})
+	for name, test := range map[string]struct {
+		provider, iface string
+		want            finding.Code
+	}{
+		"the config names the device":  {"ucx+rc", "rxe0", "interface-unknown"},
+		"the port lacks the transport": {"ucx+dc_x", "eth0", "provider-unavailable"},
+	} {
+		step(name, func(t *testing.T) {
+			broken := engineConfig{Provider: test.provider, Iface: test.iface, Fabric: "multirail: false", Env: libs.Env()}
+			config = broken.write(t)
+			applyFix(t, h, config, expectCodes(t, check(t), test.want)[0])
+			expectCodes(t, check(t))
+			text, _ := os.ReadFile(config)
+			value := func(key string) string {
+				return regexp.MustCompile(key + `: "?([\w+]+)`).FindStringSubmatch(string(text))[1]
+			}
+			fixed := engineConfig{Provider: value("provider"), Iface: value("fabric_iface"), Fabric: broken.Fabric}
+			if sent, _ := g.perftest(t, libs, fixed); sent[0] < perftestPackets/2 || sent[1] != 0 {
+				t.Errorf("the rails sent %v of about %d packets", sent, perftestPackets)
+			}
+		})
+	}
 	step("the GID table was full when the interface got its address", func(t *testing.T) {
 		config = engineConfig{Provider: "ucx+rc", Iface: "eth0", Fabric: "multirail: false", Env: libs.Env()}.write(t)
 		repair(t, overflowGIDs, "gid-unusable")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -84,10 +85,11 @@ func TestRouteLookupAgreesWithTheKernel(t *testing.T) {
 
 // managedHosts are hosts with a management network that has the default route, and fabric interfaces on one switch.
 type managedHosts struct {
-	hosts   []*testbed.Host
-	engines int
-	config  string
-	stem    string // of the fabric interfaces' names
+	hosts     []*testbed.Host
+	engines   int
+	config    string
+	ownConfig map[*testbed.Host]string // in place of config
+	stem      string                   // of the fabric interfaces' names
 }
 
 // newManagedHosts makes a host for each list of addresses, with an engine on fab0, fab1 and so on.
@@ -110,21 +112,23 @@ func (m *managedHosts) useProvider(t *testing.T, provider string) {
 	text.WriteString("transport_config: {allow_insecure: true}\nmgmt_svc_replicas: [192.168.77.1]\n" +
 		"provider: " + provider + "\nengines:\n")
 	for n := range m.engines {
-		fmt.Fprintf(&text, "- {fabric_iface: fab%d}\n", n)
+		fmt.Fprintf(&text, "- fabric_iface: fab%d\n", n)
 	}
 	m.config = testbed.WriteFile(t, "daos_server.yml", text.String())
 }
+
+func (m *managedHosts) configOf(h *testbed.Host) string { return cmp.Or(m.ownConfig[h], m.config) }
 
 // check judges a folder of the hosts' snapshots.
 func (m *managedHosts) check(t *testing.T) finding.List {
 	dir := t.TempDir()
 	for _, h := range m.hosts {
-		snapshot := h.Must(t, testbed.Server(t), "network", "snapshot", "-o", m.config)
+		snapshot := h.Must(t, testbed.Server(t), "network", "snapshot", "-o", m.configOf(h))
 		if err := os.WriteFile(filepath.Join(dir, h.Name+".json"), []byte(snapshot), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return faultsOf(t, m.hosts[0], testbed.Server(t), "-j", "network", "check", "-o", m.config, "--snapshot", dir)
+	return faultsOf(t, m.hosts[0], testbed.Server(t), "-j", "network", "check", "--snapshot", dir)
 }
 
 // applyFixes pastes each fix on its hosts, and requires that this leaves the management interface alone.
@@ -149,7 +153,7 @@ func (m *managedHosts) applyFixes(t *testing.T, findings finding.List) {
 // requireTrafficOnTheFabric runs the network test, and reads from the kernel where its bytes went.
 func (m *managedHosts) requireTrafficOnTheFabric(t *testing.T) {
 	for _, h := range m.hosts {
-		h.With("RAILYARD_CONTROL_METADATA_PATH="+t.TempDir()).Start(t, testbed.Server(t), "start", "-o", m.config)
+		h.With("RAILYARD_CONTROL_METADATA_PATH="+t.TempDir()).Start(t, testbed.Server(t), "start", "-o", m.configOf(h))
 	}
 	dmg := func(args ...string) testbed.Result {
 		return m.hosts[0].Run(t, append([]string{testbed.Dmg(t), "-i"}, args...)...)
@@ -172,6 +176,19 @@ func (m *managedHosts) requireTrafficOnTheFabric(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheFixForAWrongInterfacePutsTheTrafficOnTheFabric(t *testing.T) {
+	testbed.Long(t)
+	m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24", "10.1.0.3/24")
+	m.useProvider(t, "builtin+tcp")
+	odd := m.hosts[0]
+	odd.Sh(t, "ip link add spare up type veth peer name other; ip link set other up; ip address add 10.9.0.1/24 dev spare")
+	text := strings.Replace(string(must(os.ReadFile(m.config))), "fab0", "spare", 1)
+	config := testbed.WriteFile(t, "daos_server.yml", text)
+	m.ownConfig = map[*testbed.Host]string{odd: config}
+	applyFix(t, odd, config, expectCodes(t, m.check(t), "route-outside-fabric")[0])
+	m.requireTrafficOnTheFabric(t)
 }
 
 func TestRouteFixesPutTheTrafficOnTheFabric(t *testing.T) {
@@ -203,6 +220,16 @@ func TestRouteFixesPutTheTrafficOnTheFabric(t *testing.T) {
 			"builtin+tcp", []string{"10.9.0.1/24", "10.1.0.2/24", "10.1.0.3/24"}, "", []finding.Code{"route-outside-fabric"},
 		},
 		"a wrong netmask": {"builtin+tcp", []string{"10.1.0.1/25", "10.1.0.2/24"}, "", []finding.Code{"netmask-differs"}},
+		"a narrower subnet on another interface": {
+			"builtin+tcp", flat,
+			"ip link add spare up type veth peer name other; ip link set other up; ip address add 10.1.0.99/25 dev spare",
+			[]finding.Code{"route-outside-fabric"},
+		},
+		"a smaller MTU": {"builtin+tcp", flat, "ip link set fab0 mtu 1400", []finding.Code{"mtu-differs"}},
+		"a peer's address on another interface": {
+			"builtin+tcp", flat, "ip link add spare type veth; ip address add 10.1.0.2/32 dev spare",
+			[]finding.Code{"address-duplicate"},
+		},
 		"strict reverse paths on two subnets": {
 			"ofi+tcp;ofi_rxm", []string{"10.1.0.1/24 10.2.0.1/24", "10.1.0.2/24 10.2.0.2/24"},
 			"sysctl -w net.ipv4.conf.all.rp_filter=1", []finding.Code{"subnet-sysctl", "subnet-sysctl"},

@@ -163,7 +163,9 @@ func (g cabledGuests) repairUser(t *testing.T, config engineConfig, libs testbed
 	check := func() finding.List {
 		return faultsOf(t, g.client.Host, asUser(testbed.Server(t), "-j", "network", "check", "-i", "-o", file)...)
 	}
-	applyFix(t, g.client.Host, file, expectCodes(t, check(), "device-node")[0])
+	for range []string{"the folder", "the device's file"} {
+		applyFix(t, g.client.Host, file, expectCodes(t, check(), "device-node")[0])
+	}
 	found := expectCodes(t, check(), "rdma-cm-missing", "memlock")
 	limit += "\n" + found[1].Fix
 	applyFix(t, g.client.Host, file, found[0])
@@ -272,11 +274,31 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 		repair(t, overflowGIDs, "gid-unusable")
 	})
 	step("an ordinary user may neither open the devices nor lock memory", func(t *testing.T) {
-		h.Sh(t, "chmod 0600 /dev/infiniband/*")
+		h.Sh(t, "chmod 0600 /dev/infiniband/*; chmod 0700 /dev/infiniband")
 		g.repairUser(t, engineConfig{Provider: "ucx+rc", Iface: "eth0", Fabric: "multirail: false", Env: libs.Env()}, libs)
 	})
 	step("UCX without rdmacm", func(t *testing.T) {
 		config = engineConfig{Provider: "ucx+all", Iface: "bond0", Env: append(libs.Env(), "UCX_MODULES=ib")}.write(t)
 		expectCodes(t, check(t), "rdma-cm-missing")
 	})
+}
+
+func TestTheFixForABridgePutsUCXsTrafficOnIt(t *testing.T) {
+	testbed.Long(t)
+	libs := testbed.CurrentLibraries(t)
+	m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24")
+	for i, h := range m.hosts {
+		h.Sh(t, fmt.Sprintf(`ip address flush fab0; ip link add name bridge0 up type bridge; ip link set fab0 master bridge0
+			ip address add 10.1.0.%d/24 dev bridge0; until grep -q 1 /sys/class/net/bridge0/carrier; do sleep 0.1; done`, i+1))
+	}
+	write := func(env ...string) {
+		m.config = testbed.WriteFile(t, "daos_server.yml", fmt.Sprintf("transport_config: {allow_insecure: true}\n"+
+			"fabric: {ignore_findings: [overlay-fabric]}\n"+ // a veth is no card
+			"mgmt_svc_replicas: [192.168.77.1]\nprovider: ucx+tcp\nengines:\n- fabric_iface: bridge0\n  env_vars: [%s]\n",
+			strings.Join(append(env, libs.Env()...), ", ")))
+	}
+	write()
+	f := expectCodes(t, faults(t, m.hosts[0], testbed.Server(t), "-o", m.config), "provider-unavailable")[0]
+	write(variableLine.FindStringSubmatch(f.Fix)[1])
+	m.requireTrafficOnTheFabric(t)
 }

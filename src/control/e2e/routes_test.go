@@ -85,6 +85,7 @@ func TestRouteLookupAgreesWithTheKernel(t *testing.T) {
 
 // managedHosts are hosts with a management network that has the default route, and fabric interfaces on one switch.
 type managedHosts struct {
+	network   *testbed.Network
 	hosts     []*testbed.Host
 	engines   int
 	config    string
@@ -94,7 +95,8 @@ type managedHosts struct {
 
 // newManagedHosts makes a host for each list of addresses, with an engine on fab0, fab1 and so on.
 func newManagedHosts(t *testing.T, addresses ...string) *managedHosts {
-	network, m := testbed.NewNetwork(t), &managedHosts{stem: "fab", engines: len(strings.Fields(addresses[0]))}
+	network := testbed.NewNetwork(t)
+	m := &managedHosts{network: network, stem: "fab", engines: len(strings.Fields(addresses[0]))}
 	for i, own := range addresses {
 		h := network.Host(t, fmt.Sprint("node", i+1))
 		network.Plug(t, h, "mgmt", "management", fmt.Sprintf("192.168.77.%d/24", i+1))
@@ -248,6 +250,31 @@ func TestRouteFixesPutTheTrafficOnTheFabric(t *testing.T) {
 			m.useProvider(t, test.provider)
 			m.hosts[0].Sh(t, test.plant)
 			m.applyFixes(t, expectCodes(t, m.check(t), test.want...))
+			expectCodes(t, m.check(t))
+			m.requireTrafficOnTheFabric(t)
+		})
+	}
+}
+
+// Each host has a subnet of its own behind a router. With more than eight, the fix has one wide route.
+func TestTheFixesOfRoutedHostsPutTheTrafficOnTheFabric(t *testing.T) {
+	testbed.Long(t)
+	for name, size := range map[string]int{"a route for each subnet": 3, "one wide route": 10} {
+		t.Run(name, func(t *testing.T) {
+			var addresses []string
+			for n := 1; n <= size; n++ {
+				addresses = append(addresses, fmt.Sprintf("10.1.%d.1/24", n))
+			}
+			m := newManagedHosts(t, addresses...)
+			m.useProvider(t, "builtin+tcp")
+			router := m.network.Switches()
+			router.Sh(t, "cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 0 | tee conf/*/send_redirects")
+			for i, h := range m.hosts {
+				router.Sh(t, fmt.Sprintf("ip address add 10.1.%d.254/24 dev fabric", i+1))
+				h.Sh(t, fmt.Sprintf("ip route add 172.16.0.0/16 via 10.1.%d.254", i+1))
+			}
+			everyHost := slices.Repeat([]finding.Code{"route-outside-fabric"}, size)
+			m.applyFixes(t, expectCodes(t, m.check(t), everyHost...))
 			expectCodes(t, m.check(t))
 			m.requireTrafficOnTheFabric(t)
 		})

@@ -48,15 +48,19 @@ func (l *listing) facts() *host.Facts {
 	return facts
 }
 
-// nodeProblem says why this user cannot open a file of /dev/infiniband, if so. If its mode is why, it gives the path.
+// nodeProblem says why this user cannot open a file of /dev/infiniband, if so. If a mode is why, it gives
+// the path of the file or folder that has it.
 func nodeProblem(name string) (problem, denied string) {
-	path := "/dev/infiniband/" + name
+	path := host.RDMANodes + "/" + name
 	err := unix.Access(path, unix.R_OK|unix.W_OK)
 	if err == nil {
 		return "", ""
 	}
 	if errors.Is(err, unix.EACCES) {
 		denied = path
+		if unix.Access(path, unix.F_OK) != nil {
+			denied = host.RDMANodes
+		}
 	}
 	return fmt.Sprintf("%s: %v", path, err), denied
 }

@@ -23,7 +23,7 @@ type Facts struct {
 	Routing        *Routing `json:"routing,omitempty"` // nil if unknown; read along with Tuning
 	// RDMACMProblem says why this user cannot open /dev/infiniband/rdma_cm. It is empty if that works or is unknown.
 	RDMACMProblem string `json:"rdma_cm_problem,omitempty"`
-	// DeniedRDMACM is the path of that file if it exists, and its mode is the problem.
+	// DeniedRDMACM is the path of that file, or of its folder, if its mode is the problem.
 	DeniedRDMACM string   `json:"denied_rdma_cm,omitempty"`
 	Answers      []Answer `json:"libraries,omitempty"`
 
@@ -178,9 +178,12 @@ type Port struct {
 	DefaultToS *uint8 `json:"default_roce_tos,omitempty"`
 	// NodeProblem says why this user cannot open the device's /dev/infiniband/uverbsN.
 	NodeProblem string `json:"node_problem,omitempty"`
-	// DeniedNode is the path of that file if it exists, and its mode is the problem.
+	// DeniedNode is the path of that file, or of its folder, if its mode is the problem.
 	DeniedNode string `json:"denied_node,omitempty"`
 }
+
+// RDMANodes is the folder of the RDMA devices' files.
+const RDMANodes = "/dev/infiniband"
 
 // GUID is an RDMA device's identifier, such as "0c42:a103:0000:0001". An empty one is unknown.
 type GUID string

@@ -110,10 +110,14 @@ func (h *Host) RDMACMNodeProblem() *finding.Finding {
 
 // nodeFix opens a file of /dev/infiniband to this user: by its mode if that denies it, and otherwise by its module.
 func nodeFix(module, denied string) string {
-	if denied != "" {
-		return "chmod 0666 " + text.Shell(denied) + "  # the kernel's default; look for a udev rule that changed it"
+	const why = "  # the kernel's default; look for a udev rule that changed it"
+	switch denied {
+	case "":
+		return "modprobe " + module + "  # a container must be given " + host.RDMANodes
+	case host.RDMANodes:
+		return "chmod 0755 " + denied + why
 	}
-	return "modprobe " + module + "  # a container must be given /dev/infiniband"
+	return "chmod 0666 " + text.Shell(denied) + why
 }
 
 func (h *Host) lacksComponent(f Fabric, component string) *finding.Finding {

@@ -1,6 +1,8 @@
 package manual
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
@@ -34,14 +36,48 @@ func TestCheckingALiveDAOS(t *testing.T) {
 	s.follow(t, readPage(t, "docs/live-daos.md"))
 }
 
-// Each page starts from the system that the one before has left.
+// Each text starts from the system that the one before has left.
 func TestRunningASystem(t *testing.T) {
 	s := newSite(t)
 	s.asRoot = true
-	for _, page := range []string{"cluster", "run-clients", "monitor"} {
-		if !t.Run(page, func(t *testing.T) { s.follow(t, readPage(t, "docs/"+page+".md")) }) {
-			return
+	follow := func(name, text string) {
+		if !t.Run(name, func(t *testing.T) { s.follow(t, text) }) {
+			t.FailNow()
 		}
-		s.awaitJoined(t)
 	}
+	for _, page := range systemPages {
+		follow(page, readPage(t, "docs/"+page))
+		s.awaitJoined(t)
+		s.hosts[admin].Sh(t, "cp /root/daos_server.yml /etc/daos") // for the commands that look at their own host
+	}
+
+	sections := strings.Split(readPage(t, "docs/system.md"), "\n### ")
+	for _, section := range slices.DeleteFunc(sections, func(text string) bool { return stepsOf(text) == nil }) {
+		title, _, _ := strings.Cut(section, "\n")
+		if script, ok := preparations[title]; ok {
+			if result := s.run(t, admin, script); result.Status != 0 {
+				t.Fatal(title, result)
+			}
+		}
+		follow(title, section)
+	}
+	testbed.WaitFor(t, "the survivor to lead", func() bool {
+		return s.run(t, admin, "dmg -l node2 system query").Status == 0
+	})
+}
+
+// systemPages are followed in this order. The first starts the system.
+var systemPages = []string{
+	"cluster.md", "run-clients.md", "monitor.md",
+	"checks.md", "config.md", "providers.md", "transport-settings.md", "engines.md", "ssh.md",
+}
+
+// preparations bring about what a section of system.md starts from.
+var preparations = map[string]string{
+	"Bring in a host that ran alone": `ssh node1 'daos_server ms reset
+			RAILYARD_MGMT_SVC_REPLICAS=node1 daos_server start >/dev/null 2>log &
+			until grep -q "engine ready" log; do sleep 0.1; done; kill $!; wait
+			systemctl start railyard'
+		until dmg -l node2 system query 2>&1 | grep -q node1; do sleep 0.1; done`,
+	"Recover from a survivor": `clush -Sw 'node[3-4]' systemctl stop railyard`,
 }

@@ -18,7 +18,7 @@ func readPage(t *testing.T, name string) string {
 }
 
 func eachPage(t *testing.T, visit func(path, text string)) {
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/reference/*.md"} {
 		for _, path := range must(filepath.Glob(filepath.Join(testbed.Root(t), pattern))) {
 			visit(path, string(must(os.ReadFile(path))))
 		}

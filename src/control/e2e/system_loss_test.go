@@ -10,7 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-// These tests follow the procedures of docs/system.md for each kind of loss.
+// These tests follow the procedures of docs/reference/system.md for each kind of loss.
 
 func TestADamagedReplicaCopiesTheRecord(t *testing.T) {
 	c := newSystem(t, 3, 3)

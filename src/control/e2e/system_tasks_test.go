@@ -8,7 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-// These tests follow the procedures of docs/system.md for each task.
+// These tests follow the procedures of docs/reference/system.md for each task.
 
 func TestReplicasChangeWithoutARestart(t *testing.T) {
 	t.Parallel()

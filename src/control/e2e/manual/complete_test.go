@@ -12,14 +12,16 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-var followedPages = append([]string{"accept-hardware.md", "find-a-fault.md", "live-daos.md", "system.md"}, systemPages...)
+var followedPages = append([]string{
+	"accept-hardware.md", "find-a-fault.md", "live-daos.md", "reference/system.md",
+}, systemPages...)
 
 // otherPages have commands that this package does not run, each with what does.
 var otherPages = map[string]string{
-	"security.md":    "TestCertificatesAreRenewedWithNoOutage",
-	"daos-engine.md": "TestTheRealDAOSEngine",
-	"testing.md":     "developers",
-	"performance.md": "developers",
+	"reference/security.md":    "TestCertificatesAreRenewedWithNoOutage",
+	"reference/daos-engine.md": "TestTheRealDAOSEngine",
+	"testing.md":               "developers",
+	"performance.md":           "developers",
 }
 
 func TestEveryPageWithCommandsIsFollowed(t *testing.T) {

@@ -51,7 +51,7 @@ func TestRunningASystem(t *testing.T) {
 		s.hosts[admin].Sh(t, "cp /root/daos_server.yml /etc/daos") // for the commands that look at their own host
 	}
 
-	sections := strings.Split(readPage(t, "docs/system.md"), "\n### ")
+	sections := strings.Split(readPage(t, "docs/reference/system.md"), "\n### ")
 	for _, section := range slices.DeleteFunc(sections, func(text string) bool { return stepsOf(text) == nil }) {
 		title, _, _ := strings.Cut(section, "\n")
 		if script, ok := preparations[title]; ok {
@@ -68,8 +68,9 @@ func TestRunningASystem(t *testing.T) {
 
 // systemPages are followed in this order. The first starts the system.
 var systemPages = []string{
-	"cluster.md", "run-clients.md", "monitor.md",
-	"checks.md", "config.md", "providers.md", "transport-settings.md", "engines.md", "ssh.md",
+	"run-engines.md", "run-clients.md", "monitor.md",
+	"reference/checks.md", "reference/config.md", "reference/providers.md",
+	"reference/transport-settings.md", "reference/engines.md", "reference/ssh.md",
 }
 
 // preparations bring about what a section of system.md starts from.

@@ -14,7 +14,7 @@ import (
 func TestEveryCodeOfTheManualCanBeIgnored(t *testing.T) {
 	listed := slices.Sorted(maps.Keys(testbed.DocRows(t, "checks.md")))
 	if diff := cmp.Diff(listed, slices.Sorted(slices.Values(checkCodes))); diff != "" {
-		t.Errorf("checkCodes differs from docs/checks.md:\n%s", diff)
+		t.Errorf("checkCodes differs from docs/reference/checks.md:\n%s", diff)
 	}
 }
 

@@ -17,7 +17,7 @@ func (id *Identity) Check(now time.Time) finding.List {
 		return nil
 	}
 	var findings finding.List
-	const renew = "renew it as docs/security.md describes; no restart is needed"
+	const renew = "renew it as docs/reference/security.md describes; no restart is needed"
 	switch expiry := id.Expiry(); {
 	case now.After(expiry):
 		return finding.List{

@@ -25,7 +25,7 @@ const (
 )
 
 // Preflight finds what would keep a server from starting, apart from its plan. It changes nothing.
-// It differs from a start only in the cases that docs/checks.md lists.
+// It differs from a start only in the cases that docs/reference/checks.md lists.
 func Preflight(ctx context.Context, cfg *config.Server) finding.List {
 	findings := checkCertificates(cfg)
 	address, err := controlAddress(cfg)

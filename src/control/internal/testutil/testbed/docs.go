@@ -7,10 +7,10 @@ import (
 	"testing"
 )
 
-// DocRows reads the tables of a page under docs: by the `name` in a row's first cell, its other cells.
+// DocRows reads the tables of a page under docs/reference: by the `name` in a row's first cell, its other cells.
 func DocRows(t *testing.T, page string) map[string][]string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(Root(t), "docs", page))
+	text, err := os.ReadFile(filepath.Join(Root(t), "docs", "reference", page))
 	if err != nil {
 		t.Fatal(err)
 	}

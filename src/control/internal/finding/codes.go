@@ -7,8 +7,8 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
-// checkCodes are the codes that docs/reference/checks.md lists. Each is declared where it is found, but no program links all of
-// those packages.
+// checkCodes are the codes that docs/reference/checks.md lists. Each is declared where it is found, but no
+// program links all of those packages.
 var checkCodes = []string{
 	"address-duplicate", "address-self-assigned", "bond-degraded", "bond-one-path", "certificate", "certificate-expiring",
 	"class-differs", "clients-differ", "clock-differs", "config-conflict", "config-ignored", "config-limit",

@@ -40,7 +40,7 @@ type subject struct {
 	router *topology.Router // nil if the routes are unknown
 }
 
-// rule finds one kind of fault. A new one needs its code, a row in docs/reference/checks.md and an entry in one of these lists.
+// rule finds one kind of fault. A new one needs its code, a row in the manual and an entry in one of these lists.
 type rule func(subject) finding.List
 
 var rules = slices.Concat(pcieRules, linkRules, railRules, rdmaRules, placementRules, subnetRules, limitRules)

@@ -87,8 +87,8 @@ func (p *Program) encoded(encoding string) (*io.SectionReader, error) {
 
 func (p *Program) pack() ([]byte, error) {
 	packed := bytes.NewBuffer(make([]byte, 0, p.size/2))
-	// The host checks the SHA-256 anyway. A larger window would cost it memory and gain next to nothing.
-	packer, err := zstd.NewWriter(packed, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
+	// The checksum keeps a damaged copy from being run. A larger window would cost the host memory and gain little.
+	packer, err := zstd.NewWriter(packed, zstd.WithEncoderCRC(true), zstd.WithWindowSize(1<<20))
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,6 +22,9 @@ import (
 
 func writeScript(t *testing.T, text string) string {
 	t.Helper()
+	// A child of a parallel test would inherit the open file, and the script could not be run: "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	path := testbed.WriteFile(t, "script", "#!/bin/sh\n"+text+"\n")
 	if err := os.Chmod(path, 0o755); err != nil {
 		t.Fatal(err)
@@ -135,6 +139,42 @@ func TestADamagedCopyIsNotKept(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "arrived damaged") || left != nil {
 		t.Errorf("got %v, and the files %q", err, left)
 	}
+}
+
+func TestAPlainCopyThatWasDamagedOnItsWayIsNotRun(t *testing.T) {
+	home, program := t.TempDir(), smallProgram(t, "")
+	const damaged = "#!/bin/sh\n:>~/ran\n"
+	program.file, program.size = strings.NewReader(damaged), int64(len(damaged))
+	if err := os.Symlink(testbed.NeedTool(t, "false"), home+"/zstd"); err != nil {
+		t.Fatal(err)
+	}
+	requireDamagedAndNotRun(t, home, program)
+}
+
+// requireDamagedAndNotRun copies a program that would make the file ~/ran, to a host whose home is first on its PATH.
+func requireDamagedAndNotRun(t *testing.T, home string, program *Program) {
+	t.Helper()
+	err := connect(t, fmt.Sprintf(`export HOME=%s PATH=%[1]s:"$PATH"; exec "$2"`, home), program, defaultAges)
+	if !strings.Contains(fmt.Sprint(err), "arrived damaged") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := os.Stat(home + "/ran"); err == nil {
+		t.Error("the damaged copy was run")
+	}
+}
+
+func TestAPackedCopyThatWasDamagedOnItsWayIsNotRun(t *testing.T) {
+	testbed.NeedTool(t, "zstd")
+	home, program := t.TempDir(), smallProgram(t, "")
+	// So short a text is stored as it is, and the change leaves it a program of the same size.
+	const sound, damaged = "#!/bin/sh\n#>~/ran\n", "#!/bin/sh\n:>~/ran\n"
+	program.file, program.size = strings.NewReader(sound), int64(len(sound))
+	packed, err := program.pack()
+	if err != nil || !bytes.Contains(packed, []byte(sound)) {
+		t.Fatalf("got %q and %v", packed, err)
+	}
+	program.packed = func() ([]byte, error) { return bytes.Replace(packed, []byte(sound), []byte(damaged), 1), nil }
+	requireDamagedAndNotRun(t, home, program)
 }
 
 // FuzzOutput holds that no banner hides a message, or costs gRPC a byte of what follows it.

@@ -48,6 +48,8 @@ copy() {
 		case $output in *[Ww]rite*) fail_writing ;; *) fail damaged ;; esac
 	fi
 	[ "$(stat -c %s "$new")" = "$size" ] || fail damaged
+	# A damaged copy must not be run. zstd has compared a checksum already, which costs far less than this.
+	[ "$encoding" = zstd ] || [ "$(sha256sum <"$new")" = "$digest  -" ] || fail damaged
 	found=$("$new" stdio --digest </dev/null) || fail unusable
 	[ "$found" = "$digest" ] || fail damaged
 	try chmod 500 "$new"

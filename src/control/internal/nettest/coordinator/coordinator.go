@@ -103,7 +103,7 @@ func (t *test) measure(ctx context.Context, stage string, pairs []nettest.Pair) 
 			return // pairs that were cut short mean nothing
 		}
 		t.record.Measurements = append(t.record.Measurements, measurements...)
-		t.noteLostHosts()
+		t.noteLostHosts(ctx)
 	}
 }
 
@@ -157,9 +157,10 @@ func each[T any](items []T, do func(T)) {
 	all.Wait()
 }
 
-func (t *test) noteLostHosts() {
+// noteLostHosts blames no host once ctx has ended, since that ends every session. So it looks at ctx last.
+func (t *test) noteLostHosts(ctx context.Context) {
 	for h, agent := range t.agents {
-		if err := agent.lost(); err != nil && t.record.Hosts[h].Error == "" {
+		if err := agent.lost(); err != nil && t.record.Hosts[h].Error == "" && ctx.Err() == nil {
 			t.record.Hosts[h].Error = err.Error()
 		}
 	}
@@ -174,7 +175,5 @@ func (t *test) readErrors(ctx context.Context) {
 			}
 		}
 	})
-	if ctx.Err() == nil { // otherwise we have ended every session ourselves
-		t.noteLostHosts()
-	}
+	t.noteLostHosts(ctx)
 }

@@ -138,3 +138,28 @@ func TestADownLinkCountsOnlyInTheSubnetOfARail(t *testing.T) {
 	}}
 	expect(t, f.start(t, 4).test(t.Context(), t), "FAILED", "path-unreachable node2 eth1")
 }
+
+func TestADownLinkCountsWhereRailsShareASubnet(t *testing.T) {
+	port := func(name string, n int) (p nettest.Port) {
+		p.Interface, p.Address = name, netip.PrefixFrom(address(10, 0, n), 16)
+		return p
+	}
+	hosts := []nettest.Host{
+		{Ports: []nettest.Port{port("eth0", 0), port("eth1", 1)}, DownLinks: []nettest.Port{port("spare", 2)}},
+		{Ports: []nettest.Port{port("eth0", 3)}, DownLinks: []nettest.Port{port("eth1", 4)}},
+	}
+	adoptDownLinks(hosts)
+	if hosts[0].HasInterface("spare") || !hosts[1].HasInterface("eth1") {
+		t.Errorf("got %+v", hosts)
+	}
+}
+
+func TestCtrlCBlamesNoHostForItsEndedSession(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	run := &test{record: &nettest.Record{Hosts: make([]nettest.Host, 1)}, agents: []*agentClient{{session: ctx}}}
+	run.noteLostHosts(ctx)
+	if got := run.record.Hosts[0].Error; got != "" {
+		t.Errorf("the host has the error %q", got)
+	}
+}

@@ -9,28 +9,37 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 )
 
-// adoptDownLinks gives an engine to each link that is down and in a subnet that another host tests.
-// Its own host cannot tell a dead port of the fabric from a spare one.
+// adoptDownLinks gives an engine to each link that is down, if another host tests more ports in its subnet than its
+// own host does. Its own host cannot tell a dead port of the fabric from a spare one.
 func adoptDownLinks(hosts []nettest.Host) {
-	tested := map[netip.Prefix]nettest.Port{}
+	most := map[netip.Prefix][]nettest.Port{} // those of the host that tests the most in each subnet
 	for _, h := range hosts {
-		for _, port := range h.Ports {
-			tested[port.Address.Masked()] = port
+		for subnet, ports := range bySubnet(h.Ports) {
+			if len(ports) > len(most[subnet]) {
+				most[subnet] = ports
+			}
 		}
 	}
 	for i := range hosts {
 		h := &hosts[i]
 		for _, link := range h.DownLinks {
 			subnet := link.Address.Masked()
-			peer, isRail := tested[subnet]
-			covered := slices.ContainsFunc(h.Ports, func(own nettest.Port) bool { return own.Address.Masked() == subnet })
-			if isRail && !covered {
-				link.Provider, link.LinkLayer = peer.Provider, peer.LinkLayer
+			if peers := most[subnet]; len(peers) > len(bySubnet(h.Ports)[subnet]) {
+				link.Provider, link.LinkLayer = peers[0].Provider, peers[0].LinkLayer
 				h.Engines = append(h.Engines, nettest.Engine{Index: len(h.Engines), Ports: []int{len(h.Ports)}})
 				h.Ports = append(h.Ports, link)
 			}
 		}
 	}
+}
+
+func bySubnet(ports []nettest.Port) map[netip.Prefix][]nettest.Port {
+	subnets := map[netip.Prefix][]nettest.Port{}
+	for _, port := range ports {
+		subnet := port.Address.Masked()
+		subnets[subnet] = append(subnets[subnet], port)
+	}
+	return subnets
 }
 
 // number gives each engine its rank and each port its rail.

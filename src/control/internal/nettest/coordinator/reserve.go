@@ -16,7 +16,7 @@ import (
 const (
 	// busyWait is how long a test waits for its turn.
 	busyWait = time.Minute
-	// strangerWait is how long it waits for a lock of another ordinary user. A test with the defaults is over by then.
+	// strangerWait is how long it waits for a lock of another ordinary user. Most tests are over by then.
 	strangerWait = 20 * time.Second
 	// describeTimeout covers a host that first has to ask its libraries for a plan.
 	describeTimeout = 30 * time.Second
@@ -73,7 +73,7 @@ func (t *test) tryToReserve(ctx context.Context, hosts []Host, waited bool) (bus
 			busy = append(busy, hosts[a.host].Name)
 		}
 	}
-	t.noteLostHosts()
+	t.noteLostHosts(ctx)
 	return busy
 }
 

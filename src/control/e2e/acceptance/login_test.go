@@ -80,7 +80,8 @@ func TestAnOrdinaryUserFindsADuplicateThatNobodySendsTo(t *testing.T) {
 	c.test(t, quick...).require(t, wants...)
 
 	got := c.withoutArping(t).test(t, quick...).requirePass(t)
-	if !strings.Contains(got.Findings.Error(), "a duplicate address shows only if") {
+	passesOverIt := strings.HasPrefix(got.Headline, "PASSED") && !strings.Contains(got.Headline, "Duplicate addresses")
+	if passesOverIt || !strings.Contains(got.Findings.Error(), "a duplicate address shows only if") {
 		t.Error(got)
 	}
 }

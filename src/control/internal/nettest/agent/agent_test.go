@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -148,6 +149,7 @@ const (
 )
 
 func TestParseArping(t *testing.T) {
+	own := []net.Interface{{HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
 	for name, c := range map[string]struct {
 		output, want string
 		asked        bool
@@ -155,10 +157,13 @@ func TestParseArping(t *testing.T) {
 		"no answer":      {arpingAlone, "", true},
 		"an answer":      {arpingAnswered, "d2:7e:54:2e:58:5e", true},
 		"without rights": {"", "", false},
+		"two requests":   {strings.Replace(arpingAlone, "Sent 1", "Sent 2", 1), "", true},
+		"no request":     {strings.Replace(arpingAlone, "Sent 1", "Sent 0", 1), "", false},
+		"our own answer": {strings.Replace(arpingAnswered, "D2:7E:54:2E:58:5E", "02:00:00:00:00:01", 1), "", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			answers, err := parseArping([]byte(c.output))
-			if got := firstStranger(answers, nil); got != c.want || (err == nil) != c.asked {
+			answers, err := parseArping([]byte(c.output), own)
+			if got := firstStranger(answers, own); got != c.want || (err == nil) != c.asked {
 				t.Errorf("got %q and %v", got, err)
 			}
 		})
@@ -170,7 +175,7 @@ func FuzzARP(f *testing.F) {
 	f.Add([]byte(arpingAnswered))
 	f.Add([]byte{0, 1, 8, 0, 6, 4, 0, 2, 1, 2, 3, 4, 5, 6, 10, 1, 0, 2})
 	f.Fuzz(func(t *testing.T, input []byte) {
-		answers, _ := parseArping(input)
+		answers, _ := parseArping(input, nil)
 		if mac := arpSender(input, ip); mac != nil {
 			answers = append(answers, mac)
 		}

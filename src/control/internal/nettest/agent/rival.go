@@ -29,7 +29,7 @@ const (
 )
 
 // findRivals asks by ARP whether another machine has a port's address, as in RFC 5227. That takes a raw socket, or the
-// system's arping, which has the right to one. The findings say so if there is neither.
+// system's arping, which has the right to one. The findings say so if neither could tell.
 func findRivals(ctx context.Context, ports []nettest.Port) finding.List {
 	own, _ := net.Interfaces() // without them nothing is asked
 	var asking sync.WaitGroup
@@ -44,7 +44,7 @@ func findRivals(ctx context.Context, ports []nettest.Port) finding.List {
 		asking.Go(func() {
 			answers, err := askByRawSocket(own[at], port.IP())
 			if err != nil {
-				answers, err = askByArping(ctx, own[at], port.IP())
+				answers, err = askByArping(ctx, own[at], port.IP(), own)
 			}
 			if err != nil {
 				unasked.Store(true)
@@ -57,8 +57,9 @@ func findRivals(ctx context.Context, ports []nettest.Port) finding.List {
 		return nil
 	}
 	return finding.List{finding.New(finding.Info, nettest.CodeDuplicatesUnasked,
-		"the test may not send ARP requests here, so a duplicate address shows only if it disturbs the traffic").
-		WithFix("to rule one out, run the test with --ssh, as root or with arping from iputils on the hosts")}
+		"the test could not ask by ARP here, so a duplicate address shows only if it disturbs the traffic").
+		WithFix("to rule one out, run the test over --ssh as root; an ordinary user needs iputils' arping on the hosts, " +
+			"and arp_ignore=1 where ports of one host share a switch")}
 }
 
 // firstStranger is the first MAC address that is not one of this host's, or nothing.
@@ -113,7 +114,9 @@ func arpSender(packet []byte, ip netip.Addr) net.HardwareAddr {
 }
 
 // askByArping is askByRawSocket for an ordinary user.
-func askByArping(ctx context.Context, link net.Interface, ip netip.Addr) ([]net.HardwareAddr, error) {
+func askByArping(
+	ctx context.Context, link net.Interface, ip netip.Addr, own []net.Interface,
+) ([]net.HardwareAddr, error) {
 	ctx, cancel := context.WithTimeout(ctx, arpingTimeout)
 	defer cancel()
 	program, err := exec.LookPath("arping")
@@ -123,20 +126,27 @@ func askByArping(ctx context.Context, link net.Interface, ip netip.Addr) ([]net.
 	arping := exec.CommandContext(ctx, program, "-D", "-c", "1", "-w", "1", "-I", link.Name, ip.String())
 	arping.Env = []string{"LC_ALL=C"}
 	output, _ := arping.Output() // an answer makes the exit status 1, so the output has to tell
-	return parseArping(output)
+	return parseArping(output, own)
 }
 
-var arpingReply = regexp.MustCompile(`(?m)^\w+ (?:reply|request) from \S+ \[([0-9A-Fa-f:]{17})\]`)
+var (
+	arpingSent  = regexp.MustCompile(`(?m)^Sent [1-9]\d* probes`)
+	arpingReply = regexp.MustCompile(`(?m)^\w+ (?:reply|request) from \S+ \[([0-9A-Fa-f:]{17})\]`)
+)
 
-// parseArping reads the output of iputils' arping.
-func parseArping(output []byte) (answers []net.HardwareAddr, err error) {
-	if !bytes.Contains(output, []byte("\nSent 1 probes")) {
+// parseArping reads the output of iputils' arping. That ends at the first answer, so it proves nothing if another
+// interface of this host gave it, as one on the same switch does by default.
+func parseArping(output []byte, own []net.Interface) (answers []net.HardwareAddr, err error) {
+	if !arpingSent.Match(output) {
 		return nil, errors.New("arping sent no request")
 	}
 	for _, match := range arpingReply.FindAllSubmatch(output, -1) {
 		if mac, err := net.ParseMAC(string(match[1])); err == nil {
 			answers = append(answers, mac)
 		}
+	}
+	if len(answers) > 0 && firstStranger(answers, own) == "" {
+		return nil, errors.New("this host answered first")
 	}
 	return answers, nil
 }

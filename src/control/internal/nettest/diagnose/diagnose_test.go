@@ -13,6 +13,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/counters"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
+	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
@@ -365,6 +366,17 @@ func TestTrafficWithinAHostIsNoPass(t *testing.T) {
 				t.Error(r.Headline, r.Findings)
 			}
 		})
+	}
+}
+
+func TestAPassSaysIfDuplicatesWereNotRuledOut(t *testing.T) {
+	w := newWorld(2, 2, false)
+	if headline := Judge(w.run()).Headline; strings.Contains(headline, "Duplicate") {
+		t.Error(headline)
+	}
+	w.Hosts[1].Findings.Add(finding.New(finding.Info, nettest.CodeDuplicatesUnasked, "it could not ask"))
+	if headline := Judge(&w.Record).Headline; !strings.Contains(headline, "Duplicate addresses could not be ruled out") {
+		t.Error(headline)
 	}
 }
 

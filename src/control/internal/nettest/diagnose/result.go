@@ -144,10 +144,15 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 			"such as packet loss and MTU.", tested)
 	case r.Inconclusive():
 		return fmt.Sprintf("INCONCLUSIVE: no fault was found on %s, but not everything could be judged.", tested)
-	case warnings > 0:
-		return fmt.Sprintf("PASSED with %s: %s carry traffic both ways.", text.Count(warnings, "warning"), tested)
 	}
-	return fmt.Sprintf("PASSED: all %s carry traffic both ways, on the right wire.", tested)
+	passed := fmt.Sprintf("PASSED: all %s carry traffic both ways, on the right wire.", tested)
+	if warnings > 0 {
+		passed = fmt.Sprintf("PASSED with %s: %s carry traffic both ways.", text.Count(warnings, "warning"), tested)
+	}
+	if slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == nettest.CodeDuplicatesUnasked }) {
+		passed += " Duplicate addresses could not be ruled out."
+	}
+	return passed
 }
 
 // verdict is empty if all passed and nothing was left out.

@@ -3,20 +3,11 @@ package rpc
 import (
 	"fmt"
 
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/system/state"
 	pb "github.com/railyard-hpc/railyard/src/proto/railyard/v1"
 )
-
-// gRPC's own pool has no size between 32 KiB and 1 MiB. A leader that sends each of a thousand servers a list of
-// 100 KiB would clear and hold ten times that.
-func init() {
-	pool, _ := mem.NewBinaryTieredBufferPool(8, 12, 14, 15, 16, 17, 18, 19, 20) // which refuses only absurd sizes
-	experimental.SetDefaultBufferPool(pool)
-}
 
 // EncodePeersUpdate gives what a JoinResponse carries.
 func EncodePeersUpdate(update state.PeersUpdate) ([]byte, error) {

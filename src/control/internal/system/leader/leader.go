@@ -49,7 +49,7 @@ type Leader struct {
 	term      context.Context // ends with the term
 	store     Store
 	began     time.Time
-	inherited bool // the system had given ranks before this term
+	newRanks  rankHold
 	sessions  *sessions
 	peers     *peerFeed
 	outsiders outsiders
@@ -69,7 +69,11 @@ func New(ctx context.Context, cfg Config, store Store) *Leader {
 		sessions: newSessions(cfg.Timeouts.Rejoin), peers: newPeerFeed(),
 	}
 	l.outsiders.waiting = map[string]*outsider{}
-	store.View(func(record *state.Record) { l.inherited = record.NextRank > 0 })
+	store.View(func(record *state.Record) {
+		if record.NextRank > 0 {
+			l.newRanks.until = l.began.Add(cfg.Timeouts.Session)
+		}
+	})
 	// A server must first notice that the old leader is gone.
 	deadline := time.Now().Add(cfg.Timeouts.Session + cfg.Timeouts.Rejoin)
 	for _, s := range l.servers() {

@@ -122,6 +122,29 @@ func TestANewLeaderCallsARankJoinedOnlyOnceItsServerIsBack(t *testing.T) {
 	}
 }
 
+func TestARankIsNotGivenTwiceWhenOnlyAWaitingServerKnowsOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := newLeader(t)
+		l.cfg.Replica = "leader"
+		reportOf := func(name string, nextRank state.Rank) *state.Report {
+			host := state.Host{ID: name, Server: name + ":1", Instance: "run"}
+			return &state.Report{Host: host, Engines: make([]state.Engine, 1), NextRank: nextRank}
+		}
+		// The record has only the rank 0. This server has seen seven ranks, and needs one for a further engine.
+		if err := (&session{Leader: l}).admit(reportOf("old", 7)); err == nil {
+			t.Fatal("a new leader gave a rank at once")
+		}
+		time.Sleep(DefaultTimeouts.Session)
+		newcomer, report := &session{Leader: l}, reportOf("new", 0)
+		if err := errors.Join(newcomer.admit(report), newcomer.record(t.Context(), report)); err != nil {
+			t.Fatal(err)
+		}
+		if got := store.record.Orders("new").Engines[0].Rank; got != 7 {
+			t.Errorf("the new server got the rank %d, want 7", got)
+		}
+	})
+}
+
 func TestAStopWaitsWithoutPolling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, store := newLeader(t)

@@ -141,9 +141,10 @@ func (s *session) admit(report *state.Report) error {
 			"the server whose ranks this one would take ran at %s a moment ago; waiting to see that it has gone",
 			before.Server)
 	}
-	// If the record was restored from a backup, members know of ranks that it lacks, and it may not know those members.
-	if needsRanks && s.inherited && time.Since(s.began) < s.cfg.Timeouts.Session {
-		return rpc.Errorf(rpc.CodeUnavailable, "the leader is new, and gives new ranks once its members are back")
+	if needsRanks {
+		if err := s.newRanks.admit(report); err != nil {
+			return err
+		}
 	}
 	if err := s.sessions.add(s, report.Host); err != nil {
 		return err

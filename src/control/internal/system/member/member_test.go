@@ -82,6 +82,9 @@ func TestOddHostStartsNothing(t *testing.T) {
 		t.Fatal(refused)
 	}
 	contains(t, refused[0].Info, "CRT_TIMEOUT is 30 here and 60 in the system")
+	testbed.WaitFor(t, "the refused server's finding", func() bool { return len(stray.service.JoinStatus().Findings) > 0 })
+	errored := stray.service.JoinStatus().Findings[0]
+	contains(t, []any{errored.Code, errored.Message}, string(codeErrored), "CRT_TIMEOUT is 30 here")
 	must(stray.SystemStop(t.Context(), &mgmtpb.SystemStopReq{}))
 	contains(t, summary(stray.SystemStart(t.Context(), &mgmtpb.SystemStartReq{Hosts: stray.addr})),
 		"errored true contract differs")

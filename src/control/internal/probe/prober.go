@@ -25,8 +25,8 @@ type Request struct {
 	Interfaces []string
 }
 
-// Prober gathers facts. The kernel is read for every request; a library is
-// asked again when anything that could change its answer has changed.
+// Prober gathers facts. Sysfs is read for every request. A library is asked again when anything that could change
+// its answer has changed, and a server lists links and routes again when the kernel has announced a change.
 type Prober struct {
 	dir       string        // of the cache between processes; empty for none
 	headStart time.Duration // how long a child runs alone before the next one starts

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/config"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/contract"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
@@ -41,6 +42,7 @@ type holder struct {
 
 // findDifferences names the hosts whose values differ from the majority's.
 func findDifferences(reports []Report, add func(finding.Finding, []string)) {
+	refuseTooManyTraits(reports, add)
 	holders := gatherHolders(reports)
 	strays(holders[heldBy], holders[listed], reports, add)
 	delete(holders, heldBy)
@@ -84,6 +86,17 @@ func causeRank(t topic) int {
 
 // maxTraits is far more than a host has. Each topic costs a look at every other host.
 const maxTraits = 4096
+
+// refuseTooManyTraits keeps a host from passing although some of its values were not compared.
+func refuseTooManyTraits(reports []Report, add func(finding.Finding, []string)) {
+	for _, r := range reports {
+		if len(r.Traits) > maxTraits {
+			f := finding.New(finding.Error, config.CodeLimit,
+				"the host has more than the limit of %d values to compare with other hosts", maxTraits)
+			add(f.WithFix("remove variables from env_vars"), r.Hosts)
+		}
+	}
+}
 
 func gatherHolders(reports []Report) map[topic][]holder {
 	holders := map[topic][]holder{}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -27,45 +28,75 @@ func cpuOf(t testing.TB, pid int) (own time.Duration, childFaults string) {
 	return own, strings.Fields(string(stat))[10]
 }
 
-// BenchmarkWatching reports the share of a core that idle servers take, over two of their periodic checks. Each host
-// has 8 planned veths among 264. One server is a system of its own, and another leads a third.
+// idleServer runs on a host that has 8 planned veths among 264.
+type idleServer struct {
+	name, settings string
+
+	host    *testbed.Host
+	process *testbed.Process
+	cpu     time.Duration
+	faults  string
+}
+
+func (s *idleServer) start(b *testing.B, network *testbed.Network, number int) {
+	s.host = withVeths(b, network, 264)
+	network.Plug(b, s.host, fmt.Sprint("ctl", number), "control", fmt.Sprintf("192.168.0.%d/24", number))
+	config := s.settings + "socket_dir: /dev/shm\ncontrol_metadata: {path: /dev/shm}\nprovider: ucx+tcp\nengines:\n" +
+		repeat(8, "- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n")
+	s.process = s.host.Start(b, testbed.Server(b), "start", "-o", testbed.WriteFile(b, "daos_server.yml", config))
+}
+
+// BenchmarkWatching reports the share of a core that idle servers take, over two of their periodic checks, with TLS.
+// The target is for the servers that exchange no heartbeats of raft's: all but the three replicas of one system.
 func BenchmarkWatching(b *testing.B) {
 	const measured = 110 * time.Second
 	period := measured
 	testbed.SystemLibraries(b)
-	network := testbed.NewNetwork(b)
-	const replicas = "mgmt_svc_replicas: [192.168.0.2]\n"
-	servers := []struct {
-		name, settings string
-		pid            int
-		cpu            time.Duration
-		faults         string
-	}{{name: "alone"}, {name: "leader", settings: replicas}, {name: "member", settings: replicas}}
-	for i := range servers {
-		h := withVeths(b, network, 264)
-		network.Plug(b, h, fmt.Sprint("ctl", i), "control", fmt.Sprintf("192.168.0.%d/24", i+1))
-		config := servers[i].settings + "transport_config: {allow_insecure: true}\nsocket_dir: /dev/shm\n" +
-			"control_metadata: {path: /dev/shm}\nprovider: ucx+tcp\nengines:\n" +
-			repeat(8, "- {fabric_iface: v%d, command: [/bin/sleep, infinity]}\n")
-		server := h.Start(b, testbed.Server(b), "start", "-o", testbed.WriteFile(b, "daos_server.yml", config))
-		testbed.WaitFor(b, "the engines", func() bool { return strings.Count(server.Stderr(), "engine ready") == 8 })
-		servers[i].pid = server.PID
+	network, certs := testbed.NewNetwork(b), generateCerts(b)
+	secure := transport(certs, "server")
+	three := secure + "mgmt_svc_replicas: [192.168.0.1, 192.168.0.2, 192.168.0.3]\n"
+	one := secure + "mgmt_svc_replicas: [192.168.0.5]\n"
+	servers := []*idleServer{
+		{name: "follower", settings: three}, {name: "follower", settings: three}, {name: "follower", settings: three},
+		{name: "member-of-three", settings: three},
+		{name: "only-replica", settings: one}, {name: "member-of-one", settings: one},
+		{name: "alone", settings: secure},
 	}
-	time.Sleep(10 * time.Second) // for the check that follows the join
 	for i, s := range servers {
-		servers[i].cpu, servers[i].faults = cpuOf(b, s.pid)
+		s.start(b, network, i+1)
+	}
+	for _, s := range servers {
+		testbed.WaitFor(b, "the engines", func() bool { return strings.Count(s.process.Stderr(), "engine ready") == 8 })
+	}
+	control := testbed.WriteFile(b, "daos_control.yml", transport(certs, "admin"))
+	leader := func() string {
+		out := servers[0].host.Must(b, testbed.Dmg(b), "-o", control, "-l", "192.168.0.1", "system", "leader-query")
+		return regexp.MustCompile(`Leader: 192\.168\.0\.(\d)`).FindStringSubmatch(out)[1]
+	}
+	led := leader()
+	servers[led[0]-'1'].name = "leader"
+	time.Sleep(10 * time.Second) // for the check that follows the join
+	for _, s := range servers {
+		s.cpu, s.faults = cpuOf(b, s.process.PID)
 	}
 	for b.Loop() {
 		time.Sleep(period)
 		period = 0 // once is enough, however many runs are asked for
 	}
-	b.ReportMetric(0, "ns/op")
+	shares := map[string]float64{}
 	for _, s := range servers {
-		cpu, faults := cpuOf(b, s.pid)
+		cpu, faults := cpuOf(b, s.process.PID)
 		if faults != s.faults {
 			b.Errorf("the server %q started a child, which only a change of the host should make it do", s.name)
 		}
-		b.ReportMetric(100*(cpu-s.cpu).Seconds()/measured.Seconds(), "%core-"+s.name)
+		shares[s.name] = max(shares[s.name], 100*(cpu-s.cpu).Seconds()/measured.Seconds())
 	}
+	if leader() != led {
+		b.Error("the leader changed, so the figures of the three replicas are mixed")
+	}
+	for name, share := range shares {
+		b.ReportMetric(share, "%core-"+name)
+	}
+	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(0.1, "%core-target")
 }

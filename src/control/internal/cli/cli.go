@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	_ "github.com/railyard-hpc/railyard/src/control/internal/native/procname" // see its comment
@@ -51,8 +51,9 @@ type Action func(cmd *cobra.Command) (render.Result, error)
 // Command completes cmd, which takes no arguments, with its work.
 func (a *App) Command(cmd *cobra.Command, action Action) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if err := checkValues(cmd.Flags()); err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		ownArgs := os.Args[1 : len(os.Args)-len(args)] // the rest are those of a program to run
+		if err := cmp.Or(checkDashes(cmd.Flags(), ownArgs), checkValues(cmd.Flags())); err != nil {
 			return err
 		}
 		a.ran = true
@@ -63,17 +64,6 @@ func (a *App) Command(cmd *cobra.Command, action Action) *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-// checkValues finds a flag that lacks its value: pflag would take the -j of "-p -j" for the provider.
-func checkValues(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(f *pflag.Flag) {
-		value := strings.TrimPrefix(f.Value.String(), "[")
-		if strings.HasPrefix(f.Value.Type(), "string") && strings.HasPrefix(value, "-") && value != "-" {
-			err = fmt.Errorf("--%s needs a value, and %s is a flag", f.Name, strings.TrimSuffix(value, "]"))
-		}
-	})
-	return err
 }
 
 // Group completes cmd with its subcommands. Left to itself, cobra exits 0 on a mistyped one.
@@ -110,6 +100,7 @@ func (a *App) Main(root *cobra.Command) {
 	root.Version = Version()
 	root.Flags().Bool("version", false, "print the version") // ours has no -v, which commands use for verbose
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(suggestFlag)
 	completeBuiltins(root)
 	addManCommand(root)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -104,7 +104,11 @@ func (id *Identity) Expiry() time.Time {
 func (id *Identity) read() (*material, error) {
 	authorities, err := readAuthorities(id.files.CA)
 	if err != nil {
-		return nil, id.loadProblem(err, "name them under transport_config, or "+id.howToGetASet())
+		fix := "name them under transport_config, or " + id.howToGetASet()
+		if id.role == Admin {
+			fix = "for hosts that run no server, add --ssh, which needs none; otherwise " + fix
+		}
+		return nil, id.loadProblem(err, fix)
 	}
 	own, err := readKeyPair(id.files)
 	if err != nil {

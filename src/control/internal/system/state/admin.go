@@ -149,7 +149,7 @@ func (r QueryResult) Err(noneExpected bool) error {
 		return fmt.Errorf("%s: servers of another system wait to join this one: %s; if that system's record is only "+
 			"out of reach, bring it back, and otherwise run `dmg system adopt`", CodeSystemChanged, hostnames(r.Outsiders))
 	case noneExpected && len(r.Members) > 0:
-		return fmt.Errorf("ranks %s are not joined", RanksOf(r.Members, func(m Member) Rank { return m.Rank }))
+		return fmt.Errorf("not every rank is joined: %s", RanksOf(r.Members, func(m Member) Rank { return m.Rank }))
 	}
 	return nil
 }

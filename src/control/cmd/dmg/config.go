@@ -28,6 +28,7 @@ func (a *app) configCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		unknown := c.unknownReplicas(ctx, options.Replicas)
 		if options.Replicas == nil {
 			for _, host := range answer.DefaultReplicas(c.Hosts) {
 				options.Replicas = append(options.Replicas, c.serverAddress(ctx, host))
@@ -40,6 +41,7 @@ func (a *app) configCommand() *cobra.Command {
 			options.ControlAddresses, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", first)
 		}
 		config, err := answer.Generate(hosts, options)
+		config.Findings = append(unknown, config.Findings...)
 		return a.ConfigResult(config, hosts.Errors, err)
 	}))
 	a.addAllFlag(cmd)

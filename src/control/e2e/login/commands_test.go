@@ -44,18 +44,18 @@ func TestHostsWithNothingInstalled(t *testing.T) {
 
 	t.Run("without a config", func(t *testing.T) {
 		expect(t, all("network scan -p ucx+tcp"), 0, "node[1-6]", "ucx+tcp rail0", "ucx+tcp rail1")
-		const chosen = "node[1-6]: no config gave the engines, so they use ucx+tcp on rail0 and rail1 ["
+		const chosen = "node[1-6]: with no config, rail0 and rail1 were judged, with ucx+tcp ["
 		expect(t, all("network check"), 0, "Checked 6 hosts: 0 errors", chosen)
 		expect(t, all("network plan"), 0, "Engine 1: ucx+tcp on rail1", chosen)
 		expect(t, all("network plan -p builtin+tcp --interfaces rail1"), 0, "Engine 0: builtin+tcp on rail1")
 		expect(t, all("network check --interfaces rail7"), 1, "node[1-6]", "rail7")
 		r.nodes[3].Must(t, "ip", "route", "add", "10.0.1.1", "dev", "mgmt0")
 		r.network.SetCarrier(t, r.nodes[4], "rail1", false)
-		leftOut := "warning: node5: no config gave the engines, so they use ucx+tcp on rail0; not judged: rail1"
-		expect(t, all("network check"), 1, "[route-outside-fabric]", leftOut)
+		const pulled = "error: node5: rail1 has no carrier"
+		expect(t, all("network check"), 1, "[route-outside-fabric]", pulled)
 		expect(t, all("network snapshot --dir bare"), 0)
 		offline := r.admin.Run(t, r.asUser(testbed.Server(t), "network", "check", "--snapshot", "bare")...)
-		expect(t, offline, 1, "[route-outside-fabric]", leftOut)
+		expect(t, offline, 1, "[route-outside-fabric]", pulled)
 		r.nodes[3].Must(t, "ip", "route", "del", "10.0.1.1")
 		r.network.SetCarrier(t, r.nodes[4], "rail1", true)
 

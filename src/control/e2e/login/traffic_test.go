@@ -20,9 +20,7 @@ func TestTheNetworkTestOverSSH(t *testing.T) {
 	r := newRig(t, 6)
 	r.network.SetCarrier(t, r.nodes[4], "rail1", false)
 	expect(t, r.dmg(t, networkTest+"--isolated-rails"), 1, "FAILED: 1 fault in a test of 12 ports",
-		"error: node5: rail1 reaches none of its peers: its link is down (no carrier)",
-		"so they use ucx+tcp on rail0 and rail1",
-		"warning: node5: no config gave the engines, so they use ucx+tcp on rail0; not judged: rail1")
+		"error: node5: rail1 has no carrier", "node[1-6]: with no config, rail0 and rail1 were judged, with ucx+tcp")
 	r.network.SetCarrier(t, r.nodes[4], "rail1", true)
 
 	for _, node := range r.nodes {

@@ -45,6 +45,7 @@ func (h Host) checkConfigured(ctx context.Context, fresh bool, inUse plan.Plan) 
 		return check.Report{}, err
 	}
 	report := h.judge(h.Config, p)
+	report.Findings.Add(check.Unused(h.Config, p)...)
 	if len(inUse.Engines) > 0 {
 		report.Findings.Add(check.Outdated(inUse, p)...)
 	}
@@ -62,15 +63,24 @@ func (h Host) checkAssumed(ctx context.Context, fresh bool) (check.Report, error
 	if err != nil {
 		return check.Report{}, err
 	}
-	assumed, causes, err := h.assume(facts, generate.Options{})
-	if assumed == nil {
-		return check.Report{Assumed: true, Findings: causes}, err
+	assumed, err := h.assume(facts, generate.Options{})
+	if err != nil {
+		return check.Report{}, err
 	}
-	report := h.judge(assumed, plan.Build(assumed, facts, nil))
-	if note := chosen(assumed, facts); h.coversAll(facts) && note.Severity != finding.Info {
-		report.Findings.Add(note)
+	report := check.Report{Findings: assumed.causes}
+	if assumed.config != nil {
+		report = h.judge(assumed.config, assumed.plan)
+		report.Findings = withoutPositions(report.Findings)
+		if !h.coversAll(facts) {
+			report.Findings.Add(check.Unused(assumed.config, assumed.plan)...)
+		} else if note := assumed.note(); note.Severity != finding.Info {
+			report.Findings.Add(note)
+		}
 	}
 	report.Assumed = true
+	if h.coversAll(facts) {
+		report.Choice = assumed.choice()
+	}
 	return report, nil
 }
 

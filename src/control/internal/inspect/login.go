@@ -76,61 +76,71 @@ func loginAddress() netip.Addr {
 
 // Plan plans the engines of the config or, without any, those that `config generate` would choose.
 func (l Login) Plan(ctx context.Context) (plan.Plan, error) {
-	h, notes, err := l.withEngines(ctx)
-	if err != nil || len(h.Config.Engines) == 0 {
-		return plan.Plan{Findings: notes}, err
+	l, assumed, err := l.withEngines(ctx)
+	if err != nil || len(l.Config.Engines) == 0 {
+		return plan.Plan{Findings: l.notes}, err
 	}
-	p, err := h.Plan(ctx, false)
-	p.Findings = slices.Concat(notes, p.Findings)
+	p, err := l.Host.Plan(ctx, false)
+	if assumed != nil {
+		p.Findings = withoutPositions(p.Findings)
+	}
+	p.Findings = slices.Concat(l.notes, p.Findings)
 	return p, err
 }
 
 // Check judges the engines that Plan plans.
 func (l Login) Check(ctx context.Context) (check.Report, error) {
-	h, notes, err := l.withEngines(ctx)
-	if err != nil || len(h.Config.Engines) == 0 {
-		return check.Report{Findings: notes}, err
+	l, assumed, err := l.withEngines(ctx)
+	var report check.Report
+	if err == nil && len(l.Config.Engines) > 0 {
+		report, err = l.Host.Check(ctx, false)
 	}
-	report, err := h.Check(ctx, false)
-	report.Findings = slices.Concat(notes, report.Findings)
+	if assumed != nil {
+		// The notes name the unused interfaces.
+		report.Findings = withoutPositions(report.Findings).Without([]finding.Code{provider.CodeUnused})
+		if l.setup.Interfaces == nil {
+			report.Choice = assumed.choice()
+		}
+	}
+	report.Findings = slices.Concat(l.notes, report.Findings)
 	return report, err
 }
 
 // Snapshot stores the config that was read or asked for, and none that was only assumed.
 func (l Login) Snapshot(ctx context.Context) (*host.Facts, error) {
-	h, notes := l.Host, l.notes
 	var err error
 	if l.setup.ChoosesEngines() {
-		h, notes, err = l.withEngines(ctx)
+		l, _, err = l.withEngines(ctx)
 	}
-	if err := cmp.Or(err, notes.Err()); err != nil {
+	if err := cmp.Or(err, l.notes.Err()); err != nil {
 		return nil, err
 	}
-	return h.Snapshot(ctx, false)
+	return l.Host.Snapshot(ctx, false)
 }
 
-// withEngines gives the host with the engines to judge. If it has none, the findings say why.
-func (l Login) withEngines(ctx context.Context) (Host, finding.List, error) {
-	h := l.Host
-	if len(h.Config.Engines) > 0 || l.notes.Err() != nil {
-		return h, l.notes, nil
+// withEngines gives the login with the engines to judge, and the assumption if no config gave them.
+// If it has none, its notes say why.
+func (l Login) withEngines(ctx context.Context) (Login, *assumption, error) {
+	if len(l.Config.Engines) > 0 || l.notes.Err() != nil {
+		return l, nil, nil
 	}
 	options := generate.Options{Provider: l.setup.Provider, Interfaces: l.setup.Interfaces}
 	facts, err := l.factsToChooseFrom(ctx, options)
 	if err != nil {
-		return h, nil, err
+		return l, nil, err
 	}
-	cfg, causes, err := h.assume(facts, options)
-	if cfg == nil {
-		return h, slices.Concat(l.notes, causes), err
+	assumed, err := l.assume(facts, options)
+	if assumed.config == nil {
+		l.notes = slices.Concat(l.notes, assumed.causes)
+		return l, &assumed, err
 	}
-	note := chosen(cfg, facts)
+	note := assumed.note()
 	if l.setup.Interfaces != nil { // the user has left the others out
-		note.Severity = finding.Info
+		note.Severity, note.Fix = finding.Info, ""
 	}
-	h.Config = cfg
-	h.Facts = func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }
-	return h, slices.Concat(l.notes, finding.List{note}), nil
+	l.Config, l.notes = assumed.config, slices.Concat(l.notes, finding.List{note})
+	l.Facts = func(context.Context, probe.Request) (*host.Facts, error) { return facts, nil }
+	return l, &assumed, nil
 }
 
 // factsToChooseFrom does not load libfabric if UCX's answer settles the choice.
@@ -141,12 +151,10 @@ func (l Login) factsToChooseFrom(ctx context.Context, options generate.Options) 
 		return nil, err
 	}
 	hasEFA := slices.ContainsFunc(facts.Ports, func(p host.Port) bool { return p.LinkLayer == host.EFA })
-	if cfg, _, _ := l.assume(facts, options); cfg != nil && !hasEFA {
+	if assumed, _ := l.assume(facts, options); assumed.config != nil && !hasEFA {
 		// Only libfabric's RDMA providers are preferred to one of UCX's, and then only to its tcp.
-		p := plan.Build(cfg, facts, nil)
-		if len(p.Engines) > 0 && chosen(cfg, facts).Severity == finding.Info &&
-			p.Engines[0].Fabric.Provider.Library() == provider.UCX &&
-			(len(facts.Ports) == 0 || p.Engines[0].Fabric.Component == provider.IB) {
+		if assumed.note().Severity == finding.Info && assumed.best.Provider.Library() == provider.UCX &&
+			(len(facts.Ports) == 0 || assumed.best.Component == provider.IB) {
 			return facts, nil
 		}
 	}

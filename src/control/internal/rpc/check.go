@@ -18,6 +18,9 @@ func ReportToProto(r check.Report) *pb.CheckReply {
 		Unplanned: portsToProto(r.Unplanned),
 		Routing:   routingToProto(r.Routing),
 	}
+	if c := r.Choice; c != nil {
+		m.Choice = &pb.PortChoice{Ports: portsToProto(c.Ports), OnManagement: c.OnManagement, Idle: findingsToProto(c.Idle)}
+	}
 	for _, t := range r.Traits {
 		m.Traits = append(m.Traits, &pb.Trait{Code: string(t.Code), Name: t.Name, Value: t.Value, Subject: t.Subject})
 	}
@@ -39,6 +42,11 @@ func ReportFromProto(m *pb.CheckReply) check.Report {
 		Ports:     portsFromProto(m.GetPorts()),
 		Unplanned: portsFromProto(m.GetUnplanned()),
 		Routing:   routingFromProto(m.GetRouting()),
+	}
+	if c := m.GetChoice(); c != nil {
+		r.Choice = &check.Choice{
+			Ports: portsFromProto(c.GetPorts()), OnManagement: c.GetOnManagement(), Idle: findingsFromProto(c.GetIdle()),
+		}
 	}
 	for _, t := range m.GetTraits() {
 		r.Traits = append(r.Traits, check.Trait{

@@ -432,6 +432,7 @@ type CheckReply struct {
 	Ignore        []string               `protobuf:"bytes,7,rep,name=ignore,proto3" json:"ignore,omitempty"`                   // the codes in the host's fabric.ignore_findings
 	ClockMs       int64                  `protobuf:"varint,8,opt,name=clock_ms,json=clockMs,proto3" json:"clock_ms,omitempty"` // the host's Unix time when it answered
 	Unplanned     []*PlannedPort         `protobuf:"bytes,9,rep,name=unplanned,proto3" json:"unplanned,omitempty"`             // the interface and address of each address that no planned port has
+	Choice        *PortChoice            `protobuf:"bytes,10,opt,name=choice,proto3" json:"choice,omitempty"`                  // absent unless the host chose its own ports
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +530,74 @@ func (x *CheckReply) GetUnplanned() []*PlannedPort {
 	return nil
 }
 
+func (x *CheckReply) GetChoice() *PortChoice {
+	if x != nil {
+		return x.Choice
+	}
+	return nil
+}
+
+// The ports that a host without a config took for its fabric.
+type PortChoice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ports         []*PlannedPort         `protobuf:"bytes,1,rep,name=ports,proto3" json:"ports,omitempty"`                                    // also those that failed the plan
+	OnManagement  bool                   `protobuf:"varint,2,opt,name=on_management,json=onManagement,proto3" json:"on_management,omitempty"` // it found nothing better than the management network
+	Idle          []*Finding             `protobuf:"bytes,3,rep,name=idle,proto3" json:"idle,omitempty"`                                      // why each other likely rail cannot serve
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PortChoice) Reset() {
+	*x = PortChoice{}
+	mi := &file_railyard_v1_network_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PortChoice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PortChoice) ProtoMessage() {}
+
+func (x *PortChoice) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_network_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PortChoice.ProtoReflect.Descriptor instead.
+func (*PortChoice) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_network_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PortChoice) GetPorts() []*PlannedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *PortChoice) GetOnManagement() bool {
+	if x != nil {
+		return x.OnManagement
+	}
+	return false
+}
+
+func (x *PortChoice) GetIdle() []*Finding {
+	if x != nil {
+		return x.Idle
+	}
+	return nil
+}
+
 type Trait struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"` // of the finding that it can lead to
@@ -541,7 +610,7 @@ type Trait struct {
 
 func (x *Trait) Reset() {
 	*x = Trait{}
-	mi := &file_railyard_v1_network_proto_msgTypes[7]
+	mi := &file_railyard_v1_network_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +622,7 @@ func (x *Trait) String() string {
 func (*Trait) ProtoMessage() {}
 
 func (x *Trait) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_network_proto_msgTypes[7]
+	mi := &file_railyard_v1_network_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +635,7 @@ func (x *Trait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trait.ProtoReflect.Descriptor instead.
 func (*Trait) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_network_proto_rawDescGZIP(), []int{7}
+	return file_railyard_v1_network_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Trait) GetCode() string {
@@ -606,7 +675,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_railyard_v1_network_proto_msgTypes[8]
+	mi := &file_railyard_v1_network_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +687,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_network_proto_msgTypes[8]
+	mi := &file_railyard_v1_network_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +700,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_network_proto_rawDescGZIP(), []int{8}
+	return file_railyard_v1_network_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SnapshotRequest) GetWhole() bool {
@@ -650,7 +719,7 @@ type SnapshotReply struct {
 
 func (x *SnapshotReply) Reset() {
 	*x = SnapshotReply{}
-	mi := &file_railyard_v1_network_proto_msgTypes[9]
+	mi := &file_railyard_v1_network_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +731,7 @@ func (x *SnapshotReply) String() string {
 func (*SnapshotReply) ProtoMessage() {}
 
 func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_network_proto_msgTypes[9]
+	mi := &file_railyard_v1_network_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +744,7 @@ func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotReply.ProtoReflect.Descriptor instead.
 func (*SnapshotReply) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_network_proto_rawDescGZIP(), []int{9}
+	return file_railyard_v1_network_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SnapshotReply) GetDocument() []byte {
@@ -726,7 +795,7 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\x06source\x18\x05 \x01(\tR\x06source\x12\x12\n" +
 	"\x04line\x18\x06 \x01(\rR\x04line\x12\x1c\n" +
 	"\tinterface\x18\a \x01(\tR\tinterface\"\x0e\n" +
-	"\fCheckRequest\"\xe9\x02\n" +
+	"\fCheckRequest\"\x9a\x03\n" +
 	"\n" +
 	"CheckReply\x120\n" +
 	"\bfindings\x18\x01 \x03(\v2\x14.railyard.v1.FindingR\bfindings\x12*\n" +
@@ -737,7 +806,14 @@ const file_railyard_v1_network_proto_rawDesc = "" +
 	"\arouting\x18\x06 \x01(\v2\x14.railyard.v1.RoutingR\arouting\x12\x16\n" +
 	"\x06ignore\x18\a \x03(\tR\x06ignore\x12\x19\n" +
 	"\bclock_ms\x18\b \x01(\x03R\aclockMs\x126\n" +
-	"\tunplanned\x18\t \x03(\v2\x18.railyard.v1.PlannedPortR\tunplanned\"_\n" +
+	"\tunplanned\x18\t \x03(\v2\x18.railyard.v1.PlannedPortR\tunplanned\x12/\n" +
+	"\x06choice\x18\n" +
+	" \x01(\v2\x17.railyard.v1.PortChoiceR\x06choice\"\x8b\x01\n" +
+	"\n" +
+	"PortChoice\x12.\n" +
+	"\x05ports\x18\x01 \x03(\v2\x18.railyard.v1.PlannedPortR\x05ports\x12#\n" +
+	"\ron_management\x18\x02 \x01(\bR\fonManagement\x12(\n" +
+	"\x04idle\x18\x03 \x03(\v2\x14.railyard.v1.FindingR\x04idle\"_\n" +
 	"\x05Trait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -764,7 +840,7 @@ func file_railyard_v1_network_proto_rawDescGZIP() []byte {
 	return file_railyard_v1_network_proto_rawDescData
 }
 
-var file_railyard_v1_network_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_railyard_v1_network_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_railyard_v1_network_proto_goTypes = []any{
 	(*PlanRequest)(nil),     // 0: railyard.v1.PlanRequest
 	(*PlanReply)(nil),       // 1: railyard.v1.PlanReply
@@ -773,34 +849,38 @@ var file_railyard_v1_network_proto_goTypes = []any{
 	(*Finding)(nil),         // 4: railyard.v1.Finding
 	(*CheckRequest)(nil),    // 5: railyard.v1.CheckRequest
 	(*CheckReply)(nil),      // 6: railyard.v1.CheckReply
-	(*Trait)(nil),           // 7: railyard.v1.Trait
-	(*SnapshotRequest)(nil), // 8: railyard.v1.SnapshotRequest
-	(*SnapshotReply)(nil),   // 9: railyard.v1.SnapshotReply
-	nil,                     // 10: railyard.v1.PlanReply.ContractEntry
-	(*PlannedPort)(nil),     // 11: railyard.v1.PlannedPort
-	(*Routing)(nil),         // 12: railyard.v1.Routing
+	(*PortChoice)(nil),      // 7: railyard.v1.PortChoice
+	(*Trait)(nil),           // 8: railyard.v1.Trait
+	(*SnapshotRequest)(nil), // 9: railyard.v1.SnapshotRequest
+	(*SnapshotReply)(nil),   // 10: railyard.v1.SnapshotReply
+	nil,                     // 11: railyard.v1.PlanReply.ContractEntry
+	(*PlannedPort)(nil),     // 12: railyard.v1.PlannedPort
+	(*Routing)(nil),         // 13: railyard.v1.Routing
 }
 var file_railyard_v1_network_proto_depIdxs = []int32{
 	2,  // 0: railyard.v1.PlanReply.engines:type_name -> railyard.v1.EnginePlan
-	10, // 1: railyard.v1.PlanReply.contract:type_name -> railyard.v1.PlanReply.ContractEntry
+	11, // 1: railyard.v1.PlanReply.contract:type_name -> railyard.v1.PlanReply.ContractEntry
 	4,  // 2: railyard.v1.PlanReply.findings:type_name -> railyard.v1.Finding
 	3,  // 3: railyard.v1.EnginePlan.env:type_name -> railyard.v1.Variable
 	4,  // 4: railyard.v1.CheckReply.findings:type_name -> railyard.v1.Finding
-	7,  // 5: railyard.v1.CheckReply.traits:type_name -> railyard.v1.Trait
-	11, // 6: railyard.v1.CheckReply.ports:type_name -> railyard.v1.PlannedPort
-	12, // 7: railyard.v1.CheckReply.routing:type_name -> railyard.v1.Routing
-	11, // 8: railyard.v1.CheckReply.unplanned:type_name -> railyard.v1.PlannedPort
-	0,  // 9: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
-	5,  // 10: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
-	8,  // 11: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
-	1,  // 12: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
-	6,  // 13: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
-	9,  // 14: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
-	12, // [12:15] is the sub-list for method output_type
-	9,  // [9:12] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	8,  // 5: railyard.v1.CheckReply.traits:type_name -> railyard.v1.Trait
+	12, // 6: railyard.v1.CheckReply.ports:type_name -> railyard.v1.PlannedPort
+	13, // 7: railyard.v1.CheckReply.routing:type_name -> railyard.v1.Routing
+	12, // 8: railyard.v1.CheckReply.unplanned:type_name -> railyard.v1.PlannedPort
+	7,  // 9: railyard.v1.CheckReply.choice:type_name -> railyard.v1.PortChoice
+	12, // 10: railyard.v1.PortChoice.ports:type_name -> railyard.v1.PlannedPort
+	4,  // 11: railyard.v1.PortChoice.idle:type_name -> railyard.v1.Finding
+	0,  // 12: railyard.v1.Network.Plan:input_type -> railyard.v1.PlanRequest
+	5,  // 13: railyard.v1.Network.Check:input_type -> railyard.v1.CheckRequest
+	9,  // 14: railyard.v1.Network.Snapshot:input_type -> railyard.v1.SnapshotRequest
+	1,  // 15: railyard.v1.Network.Plan:output_type -> railyard.v1.PlanReply
+	6,  // 16: railyard.v1.Network.Check:output_type -> railyard.v1.CheckReply
+	10, // 17: railyard.v1.Network.Snapshot:output_type -> railyard.v1.SnapshotReply
+	15, // [15:18] is the sub-list for method output_type
+	12, // [12:15] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_network_proto_init() }
@@ -816,7 +896,7 @@ func file_railyard_v1_network_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_network_proto_rawDesc), len(file_railyard_v1_network_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -17,6 +17,7 @@ func Across(reports []Report) finding.List {
 
 // Judge is Across, and also counts the findings that were left out because their hosts ignore them.
 func Judge(reports []Report) (findings finding.List, ignored int) {
+	reports = withMissingPorts(reports)
 	ignoredOn := map[string][]finding.Code{}
 	for _, r := range reports {
 		for _, name := range r.Hosts {

@@ -24,6 +24,7 @@ type Report struct {
 	Ports     []topology.Port
 	Unplanned []topology.Port // the host's other addresses
 	Routing   *host.Routing   // nil if unknown
+	Choice    *Choice         // nil unless the host chose its own ports
 
 	Ignore      []finding.Code // the host's fabric.ignore_findings
 	Clock       time.Time      // the host's time when it answered; zero for a capture

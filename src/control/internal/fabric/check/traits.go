@@ -62,7 +62,7 @@ func ContractTraits(shown map[string]string) []Trait {
 func lacksAPort(findings finding.List) bool {
 	return slices.ContainsFunc(findings, func(f finding.Finding) bool {
 		causes := []finding.Code{
-			plan.CodeRailNotReady, provider.CodeNoInterface, CodeRailLost, CodeRailSlow, codeFunctionIdle,
+			plan.CodeRailNotReady, provider.CodeNoInterface, CodeRailLost, CodeRailSlow, codeFunctionIdle, codePortMissing,
 		}
 		return provider.Transient(f.Code) || slices.Contains(causes, f.Code) && f.Severity != finding.Info
 	})

@@ -69,7 +69,7 @@ func (c *choice) candidate(name string) (candidate, *finding.Finding) {
 }
 
 func (c *choice) resolve(h *provider.Host, name string) (provider.Fabric, *finding.Finding) {
-	link, bad := h.FindInterface(name)
+	link, bad := h.FindInterface(name, c.Interfaces...)
 	if bad != nil {
 		return provider.Fabric{}, bad
 	}

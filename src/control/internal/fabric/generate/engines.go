@@ -79,8 +79,8 @@ func (e candidate) asGoodAs(first candidate) bool {
 }
 
 // equals lists the candidates that are as good as the engines, and are neither theirs nor among their rails.
-func (c *choice) equals() (names []string) {
-	if c.selected() {
+func (c *choice) equals() (found []candidate) {
+	if c.Interfaces != nil {
 		return nil
 	}
 	for _, e := range c.candidates() {
@@ -89,10 +89,10 @@ func (c *choice) equals() (names []string) {
 			return engine.Fabric.Link.Name == e.Link.Name || slices.ContainsFunc(engine.Fabric.Ports, isPort)
 		}
 		if e.asGoodAs(c.engines[0]) && !slices.ContainsFunc(c.plans[0].Engines, uses) {
-			names = append(names, e.Link.Name)
+			found = append(found, e)
 		}
 	}
-	return names
+	return found
 }
 
 // hasNearerPlane reports whether another RoCE port of e's node is in the first engine's subnet, and e is not. Equal

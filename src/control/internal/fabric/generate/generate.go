@@ -11,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
+	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
 // CodeNoFabric is hosts that have no provider and interface in common.
@@ -38,8 +39,8 @@ type File struct {
 	Text string
 	// PassedOver has, for each host, why its better fabric could not be used.
 	PassedOver []finding.List
-	// Equals are the interfaces that got no engine, although they are as good as those that did.
-	Equals []string
+	// Unused names the interfaces that got no engine, although they are as good as those that did.
+	Unused finding.List
 }
 
 // choice is a config in the making.
@@ -60,19 +61,29 @@ type choice struct {
 	// refusal is the latest reason why an interface or a set of engines would not do.
 	refusal    *finding.Finding
 	passedOver []finding.List
+	unused     finding.List
 }
 
 // Config writes the file. It has been planned on every host, without an error and with one contract.
 func Config(hosts []*host.Facts, options Options) (File, error) {
+	c, err := choose(hosts, options)
+	if err != nil {
+		return File{}, err
+	}
+	c.unused = c.describeEquals()
+	return File{Text: c.text(), PassedOver: c.passedOver, Unused: c.unused}, nil
+}
+
+func choose(hosts []*host.Facts, options Options) (choice, error) {
 	if bad := config.ReplicaProblem(options.Replicas); bad != nil {
-		return File{}, *bad
+		return choice{}, *bad
 	}
 	if bad := options.stockReplicaProblem(); bad != nil {
-		return File{}, *bad
+		return choice{}, *bad
 	}
 	providers, bad := options.providers()
 	if bad != nil {
-		return File{}, *bad
+		return choice{}, *bad
 	}
 	start := choice{Options: options, facts: hosts}
 	for _, facts := range hosts {
@@ -82,16 +93,41 @@ func Config(hosts []*host.Facts, options Options) (File, error) {
 
 	c := start.chooseProvider(providers)
 	if c.engines == nil {
-		return File{}, c.whyNone()
+		return choice{}, c.whyNone()
 	}
 	for _, h := range c.hosts {
 		c.passedOver = append(c.passedOver, c.betterFabric(h))
 	}
-	file := File{Text: c.write(c.Stock), PassedOver: c.passedOver, Equals: c.equals()}
-	if !c.Stock { // there the rails are in the engines' env_vars
-		file.Text += c.fabricSection()
+	return c, nil
+}
+
+func (c *choice) text() string {
+	if c.Stock { // there the rails are in the engines' env_vars
+		return c.write(true)
 	}
-	return file, nil
+	return c.write(false) + c.fabricSection()
+}
+
+// describeEquals tells how to use the interfaces that are as good as the engines'.
+func (c *choice) describeEquals() finding.List {
+	const maxNamed = 16
+	equals := c.equals()
+	if equals == nil {
+		return nil
+	}
+	named := equals[:min(len(equals), maxNamed)]
+	names := strings.Join(namesOf(named), ", ")
+	if len(named) < len(equals) {
+		names += " and more"
+	}
+	all := slices.Concat(c.engines, named)
+	flags := "--interfaces " + text.Shell(strings.Join(namesOf(all), ","))
+	if c.Provider != "" && c.anySharedSubnet(all) {
+		flags += " -p ofi+tcp"
+	}
+	return finding.List{finding.New(finding.Info, provider.CodeUnused,
+		"no engine uses %s, which could serve as well as %s", names, c.engines[0].Link.Name).
+		WithFix("for an engine on each, run `config generate` with %s", flags)}
 }
 
 // providers lists those to try, best first.

@@ -21,10 +21,14 @@ type file struct{ strings.Builder }
 // line writes text, and why it is there. A host's names stay inside the comment.
 func (f *file) line(text, why string) {
 	if why != "" {
-		quoted := strconv.Quote(why)
-		text = fmt.Sprintf("%-30s # %s", text, quoted[1:len(quoted)-1])
+		text = fmt.Sprintf("%-30s # %s", text, escaped(why))
 	}
 	f.WriteString(text + "\n")
+}
+
+func escaped(comment string) string {
+	quoted := strconv.Quote(comment)
+	return quoted[1 : len(quoted)-1]
 }
 
 // write gives the file. Only Railyard derives the transport settings, so for stock DAOS they are spelt out.
@@ -46,6 +50,10 @@ func (c *choice) write(forStock bool) string {
 	f.line("provider: "+c.provider.Name, c.whyProvider())
 	if forStock {
 		f.line("# Add each engine's storage and targets.", "")
+	}
+	for _, note := range c.unused {
+		f.line("# Note: "+escaped(note.Message)+";", "")
+		f.line("# "+escaped(note.Fix)+".", "")
 	}
 	f.line("engines:", "")
 	for i, e := range c.engines {

@@ -37,7 +37,11 @@ func (e *draft) resolve(facts *host.Facts, hosts map[string]*provider.Host) bool
 		e.reportHostProblem(*bad)
 		usable = false
 	}
-	link, bad := e.Host.FindInterface(e.Config.Iface.V)
+	var taken []string
+	for _, other := range e.cfg.Engines {
+		taken = append(taken, other.Iface.V)
+	}
+	link, bad := e.Host.FindInterface(e.Config.Iface.V, taken...)
 	if bad == nil && usable {
 		e.Fabric, bad = e.Host.Resolve(e.provider, link, e.options())
 		if bad != nil {

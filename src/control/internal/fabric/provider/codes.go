@@ -9,6 +9,7 @@ const (
 	CodeUnavailable      finding.Code = "provider-unavailable"
 	CodeNoInterface      finding.Code = "interface-unknown"
 	CodeBadName          finding.Code = "interface-name"
+	CodeUnused           finding.Code = "interface-unused"
 	CodeMember           finding.Code = "interface-is-member"
 	CodeLinkDown         finding.Code = "link-down"
 	CodeNoCarrier        finding.Code = "no-carrier"

@@ -157,8 +157,8 @@ func (h *Host) HasDefaultRoute(link host.Interface) bool {
 // maxListed is how many interfaces a message names.
 const maxListed = 12
 
-// FindInterface is Interface for a name from a config, which may be wrong.
-func (h *Host) FindInterface(name string) (host.Interface, *finding.Finding) {
+// FindInterface is Interface for a name from a config, which may be wrong. It suggests none of the taken names.
+func (h *Host) FindInterface(name string, taken ...string) (host.Interface, *finding.Finding) {
 	if link := h.byName[name]; link != nil {
 		return *link, nil
 	}
@@ -185,8 +185,12 @@ func (h *Host) FindInterface(name string) (host.Interface, *finding.Finding) {
 	if len(usable) > maxListed {
 		bad.Message += " and more"
 	}
-	if guess, ok := text.Closest(name, usable); ok {
+	free := slices.DeleteFunc(usable, func(other string) bool { return slices.Contains(taken, other) })
+	if guess, ok := text.Closest(name, free); ok {
 		return host.Interface{}, new(bad.WithFix("did you mean %s?", guess))
+	}
+	if slices.ContainsFunc(taken, func(other string) bool { return h.byName[other] != nil }) {
+		return host.Interface{}, new(bad.WithFix("ip link show; lspci  # see whether its card is gone, or has another name"))
 	}
 	return host.Interface{}, new(bad.WithFix("set fabric_iface to one of them"))
 }

@@ -10,7 +10,7 @@ import (
 // Config is a generated daos_server.yml.
 type Config struct {
 	YAML     string       `json:"config"`
-	Findings finding.List `json:"findings,omitempty"` // why a better fabric was passed over
+	Findings finding.List `json:"findings,omitempty"` // what was passed over, and why
 }
 
 // Generate writes one config for all the hosts. If any failed there is none, since it would look like one for all.
@@ -31,7 +31,7 @@ func Generate(hosts Set[*host.Facts], options generate.Options) (Config, error) 
 	for i, causes := range file.PassedOver {
 		reports = append(reports, check.Report{Hosts: hosts.Groups[i].Hosts, Findings: causes})
 	}
-	return Config{YAML: file.Text, Findings: check.Across(reports)}, nil
+	return Config{YAML: file.Text, Findings: append(check.Across(reports), file.Unused...)}, nil
 }
 
 // DefaultReplicas takes an odd number of the first hosts. A lone server needs no list.

@@ -74,6 +74,9 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, e := range p.Engines {
 		cfg.Engines = append(cfg.Engines, e.Config)
 	}
+	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == inspect.CodeChosen }) {
+		findings.Add(check.Unused(cfg, p)...)
+	}
 	for _, f := range check.Run(cfg, p).Findings {
 		if f.Severity == finding.Warning && (f.Code == check.CodeRailLost || f.Code == check.CodeRailSlow) {
 			findings.Add(f)

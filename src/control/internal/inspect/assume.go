@@ -118,7 +118,11 @@ func (a assumption) note() finding.Finding {
 		note.Message += fmt.Sprintf("; not judged: %.200s", strings.Join(unused, ", "))
 	}
 	alike := a.host.Alike(a.best)
-	i := slices.IndexFunc(alike, func(link host.Interface) bool { return isUnused(link) && !a.best.Outclasses(link) })
+	isUsed := func(link host.Interface) bool { return slices.Contains(used, link.Name) }
+	i := slices.IndexFunc(alike, func(link host.Interface) bool {
+		// A VLAN on a judged port has no cable of its own.
+		return isUnused(link) && !a.best.Outclasses(link) && !slices.ContainsFunc(a.host.Stack(link), isUsed)
+	})
 	if i < 0 {
 		return note
 	}

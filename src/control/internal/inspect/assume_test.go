@@ -58,12 +58,14 @@ func TestHostsWithoutAConfigThatLackAPort(t *testing.T) {
 	const lacks = "error node3 port-missing: it lacks a fabric port that other hosts have, such as "
 	const lacksSecond = lacks + "ens2 on node1 (10.10.1.1/24)"
 	renamed := func(n int) *synthetic.Host { return onePort(n).NIC("eth7", 0, address(1, n)) }
+	withVLAN := func(n int) *synthetic.Host { return twoRoCE(n).Virtual("ens1.100", "vlan", address(100, n), "ens1") }
 	for name, c := range map[string]struct {
 		usual, third build
 		want         []string // how each error and warning begins
 	}{
 		"healthy":            {twoPorts, twoPorts, nil},
 		"healthy RoCE":       {twoRoCE, twoRoCE, nil},
+		"a VLAN on a rail":   {withVLAN, withVLAN, nil},
 		"only management":    {managed, managed, nil},
 		"another name":       {twoPorts, renamed, nil},
 		"an unplugged spare": {build(twoPorts).unplugged("spare0"), twoPorts, nil},

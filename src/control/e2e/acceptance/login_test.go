@@ -101,6 +101,27 @@ func TestWithoutAConfigADeadPortIsStillNamed(t *testing.T) {
 	c.test(t, quick...).require(t, at(p, "path-unreachable", "no carrier"))
 }
 
+func TestWithoutAConfigAMissingPortAndAnOddMTUAreNamed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, oldUCX, 3, 2).useLogins(t, nil)
+	c.route = c.route[:slices.Index(c.route, "--server-config")]
+	c.eachPort(func(p port) {
+		c.on(t, p, "ip link set %s mtu 9000; ip route replace default via 10.99.0.254", p.iface())
+		c.onSwitch(t, p, "ip link set $port mtu 9000")
+	})
+	c.on(t, port{3, 2}, "ip -4 address flush dev eth2")
+	c.on(t, port{1, 1}, "ip link set eth1 mtu 1500")
+	got := c.test(t, quick...)
+	mtu := slices.IndexFunc(got.Findings, func(f finding.Finding) bool {
+		return f.Code == "mtu-differs" && f.Hosts == "node1" && strings.HasPrefix(f.Fix, "ip link set dev eth1 mtu 9000")
+	})
+	if mtu < 0 {
+		t.Fatal(got)
+	}
+	got.Findings = slices.Delete(got.Findings, mtu, mtu+1)
+	got.require(t, at(port{3, 2}, "path-unreachable", "no usable port on the rail of eth2"))
+}
+
 func TestAnotherUsersLockOnlyDelaysATest(t *testing.T) {
 	t.Parallel() // it mostly waits
 	c := newCluster(t, builtin, 2, 1).useLogins(t, nil)

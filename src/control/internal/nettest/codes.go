@@ -17,6 +17,8 @@ const (
 	CodeEndpointFailed    finding.Code = "endpoint-failed"
 	CodeInconclusive      finding.Code = "test-inconclusive"
 	CodeHostUntested      finding.Code = "host-untested"
+	CodeRailMissing       finding.Code = "rail-missing"
+	CodeChosen            finding.Code = "engines-chosen"
 	CodeLockHeld          finding.Code = "test-lock-held"
 	CodeDuplicatesUnasked finding.Code = "duplicates-not-probed"
 )

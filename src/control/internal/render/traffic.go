@@ -36,26 +36,46 @@ func (t Traffic) Text(p *Page) {
 }
 
 func (t Traffic) summary(p *Page) {
-	tested, failed := 0, 0
+	tested := 0
 	for _, r := range t.Ranks {
 		if r.Untested == "" {
 			tested++
 		}
 	}
 	pairs := slices.Concat(t.Pairs, t.RailPairs)
-	for _, pair := range pairs {
-		if !pair.OK {
-			failed++
-		}
-	}
 	if len(pairs) > 0 { // each has an entry for either direction
-		p.Line("Tested %s of %s both ways over %s, with payloads of %s: %d passed, %d failed.",
+		p.Line("Tested %s of %s both ways over %s, with payloads of %s%s.",
 			text.Count(len(pairs)/2, "pair"), text.Count(tested, "rank"), t.Provider, byteSize(t.Size),
-			(len(pairs)-failed)/2, failed/2)
+			t.tally(pairs))
 	}
 	for _, sentence := range t.LeftOut {
 		p.Line("%s", sentence)
 	}
+}
+
+// tally counts the pairs by their results. It is empty where it would read as a pass although the test failed.
+func (t Traffic) tally(pairs []nettest.PairResult) string {
+	failed, slow := 0, map[[2]string]bool{}
+	for _, pair := range pairs {
+		from, to := fmt.Sprint(pair.From, " ", pair.FromInterface), fmt.Sprint(pair.To, " ", pair.ToInterface)
+		if !pair.OK {
+			failed++
+		} else if pair.Slow {
+			slow[[2]string{min(from, to), max(from, to)}] = true
+		}
+	}
+	failed /= 2
+	counts := fmt.Sprintf(": %d passed", len(pairs)/2-failed-len(slow))
+	if len(slow) > 0 {
+		counts += fmt.Sprintf(", %d too slow", len(slow))
+	}
+	switch {
+	case failed > 0 || t.Findings.Err() == nil:
+		return fmt.Sprintf("%s, %d failed", counts, failed)
+	case len(slow) > 0:
+		return counts
+	}
+	return ""
 }
 
 func byteSize(size int) string {

@@ -41,9 +41,21 @@ Rail Ports OK Send (MB/s) Receive (MB/s) Latency (us)
 ib0  2 of 2   24000-24100 24000-24100    1.50
 ib1  0 of 1   -           -              -
 
-Tested 1 pair of 2 ranks both ways over ucx+all, with payloads of 1 MiB: 1 passed, 0 failed.
+Tested 1 pair of 2 ranks both ways over ucx+all, with payloads of 1 MiB.
 Not tested: rank 2 on node3 (excluded).
 `[1:], text.String()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestASlowPairIsNotCountedAsPassed(t *testing.T) {
+	pairs := []nettest.PairResult{
+		{From: 0, To: 1, OK: true, Slow: true}, {From: 1, To: 0, OK: true},
+		{From: 0, To: 2, OK: true, Slow: true}, {From: 2, To: 0, OK: true, Slow: true},
+		{From: 1, To: 2, OK: true}, {From: 2, To: 1, OK: true},
+	}
+	result := nettest.Result{Findings: finding.List{finding.New(finding.Error, nettest.CodeLinkSlow, "it is slow")}}
+	if got := (Traffic{Result: result}).tally(pairs); got != ": 1 passed, 2 too slow" {
+		t.Error(got)
 	}
 }

@@ -40,7 +40,7 @@ func Judge(reports []Report) (findings finding.List, ignored int) {
 			add(f, hosts)
 		}
 	}
-	findDifferences(reports, add)
+	FindDifferences(reports, add)
 	findDuplicates(reports, add)
 	checkRoutes(reports, add)
 	compareClocks(reports, add)

@@ -40,8 +40,8 @@ type holder struct {
 	subjects []string
 }
 
-// findDifferences names the hosts whose values differ from the majority's.
-func findDifferences(reports []Report, add func(finding.Finding, []string)) {
+// FindDifferences names the hosts whose values differ from the majority's.
+func FindDifferences(reports []Report, add func(finding.Finding, []string)) {
 	refuseTooManyTraits(reports, add)
 	holders := gatherHolders(reports)
 	strays(holders[heldBy], holders[listed], reports, add)

@@ -38,7 +38,7 @@ type topic struct {
 }
 
 // The topics that a rule treats in a way of their own.
-var ipoibMTU = topic{CodeMTU, "IPoIB MTU"}
+var plainMTU, ipoibMTU = topic{CodeMTU, "MTU"}, topic{CodeMTU, "IPoIB MTU"}
 
 func libraryVersion(library provider.Library) topic {
 	return topic{codeLibrary, library.Title() + " version"}
@@ -56,6 +56,15 @@ func ContractTraits(shown map[string]string) []Trait {
 	}
 	slices.SortFunc(traits, func(a, b Trait) int { return strings.Compare(a.Name, b.Name) })
 	return traits
+}
+
+// MTUTrait compares hosts by the MTU of an interface.
+func MTUTrait(iface string, mtu int, ipoib bool) Trait {
+	t := plainMTU
+	if ipoib {
+		t = ipoibMTU
+	}
+	return Trait{t.code, t.name, fmt.Sprint(mtu), iface}
 }
 
 // lacksAPort reports that the plan left out an engine or a rail, and has said why.
@@ -109,7 +118,7 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 			// A rail of another kind, such as a bond, may be another network, so it is compared only with its like.
 			add(topic{CodeMTU, fmt.Sprintf("MTU of rail %d", i+1)}, fmt.Sprint(link.MTU), link.Name)
 		default:
-			add(topic{CodeMTU, "MTU"}, fmt.Sprint(link.MTU), link.Name)
+			add(plainMTU, fmt.Sprint(link.MTU), link.Name)
 		}
 	}
 	// As one value, so that a site with several planes on every host has no odd one.

@@ -64,9 +64,6 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, f := range p.Findings {
 		if f.Severity == finding.Error || f.Code == plan.CodeRail || f.Code == plan.CodeRailNotReady ||
 			f.Code == inspect.CodeChosen {
-			if f.Code == inspect.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
-				f.Code = nettest.CodeInconclusive
-			}
 			findings.Add(f)
 		}
 	}

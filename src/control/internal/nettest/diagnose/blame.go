@@ -133,7 +133,9 @@ func (d *diagnosis) symptomatic(kinds ...linkKind) []*link {
 // judgePorts explains the pairs of ports within each rail.
 func (d *diagnosis) judgePorts() {
 	d.judgeStates()
-	for _, c := range blame(d.judgeEvidence(d.symptomatic(onRail)), func(p *port) bool { return p.cleared }) {
+	culprits := d.joinSwaps(blame(d.judgeEvidence(d.symptomatic(onRail)), func(p *port) bool { return p.cleared }))
+	pairSuspectedSwaps(culprits)
+	for _, c := range culprits {
 		d.explain(c)
 	}
 }

@@ -27,6 +27,7 @@ type diagnosis struct {
 	findings []report
 	folded   map[finding.Finding]int // the index of each finding that further ports can join
 	unprobed bool                    // a finding says that loss and MTU were not judged
+	uneven   bool                    // a finding says that a host lacks a rail
 }
 
 // port is what is known of one port.
@@ -43,6 +44,9 @@ type port struct {
 	broken  bool // a finding says that traffic does not pass as it should
 	verdict *finding.Finding
 	speeds  [2]speed // sending and receiving
+
+	oddMTU      *finding.Finding // if its MTU is not that of its rail
+	swappedWith *port            // whose cable it may have
 }
 
 // link is every measurement of one pair.
@@ -104,6 +108,7 @@ func newDiagnosis(r *nettest.Record) *diagnosis {
 		}
 		d.rails = append(d.rails, rail)
 	}
+	d.compareMTUs()
 	for i := range r.Measurements {
 		d.file(&r.Measurements[i])
 	}
@@ -211,6 +216,7 @@ func (p *port) faulty() bool { return p.verdict != nil && p.verdict.Severity == 
 func Judge(r *nettest.Record) nettest.Result {
 	d := newDiagnosis(r)
 	d.judgeHosts()
+	d.judgeMissingPorts()
 	d.judgePorts()
 	d.judgeListeners()
 	d.judgeEngines()
@@ -221,6 +227,7 @@ func Judge(r *nettest.Record) nettest.Result {
 	if !r.Interrupted { // otherwise the headline says that anything may be open
 		d.judgeDoubts()
 	}
+	d.judgeOddMTUs()
 	return d.result()
 }
 

@@ -20,6 +20,9 @@ func (d *diagnosis) judgeHosts() {
 				WithFix("see that it is up and that dmg can reach it, or leave it out of the test"), h.Name)
 		}
 		for _, f := range h.Findings {
+			if f.Code == nettest.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
+				f.Code = nettest.CodeInconclusive
+			}
 			d.foldHost(f, h.Name)
 		}
 	}
@@ -47,6 +50,9 @@ func (d *diagnosis) judgeStates() {
 	proxies := d.proxies()
 	for p := range d.eachPort {
 		d.judgeDown(p)
+	}
+	d.judgeSharedAddresses()
+	for p := range d.eachPort {
 		rival := p.Rival
 		for _, l := range p.links {
 			for _, m := range l.attempts {
@@ -56,11 +62,7 @@ func (d *diagnosis) judgeStates() {
 			}
 		}
 		if rival != "" && !proxies[rival] {
-			d.condemn(p, d.add, fault(nettest.CodeUnreachable,
-				"%s has a duplicate address: another machine, with the MAC address %s, answers for %v too",
-				p.Name(), rival, p.IP()).
-				WithFix("find %s in the switch's table of addresses, and give that machine or %s another address",
-					rival, p.Name()))
+			d.explainRival(p, rival)
 		}
 	}
 }
@@ -136,6 +138,8 @@ func (d *diagnosis) judgeEvidence(links []*link) []*link {
 		case l.symptom == filtered && l.shown.Paths[0].TCP != l.shown.Paths[1].TCP:
 			d.judgeOneWayFilter(l)
 			return false
+		case d.judgeMTUHang(l):
+			return false
 		case l.symptom != unreachable && l.symptom != wrongInterface && l.symptom != libraryOnly:
 			return true
 		}
@@ -186,6 +190,15 @@ func (d *diagnosis) judgeRoute(l *link, sender int) bool {
 		return false
 	case l.kind != onRail && (route.Interface == "" || p.host.HasInterface(route.Interface)):
 		return false // that is a matter of the rails as a whole
+	case route.Interface != "" && route.Interface == spareInterface(l, l.shown, sender):
+		return false
+	case !hasRail(p.host, peer.Rail):
+		f := fault(nettest.CodeWrongInterface,
+			"the host's engines have no port on the rail of %s, and their traffic to it leaves by %s, outside the fabric",
+			d.railName(peer.Rail), route.Interface).
+			WithFix("give the host a port on that rail, or a route to it that stays on the fabric; " +
+				"if the rails are meant to be apart, pass --isolated-rails")
+		d.foldHost(f, p.host.Name)
 	case route.Interface == "":
 		d.condemn(p, d.fold, fault(nettest.CodeUnreachable,
 			"%s has no route to peers on its rail%s", p.Name(), otherSubnet(p, peer)).

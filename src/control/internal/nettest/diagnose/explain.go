@@ -44,6 +44,10 @@ func (d *diagnosis) explain(c culprit) {
 	default:
 		f = explainUnreachable(c)
 	}
+	if len(c.ports) == 1 && c.ports[0].swappedWith != nil {
+		f.Fix = fmt.Sprintf("%v fails too, so first see whether the two cables are swapped; if not, %s",
+			c.ports[0].swappedWith, f.Fix)
+	}
 	c.markBroken()
 	d.add(f, c.ports...)
 }
@@ -243,14 +247,15 @@ func (d *diagnosis) explainStrays(c culprit) (finding.Finding, []*port) {
 			c.ports = append(c.ports, s.port)
 		}
 	}
-	s := own[0]
+	s, isUnreachable := own[0], func(l *link) bool { return l.symptom == unreachable }
 	// A swapped cable also takes the port's own traffic to the wrong rail. Answering ARP on the wrong port does not.
 	crossed := c.scope == ofPorts && len(own) < len(strays) && s.dir == receiving
 	var f finding.Finding
 	switch {
-	case crossed && len(c.ports) == 2 && slices.Contains(interfaceNames(c.ports), s.seen):
+	case (crossed || s.dir == receiving && slices.ContainsFunc(c.links, isUnreachable)) && len(c.ports) == 2 &&
+		slices.Contains(interfaceNames(c.ports), s.seen):
 		f = fault(nettest.CodeWrongInterface,
-			"the cables of %s are swapped: traffic for each arrives on the other", c.names()).
+			"the cables of %s are swapped: traffic for %s arrives on %s", c.names(), s.port.Name(), s.seen).
 			WithFix("swap the two cables back, at the host or at the switches")
 	case crossed:
 		f = fault(nettest.CodeWrongInterface, "traffic for %s arrives on %s, so its cable leads to the wrong network",

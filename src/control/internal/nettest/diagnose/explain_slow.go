@@ -10,7 +10,8 @@ import (
 
 func (d *diagnosis) judgeSpeed() {
 	ports, suspects := d.allSuspects()
-	confirmed := filter(suspects, (*suspect).confirmed)
+	proved := filter(suspects, func(s *suspect) bool { return s.scope == ofAll && s.confirmed() })
+	confirmed := filter(suspects, func(s *suspect) bool { return s.confirmed() || slices.ContainsFunc(proved, s.sameAs) })
 	if d.Options.Size < floorSize {
 		confirmed = filter(confirmed, func(s *suspect) bool { return s.limit.source != byLinkRate })
 	}
@@ -34,6 +35,14 @@ func (d *diagnosis) judgeSpeed() {
 	if len(d.Options.Baseline) > 0 {
 		d.explainMissingBaseline(ports)
 	}
+}
+
+// sameAs tells whether s is a rail with the figure and the limit of another. The proof of one then holds for both, so
+// that it is not left to a busy CPU which of two equal rails is blamed.
+func (s *suspect) sameAs(rail *suspect) bool {
+	near := func(a, b float64) bool { return max(a, b) <= noise*min(a, b) }
+	return s.scope == ofAll && s.limit.source == rail.limit.source &&
+		near(s.limit.mbs, rail.limit.mbs) && near(s.low, rail.low)
 }
 
 func (l limit) String() string {
@@ -110,6 +119,9 @@ func (d *diagnosis) explainSlowPorts(suspects []*suspect) {
 		p := ofPort[0].ports[0]
 		f := fault(nettest.CodeLinkSlow, "%s", slowness(ofPort)).
 			WithFix("check its cable, the speed and any rate limit of its switch port, and its PCIe link: %s", linkCommand(p))
+		if p.oddMTU != nil {
+			f.Message, f.Fix = f.Message+"; its "+p.oddMTU.Message, p.oddMTU.Fix
+		}
 		d.add(d.asLoss(f, ofPort[0]), p)
 	}
 }

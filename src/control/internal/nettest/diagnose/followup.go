@@ -88,7 +88,7 @@ func enginePairs(r *nettest.Record) []nettest.Pair {
 	d := newDiagnosis(r)
 	d.judgePorts()
 	var worthTrying []nettest.Pair
-	for _, pair := range schedule.Engines(r) {
+	for _, pair := range slices.DeleteFunc(schedule.Engines(r), d.needsMissingPort) {
 		side := slices.IndexFunc(pair.Ends[:], func(end nettest.End) bool { return d.obstacle(pair, end) != nil })
 		if side < 0 {
 			worthTrying = append(worthTrying, pair)

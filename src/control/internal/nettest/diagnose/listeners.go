@@ -143,8 +143,9 @@ func (d *diagnosis) judgeListener(p *port, knocks []*nettest.Measurement) {
 	answered := slices.ContainsFunc(knocks, (*nettest.Measurement).Answered)
 	switch kind := first.Failure.Kind; {
 	case first.Listener == nettest.HeldByOther:
-		d.fold(doubt("another program holds the engine's port, so the test left it alone and did not connect to it").
-			WithFix("to test the port too, run the test while the engines are stopped"), p)
+		d.fold(doubt("another program holds the engine's port, such as a running engine, so the test did not connect to it").
+			WithFix("to test the port too, run the test while the engines are stopped; "+
+				"a running built-in engine answers only in a test without --ssh"), p)
 	case first.Listener == nettest.LeftToStock:
 		d.fold(doubt("a stock daos_server runs here, so the test left the engine's port alone and did not connect to it").
 			WithFix("to test the port too, run the test while daos_server is stopped"), p)

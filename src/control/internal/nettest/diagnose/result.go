@@ -149,6 +149,9 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 	if warnings > 0 {
 		passed = fmt.Sprintf("PASSED with %s: %s carry traffic both ways.", text.Count(warnings, "warning"), tested)
 	}
+	if d.uneven {
+		passed += " Not all hosts are on every rail."
+	}
 	if slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == nettest.CodeDuplicatesUnasked }) {
 		passed += " Duplicate addresses could not be ruled out."
 	}

@@ -72,7 +72,7 @@ func (d *diagnosis) symptomOf(l *link, m *nettest.Measurement) symptom {
 // mtuTooSmall is true if small probes pass and full ones do not. IPoIB's MTU does not bear on verbs.
 func (d *diagnosis) mtuTooSmall(m *nettest.Measurement, sender int) bool {
 	path, p := &m.Paths[sender], d.port(m.Ends[sender])
-	if path.Largest >= path.MTU || p.IsRDMA() && p.LinkLayer != host.Ethernet || path.Received < path.Sent/2 {
+	if path.Largest >= d.ownMTU(m, sender) || path.Received < path.Sent/2 || p.IsRDMA() && p.LinkLayer != host.Ethernet {
 		return false
 	}
 	// On another interface the probes meet that one's MTU, and the route is the fault.
@@ -135,7 +135,7 @@ func (d *diagnosis) strayed(l *link, m *nettest.Measurement) []stray {
 				continue
 			}
 			seen := carrier(m, sender, p, dir)
-			if seen != "" && !d.allows(l, p, seen) {
+			if seen != "" && !d.allows(l, p, seen) && seen != spareInterface(l, m, side) {
 				strays = append(strays, stray{p, dir, seen})
 			}
 		}

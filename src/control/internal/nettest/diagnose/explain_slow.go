@@ -40,7 +40,7 @@ func (d *diagnosis) judgeSpeed() {
 // sameAs tells whether s is a rail with the figure and the limit of another. The proof of one then holds for both, so
 // that it is not left to a busy CPU which of two equal rails is blamed.
 func (s *suspect) sameAs(rail *suspect) bool {
-	near := func(a, b float64) bool { return max(a, b) <= noise*min(a, b) }
+	near := func(a, b float64) bool { return min(a, b) >= slowShare*max(a, b) }
 	return s.scope == ofAll && s.limit.source == rail.limit.source &&
 		near(s.limit.mbs, rail.limit.mbs) && near(s.low, rail.low)
 }

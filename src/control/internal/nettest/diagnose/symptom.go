@@ -46,6 +46,9 @@ func (d *diagnosis) symptomOf(l *link, m *nettest.Measurement) symptom {
 	case nettest.WouldNotOpen:
 		return wouldNotOpen
 	case nettest.Crashed:
+		if l.ports[0].Provider != l.ports[1].Provider { // a library may abort on the address of another
+			return libraryOnly
+		}
 		return crash
 	case nettest.Corrupted:
 		return corruption

@@ -51,6 +51,17 @@ func TestOneCauseIsNamedOnceAndInItsPlace(t *testing.T) {
 			func(w *world) { w.dropSecondPort(2, "mgmt0", "10.9.9.9") },
 			"path-wrong-interface node2;rail-missing node2 ib1", "no port on the rail of ib1, and their traffic",
 		},
+		"another provider, whose address crashes a library": {
+			func(w *world) {
+				w.Hosts[1].Ports[0].Provider = "ofi+verbs"
+				w.add(func(m *nettest.Measurement) {
+					if side := slices.IndexFunc(m.Ends[:], where{1, 0}.has); side >= 0 {
+						fail(m, nettest.Crashed, side)
+					}
+				})
+			},
+			"endpoint-failed node1 ib0", "the providers differ",
+		},
 		"an odd MTU": {lowerMTU, "mtu-differs node1 ib0", "ip link set dev ib0 mtu 9000"},
 		"an odd MTU that hangs RDMA": {
 			func(w *world) { lowerMTU(w); w.cut(where{1, 0}) }, "mtu-differs node1 ib0", "payloads do not pass",
@@ -59,7 +70,7 @@ func TestOneCauseIsNamedOnceAndInItsPlace(t *testing.T) {
 			func(w *world) {
 				w.limit(everywhere, sending, 3000)
 				w.change(where{-1, 1}, sending, func(_ *nettest.Measurement, t *nettest.Transfer) {
-					t.MBs, t.UnhinderedMBs = 2950, 9000
+					t.MBs, t.UnhinderedMBs = 2550, 9000
 				})
 			},
 			"fabric-slow node[0-3]", "all ports are slow",

@@ -197,6 +197,6 @@ func TestAConfigGoesRoundRunningServers(t *testing.T) {
 	servers[2].Wait(t)
 	testbed.WaitFor(t, "the test to miss node3", func() bool {
 		result := hosts[0].Run(t, testbed.Dmg(t), "network", "test", "--duration", "10ms")
-		return result.Status == 1 && strings.Contains(result.Stdout, "1 passed") && strings.Contains(result.Stdout, "node3")
+		return result.Status == 1 && strings.Contains(result.Stdout, "1 pair") && strings.Contains(result.Stdout, "node3")
 	})
 }

@@ -37,6 +37,7 @@ func applyFix(t *testing.T, h *testbed.Host, config string, f finding.Finding) {
 }
 
 func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	const stacked = `a=$(ip -4 -br address show fab0 | awk '{print $3}')
 		ip address flush fab0
@@ -106,6 +107,7 @@ func TestOneHostsFixesPutTheTrafficOnTheFabric(t *testing.T) {
 var variableLine = regexp.MustCompile(`^(?:add|set) (\w+=\w+) (?:to|in) .*env_vars`)
 
 func TestConfigFixesPutTheTrafficOnTheFabric(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	testbed.SystemLibraries(t)
 	for name, test := range map[string]struct {
@@ -284,6 +286,7 @@ func TestOneHostsFixesPutTheTrafficOnEveryRail(t *testing.T) {
 }
 
 func TestTheFixForABridgePutsUCXsTrafficOnIt(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	libs := testbed.CurrentLibraries(t)
 	m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24")

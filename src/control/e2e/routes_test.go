@@ -181,6 +181,7 @@ func (m *managedHosts) requireTrafficOnTheFabric(t *testing.T) {
 }
 
 func TestTheFixForAWrongInterfacePutsTheTrafficOnTheFabric(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	m := newManagedHosts(t, "10.1.0.1/24", "10.1.0.2/24", "10.1.0.3/24")
 	m.useProvider(t, "builtin+tcp")
@@ -194,6 +195,7 @@ func TestTheFixForAWrongInterfacePutsTheTrafficOnTheFabric(t *testing.T) {
 }
 
 func TestRouteFixesPutTheTrafficOnTheFabric(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	testbed.NeedTool(t, "sysctl")
 	flat := []string{"10.1.0.1/24", "10.1.0.2/24"}
@@ -258,6 +260,7 @@ func TestRouteFixesPutTheTrafficOnTheFabric(t *testing.T) {
 
 // Each host has a subnet of its own behind a router. With more than eight, the fix has one wide route.
 func TestTheFixesOfRoutedHostsPutTheTrafficOnTheFabric(t *testing.T) {
+	t.Parallel()
 	testbed.Long(t)
 	for name, size := range map[string]int{"a route for each subnet": 3, "one wide route": 10} {
 		t.Run(name, func(t *testing.T) {

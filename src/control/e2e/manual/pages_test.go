@@ -9,12 +9,14 @@ import (
 )
 
 func TestAcceptingNewHardware(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.follow(t, readPage(t, "docs/accept-hardware.md"))
 	s.hosts[admin].Sh(t, "grep -q node4 "+testbed.Home+"/fabric.html")
 }
 
 func TestFindingAFault(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.network.Switches().Must(t, "ip", "link", "set", s.network.SwitchPort(s.hosts["node3"], "ib1"), "mtu", "1500")
 	s.hosts["node2"].Sh(t, "ip route del 10.0.0.0/24")
@@ -29,6 +31,7 @@ engines:
 `
 
 func TestCheckingALiveDAOS(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for _, node := range nodes {
 		testbed.Put(t, s.hosts[node], "/etc/daos/daos_server.yml", "0644", liveConfig)
@@ -38,6 +41,7 @@ func TestCheckingALiveDAOS(t *testing.T) {
 
 // Each text starts from the system that the one before has left.
 func TestRunningASystem(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.asRoot = true
 	follow := func(name, text string) {

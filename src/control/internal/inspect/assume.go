@@ -17,9 +17,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 )
 
-// CodeChosen names the engines of a host that was given no config.
-const CodeChosen finding.Code = "engines-chosen"
-
 // coversAll reports whether the host is judged as part of a fabric, and not as a place for the engines of one config.
 func (h Host) coversAll(facts *host.Facts) bool { return facts.Login != nil || h.inFolder }
 
@@ -97,7 +94,7 @@ func (a assumption) note() finding.Finding {
 	if last := len(used) - 1; last > 0 {
 		judged = strings.Join(used[:last], ", ") + " and " + used[last] + " were"
 	}
-	note := finding.New(finding.Info, CodeChosen, "with no config, %s judged, with %s", judged, a.config.Provider.V.Name)
+	note := finding.New(finding.Info, check.CodeChosen, "with no config, %s judged, with %s", judged, a.config.Provider.V.Name)
 	for _, port := range topology.Ports(a.plan) {
 		used = append(used, port.Interface)
 	}

@@ -17,8 +17,6 @@ const (
 	CodeEndpointFailed    finding.Code = "endpoint-failed"
 	CodeInconclusive      finding.Code = "test-inconclusive"
 	CodeHostUntested      finding.Code = "host-untested"
-	CodeRailMissing       finding.Code = "rail-missing"
-	CodeChosen            finding.Code = "engines-chosen"
 	CodeLockHeld          finding.Code = "test-lock-held"
 	CodeDuplicatesUnasked finding.Code = "duplicates-not-probed"
 )

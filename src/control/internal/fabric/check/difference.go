@@ -54,7 +54,7 @@ func describe(t topic, odd holder, usual norm, report *Report) finding.Finding {
 		f.Fix = odd.forEach("ibv_devinfo -d %s") + "  # then flash the same firmware everywhere"
 	case codeSubnet:
 		f.Fix = "ibstat  # on the odd host; check which switch it is cabled to"
-	case codeRails:
+	case CodeRails:
 		f.Fix = "daos_server network scan -v  # on the odd host: it says why a rail is left out"
 	case codeLibrary:
 		f.Fix = "ucx_info -v; fi_info --version  # then install the same release everywhere"

@@ -22,7 +22,7 @@ type cause struct {
 
 func explainsAll(topic) bool { return true }
 
-func explainsRails(t topic) bool { return t.code == codeRails }
+func explainsRails(t topic) bool { return t.code == CodeRails }
 
 var causes = []cause{
 	{CodeContract, contract.Provider, explainsAll},

@@ -14,6 +14,9 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/text"
 )
 
+// CodeChosen names the engines of a host that was given no config.
+const CodeChosen finding.Code = "engines-chosen"
+
 // codePortMissing is hosts without a config that differ in the ports that they have for the fabric.
 const codePortMissing finding.Code = "port-missing"
 
@@ -110,7 +113,7 @@ func withMissingPorts(reports []Report) []Report {
 			}
 			// Its provider and its rails follow from the ports that it has.
 			r.Traits = slices.DeleteFunc(slices.Clone(r.Traits), func(t Trait) bool {
-				return t.Code == CodeContract || t.Code == codeRails
+				return t.Code == CodeContract || t.Code == CodeRails
 			})
 		}
 	}

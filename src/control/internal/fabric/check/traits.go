@@ -20,7 +20,7 @@ const (
 	CodeRate     finding.Code = "rate-differs"
 	codeFirmware finding.Code = "firmware-differs"
 	codeLibrary  finding.Code = "library-differs"
-	codeRails    finding.Code = "rail-missing"
+	CodeRails    finding.Code = "rail-missing"
 	codeSubnet   finding.Code = "subnet-differs"
 )
 
@@ -96,7 +96,7 @@ func traitsOf(p plan.Plan, ports []topology.Port, findings finding.List) []Trait
 			add(libraryVersion(library), e.Host.Library(library).Version, "")
 		}
 		if f.Multirail() && !lacksAPort(findings) {
-			add(topic{codeRails, "number of rails"}, fmt.Sprint(len(f.Devices)), f.Link.Name)
+			add(topic{CodeRails, "number of rails"}, fmt.Sprint(len(f.Devices)), f.Link.Name)
 		}
 		for _, port := range f.Ports {
 			card := fmt.Sprintf("firmware of card %04x:%04x", port.Hardware.Vendor, port.Hardware.Model)

@@ -15,7 +15,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 	"github.com/railyard-hpc/railyard/src/control/internal/probe"
 )
@@ -63,7 +62,7 @@ func describe(planned plan.Plan, fabric config.Fabric) (plan.Plan, nettest.Host,
 func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, f := range p.Findings {
 		if f.Severity == finding.Error || f.Code == plan.CodeRail || f.Code == plan.CodeRailNotReady ||
-			f.Code == inspect.CodeChosen {
+			f.Code == check.CodeChosen {
 			findings.Add(f)
 		}
 	}
@@ -71,7 +70,7 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, e := range p.Engines {
 		cfg.Engines = append(cfg.Engines, e.Config)
 	}
-	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == inspect.CodeChosen }) {
+	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen }) {
 		findings.Add(check.Unused(cfg, p)...)
 	}
 	for _, f := range check.Run(cfg, p).Findings {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/plan"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/provider"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
-	"github.com/railyard-hpc/railyard/src/control/internal/inspect"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
 
@@ -46,7 +46,7 @@ func aboutPort(f finding.Finding, name string) finding.Finding {
 
 // downLinks are the interfaces that might have got an engine if they were up. There are none if a config decides.
 func downLinks(p plan.Plan, now *host.Facts) (ports []nettest.Port) {
-	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == inspect.CodeChosen }) {
+	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen }) {
 		return nil
 	}
 	for _, link := range now.Interfaces {

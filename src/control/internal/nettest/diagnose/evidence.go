@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/host"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/topology"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -20,7 +21,7 @@ func (d *diagnosis) judgeHosts() {
 				WithFix("see that it is up and that dmg can reach it, or leave it out of the test"), h.Name)
 		}
 		for _, f := range h.Findings {
-			if f.Code == nettest.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
+			if f.Code == check.CodeChosen && f.Severity == finding.Warning { // a likely rail has no engine
 				f.Code = nettest.CodeInconclusive
 			}
 			d.foldHost(f, h.Name)

@@ -19,7 +19,7 @@ func hasRail(h *nettest.Host, rail int) bool {
 
 // unconfigured tells whether the host chose its engines from the ports that it found.
 func unconfigured(h *nettest.Host) bool {
-	return slices.ContainsFunc(h.Findings, func(f finding.Finding) bool { return f.Code == nettest.CodeChosen })
+	return slices.ContainsFunc(h.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen })
 }
 
 // judgeMissingPorts names the hosts that have fewer ports than others, with each rail that they are not on.
@@ -65,7 +65,7 @@ func missingPort(h *nettest.Host, name string, having, hosts int) finding.Findin
 	f.Interface = name
 	switch {
 	case !unconfigured(h):
-		f.Severity, f.Code = finding.Warning, nettest.CodeRailMissing
+		f.Severity, f.Code = finding.Warning, check.CodeRails
 		f.Message = fmt.Sprintf("the host's engines use no port on the rail of %s, unlike those of %s",
 			name, text.Count(having, "other host"))
 		f.Fix = "unless that is meant, add the port to the host's config; dmg network scan -v says why one is left out"

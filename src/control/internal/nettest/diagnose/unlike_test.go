@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
 )
@@ -28,7 +29,7 @@ func (w *world) dropSecondPort(h int, iface, gateway string) {
 func TestOneCauseIsNamedOnceAndInItsPlace(t *testing.T) {
 	unconfigure := func(w *world) {
 		w.dropSecondPort(2, "mgmt0", "10.9.9.9")
-		w.Hosts[2].Findings.Add(finding.New(finding.Info, nettest.CodeChosen, "no config"))
+		w.Hosts[2].Findings.Add(finding.New(finding.Info, check.CodeChosen, "no config"))
 	}
 	lowerMTU := func(w *world) {
 		w.useEthernet()

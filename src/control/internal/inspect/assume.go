@@ -94,7 +94,8 @@ func (a assumption) note() finding.Finding {
 	if last := len(used) - 1; last > 0 {
 		judged = strings.Join(used[:last], ", ") + " and " + used[last] + " were"
 	}
-	note := finding.New(finding.Info, check.CodeChosen, "with no config, %s judged, with %s", judged, a.config.Provider.V.Name)
+	note := finding.New(finding.Info, check.CodeChosen,
+		"with no config, %s judged, with %s", judged, a.config.Provider.V.Name)
 	for _, port := range topology.Ports(a.plan) {
 		used = append(used, port.Interface)
 	}

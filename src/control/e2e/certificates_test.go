@@ -20,7 +20,7 @@ engines:
 // The manual's own commands replace every file, while each host queries the system in a loop.
 func TestCertificatesAreRenewedWithNoOutage(t *testing.T) {
 	testbed.Long(t)
-	_, procedure, _ := strings.Cut(readPage(t, "docs/reference/security.md"), "## Renew or revoke")
+	_, procedure, _ := strings.Cut(testbed.Page(t, "docs/reference/security.md"), "## Renew or revoke")
 	steps := blocks(procedure, "sh")
 	hosts := threeHosts(t)
 	old, oldTransport := certificates(t)

@@ -13,10 +13,6 @@ import (
 	"github.com/railyard-hpc/railyard/src/control/internal/testutil/testbed"
 )
 
-func readPage(t *testing.T, name string) string {
-	return string(must(os.ReadFile(filepath.Join(testbed.Root(t), name))))
-}
-
 func eachPage(t *testing.T, visit func(path, text string)) {
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/reference/*.md"} {
 		for _, path := range must(filepath.Glob(filepath.Join(testbed.Root(t), pattern))) {
@@ -64,7 +60,7 @@ func expectParses(t *testing.T, where, line string) {
 }
 
 func TestTheManual(t *testing.T) {
-	makefile := readPage(t, "Makefile")
+	makefile := testbed.Page(t, "Makefile")
 	eachPage(t, func(path, text string) {
 		for _, match := range commandLine.FindAllStringSubmatch(text, -1) {
 			expectParses(t, path, match[1])

@@ -1,8 +1,6 @@
 package login
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -22,10 +20,10 @@ func TestTheREADMEShowsARealFinding(t *testing.T) {
 	}
 	switches.Must(t, "ip", "link", "set", r.network.SwitchPort(r.nodes[2], "rail1"), "mtu", "1500")
 
-	readme, err := os.ReadFile(filepath.Join(testbed.Root(t), "README.md"))
-	example := regexp.MustCompile("(?s)```\n\\$ dmg --ssh (.*?)\n(.*?)\n\\.\\.\\.\n").FindStringSubmatch(string(readme))
+	readme := testbed.Page(t, "README.md")
+	example := regexp.MustCompile("(?s)```\n\\$ dmg --ssh (.*?)\n(.*?)\n\\.\\.\\.\n").FindStringSubmatch(readme)
 	if example == nil {
-		t.Fatal("the README has no such example", err)
+		t.Fatal("the README has no such example")
 	}
 	result := r.dmg(t, strings.ReplaceAll(example[1], "'", ""))
 	for paragraph := range strings.SplitSeq(example[2], "\n\n") {

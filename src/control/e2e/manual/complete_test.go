@@ -28,7 +28,7 @@ func TestEveryPageWithCommandsIsFollowed(t *testing.T) {
 	err := fs.WalkDir(os.DirFS(testbed.Root(t)), "docs", func(name string, _ fs.DirEntry, err error) error {
 		page := strings.TrimPrefix(name, "docs/")
 		followed := slices.Contains(followedPages, page) || otherPages[page] != ""
-		if path.Ext(name) == ".md" && !followed && stepsOf(readPage(t, name)) != nil {
+		if path.Ext(name) == ".md" && !followed && stepsOf(testbed.Page(t, name)) != nil {
 			t.Errorf("no test runs the commands of %s", name)
 		}
 		return err
@@ -42,7 +42,7 @@ func TestEveryPageWithCommandsIsFollowed(t *testing.T) {
 func TestEveryCommandIsOnAFollowedPage(t *testing.T) {
 	var lines []string
 	for _, page := range followedPages {
-		for _, step := range stepsOf(readPage(t, "docs/"+page)) {
+		for _, step := range stepsOf(testbed.Page(t, "docs/"+page)) {
 			lines = append(lines, step.command)
 		}
 	}

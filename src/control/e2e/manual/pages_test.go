@@ -11,7 +11,7 @@ import (
 func TestAcceptingNewHardware(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.follow(t, readPage(t, "docs/accept-hardware.md"))
+	s.follow(t, testbed.Page(t, "docs/accept-hardware.md"))
 	s.hosts[admin].Sh(t, "grep -q node4 "+testbed.Home+"/fabric.html")
 }
 
@@ -20,7 +20,7 @@ func TestFindingAFault(t *testing.T) {
 	s := newSite(t)
 	s.network.Switches().Must(t, "ip", "link", "set", s.network.SwitchPort(s.hosts["node3"], "ib1"), "mtu", "1500")
 	s.hosts["node2"].Sh(t, "ip route del 10.0.0.0/24")
-	s.follow(t, readPage(t, "docs/find-a-fault.md"))
+	s.follow(t, testbed.Page(t, "docs/find-a-fault.md"))
 }
 
 const liveConfig = `mgmt_svc_replicas: [node1]
@@ -36,7 +36,7 @@ func TestCheckingALiveDAOS(t *testing.T) {
 	for _, node := range nodes {
 		testbed.Put(t, s.hosts[node], "/etc/daos/daos_server.yml", "0644", liveConfig)
 	}
-	s.follow(t, readPage(t, "docs/live-daos.md"))
+	s.follow(t, testbed.Page(t, "docs/live-daos.md"))
 }
 
 // Each text starts from the system that the one before has left.
@@ -50,12 +50,12 @@ func TestRunningASystem(t *testing.T) {
 		}
 	}
 	for _, page := range systemPages {
-		follow(page, readPage(t, "docs/"+page))
+		follow(page, testbed.Page(t, "docs/"+page))
 		s.awaitJoined(t)
 		s.hosts[admin].Sh(t, "cp /root/daos_server.yml /etc/daos") // for the commands that look at their own host
 	}
 
-	sections := strings.Split(readPage(t, "docs/reference/system.md"), "\n### ")
+	sections := strings.Split(testbed.Page(t, "docs/reference/system.md"), "\n### ")
 	for _, section := range slices.DeleteFunc(sections, func(text string) bool { return stepsOf(text) == nil }) {
 		title, _, _ := strings.Cut(section, "\n")
 		if script, ok := preparations[title]; ok {

@@ -3,7 +3,6 @@ package manual
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -101,13 +100,4 @@ func (s *site) awaitJoined(t *testing.T) {
 	testbed.WaitFor(t, "every rank to join", func() bool {
 		return strings.Contains(s.run(t, admin, "dmg system query").Stdout, "[0-3] Joined")
 	})
-}
-
-func readPage(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(testbed.Root(t), name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
 }

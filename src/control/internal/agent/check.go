@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/agent/attach"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
@@ -58,8 +57,7 @@ func judge(verdict *attach.Verdict, choice Choice, info attach.Info) {
 			"stock servers tell only the provider, the link layer, the timeout, SRX and client_env_vars").
 			WithFix("repeat in client_env_vars those of the engines' env_vars that peers must share"))
 	}
-	routesUnjudged := func(f finding.Finding) bool { return f.Code == check.CodeRoutesUnjudged }
-	if len(engines) == 0 || !fabric.Address.IsValid() || slices.ContainsFunc(verdict.Findings, routesUnjudged) {
+	if len(engines) == 0 || !fabric.Address.IsValid() || verdict.Findings.Has(check.CodeRoutesUnjudged) {
 		verdict.Unjudged = append(verdict.Unjudged, "the way to the engines")
 	}
 }

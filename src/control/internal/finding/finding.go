@@ -102,6 +102,11 @@ func (f Finding) IgnoredBy(acknowledged []Code) bool {
 	return f.Severity != Error && slices.Contains(acknowledged, f.Code)
 }
 
+// Has reports whether a finding has this code.
+func (l List) Has(code Code) bool {
+	return slices.ContainsFunc(l, func(f Finding) bool { return f.Code == code })
+}
+
 // Errors lists the findings of severity Error.
 func (l List) Errors() List {
 	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != Error })

@@ -13,7 +13,6 @@ const (
 	CodeRailsIsolated     finding.Code = "rails-isolated"
 	CodeLinkSlow          finding.Code = "link-slow"
 	CodeFabricSlow        finding.Code = "fabric-slow"
-	CodeLinkErrors        finding.Code = "link-errors"
 	CodeEndpointFailed    finding.Code = "endpoint-failed"
 	CodeInconclusive      finding.Code = "test-inconclusive"
 	CodeHostUntested      finding.Code = "host-untested"

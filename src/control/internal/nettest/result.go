@@ -3,7 +3,6 @@ package nettest
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
@@ -44,8 +43,7 @@ func (r *Result) Count(severity finding.Severity) (count int) {
 
 // Inconclusive tells whether something could not be judged.
 func (r *Result) Inconclusive() bool {
-	isDoubt := func(f finding.Finding) bool { return f.Code == CodeInconclusive }
-	return len(r.Unjoined) > 0 || slices.ContainsFunc(r.Findings, isDoubt)
+	return len(r.Unjoined) > 0 || r.Findings.Has(CodeInconclusive)
 }
 
 // Err tells whether the test found an error, or did not finish.

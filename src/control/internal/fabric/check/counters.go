@@ -14,7 +14,7 @@ import (
 // What a link's counters can show.
 const (
 	codeFlapping  finding.Code = "link-flapping"
-	codeErrors    finding.Code = "link-errors"
+	CodeErrors    finding.Code = "link-errors"
 	codeSaturated finding.Code = "counter-saturated"
 )
 
@@ -51,7 +51,7 @@ func Counters(link Link, sample counters.Sample, alarms []counters.Alarm) findin
 		findings.Add(describeAlarms(codeFlapping, link, "has been losing its link", flaps))
 	}
 	if errs != nil {
-		findings.Add(describeAlarms(codeErrors, link, "has errors", errs))
+		findings.Add(describeAlarms(CodeErrors, link, "has errors", errs))
 	}
 	var stuck []string
 	for _, t := range counters.Thresholds {

@@ -70,7 +70,7 @@ func untestedPorts(p plan.Plan, fabric config.Fabric) (findings finding.List) {
 	for _, e := range p.Engines {
 		cfg.Engines = append(cfg.Engines, e.Config)
 	}
-	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen }) {
+	if !p.Findings.Has(check.CodeChosen) {
 		findings.Add(check.Unused(cfg, p)...)
 	}
 	for _, f := range check.Run(cfg, p).Findings {

@@ -46,7 +46,7 @@ func aboutPort(f finding.Finding, name string) finding.Finding {
 
 // downLinks are the interfaces that might have got an engine if they were up. There are none if a config decides.
 func downLinks(p plan.Plan, now *host.Facts) (ports []nettest.Port) {
-	if !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen }) {
+	if !p.Findings.Has(check.CodeChosen) {
 		return nil
 	}
 	for _, link := range now.Interfaces {

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/railyard-hpc/railyard/src/control/internal/fabric/check"
 	"github.com/railyard-hpc/railyard/src/control/internal/fabric/counters"
 	"github.com/railyard-hpc/railyard/src/control/internal/finding"
 	"github.com/railyard-hpc/railyard/src/control/internal/nettest"
@@ -56,7 +57,7 @@ func (d *diagnosis) judgeRetransmissions() {
 	for _, c := range blame(confirmed, cleared) {
 		l := c.links[0]
 		share, sender := d.retransmitShare(l.shown)
-		d.add(finding.New(finding.Warning, nettest.CodeLinkErrors,
+		d.add(finding.New(finding.Warning, check.CodeErrors,
 			"too many packets are sent again %s, also when nothing else runs: %.1f%% from %v to %v",
 			c.where(), 100*share, l.ports[sender], l.ports[1-sender]).
 			WithFix("read the drop and error counters of the switch ports, and check their flow control"), c.ports...)
@@ -77,7 +78,7 @@ func (d *diagnosis) judgeErrorCounters() {
 			}
 		}
 		if len(rises) > 0 && !p.faulty() {
-			d.add(finding.New(severity, nettest.CodeLinkErrors,
+			d.add(finding.New(severity, check.CodeErrors,
 				"%s counted errors during the test: %s", p.Name(), listed(rises)).
 				WithFix("reseat or replace its cable and transceivers, and read the error counters of its switch port"), p)
 		}

@@ -152,7 +152,7 @@ func (d *diagnosis) headline(r *nettest.Result) string {
 	if d.uneven {
 		passed += " Not all hosts are on every rail."
 	}
-	if slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Code == nettest.CodeDuplicatesUnasked }) {
+	if r.Findings.Has(nettest.CodeDuplicatesUnasked) {
 		passed += " Duplicate addresses could not be ruled out."
 	}
 	return passed

@@ -7,7 +7,7 @@ import "slices"
 func (d *diagnosis) joinSwaps(culprits []culprit) []culprit {
 	for i := 0; i < len(culprits); i++ {
 		c := &culprits[i]
-		if c.scope != ofPorts || c.symptom != wrongInterface || len(c.ports) != 1 {
+		if !c.isOnePort(wrongInterface) {
 			continue
 		}
 		strays := d.strayed(c.example(), c.example().shown)

@@ -19,7 +19,7 @@ func hasRail(h *nettest.Host, rail int) bool {
 
 // unconfigured tells whether the host chose its engines from the ports that it found.
 func unconfigured(h *nettest.Host) bool {
-	return slices.ContainsFunc(h.Findings, func(f finding.Finding) bool { return f.Code == check.CodeChosen })
+	return h.Findings.Has(check.CodeChosen)
 }
 
 // judgeMissingPorts names the hosts that have fewer ports than others, with each rail that they are not on.
